@@ -1,0 +1,93 @@
+// Package trace holds what a program asked of its allocator, and reads and writes it.
+//
+// Open reads any supported file. A Trace is a header and batches of events that can be walked any
+// number of times, from several goroutines at once; one that is too large to keep in memory is
+// read again for each walk.
+package trace
+
+import (
+	"fmt"
+	"iter"
+	"unsafe"
+
+	"github.com/allocsim/allocsim/units"
+)
+
+// batchLength is how many events a reader puts in a batch.
+const batchLength = 4096
+
+// defaultMemoryBudget is how much of a streamed trace is kept in memory, about two million events.
+const defaultMemoryBudget = 128 * units.MiB
+
+// Source yields a trace's batches in order, or an error and then nothing more. Each call starts
+// again from the first batch.
+type Source = iter.Seq2[*Batch, error]
+
+// Trace is a validated trace. It must not be changed while it is being replayed.
+type Trace struct {
+	Header
+	Summary Summary
+	source  Source
+}
+
+// New walks source once, to validate and summarise it, and returns the trace. The header is copied
+// after that walk, so a source that streams may complete it meanwhile, Start aside.
+func New(header *Header, source Source) (*Trace, error) {
+	return build(header, source, defaultMemoryBudget)
+}
+
+// build is New with a bound on the memory spent on keeping the batches.
+func build(header *Header, source Source, budget units.Bytes) (*Trace, error) {
+	scan, err := newScan(header)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", header.label(), err)
+	}
+	var kept []*Batch
+	for batch, err := range source {
+		if err != nil {
+			return nil, err
+		}
+		if err := scan.add(batch); err != nil {
+			return nil, fmt.Errorf("%s: %w", header.label(), err)
+		}
+		if budget -= batch.footprint(); budget >= 0 {
+			kept = append(kept, batch)
+		} else {
+			kept = nil
+		}
+	}
+	if err := scan.finish(header); err != nil {
+		return nil, fmt.Errorf("%s: %w", header.label(), err)
+	}
+	if budget >= 0 {
+		source = sourceOf(kept)
+	}
+	return &Trace{Header: *header, Summary: scan.summary, source: source}, nil
+}
+
+// Batches returns the trace's events.
+func (t *Trace) Batches() Source { return t.source }
+
+// label is how an error names the trace.
+func (h *Header) label() string {
+	if h.Path != "" {
+		return h.Path
+	}
+	return h.Name
+}
+
+func sourceOf(batches []*Batch) Source {
+	return func(yield func(*Batch, error) bool) {
+		for _, batch := range batches {
+			if !yield(batch, nil) {
+				return
+			}
+		}
+	}
+}
+
+// footprint estimates the memory that keeping the batch takes.
+func (b *Batch) footprint() units.Bytes {
+	const idBytes, workBytes = 24, 128
+	return units.Bytes(cap(b.Events)*int(unsafe.Sizeof(Event{})) + cap(b.IDs)*idBytes + cap(b.Work)*workBytes)
+}

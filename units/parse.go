@@ -1,0 +1,72 @@
+package units
+
+import (
+	"fmt"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// The exponent is kept short so that no input can ask for a huge power of ten.
+var sizePattern = regexp.MustCompile(`^\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)[\s\x{a0}\x{202f}]*([A-Za-z]*)$`)
+
+var sizeUnits = map[string]Bytes{
+	"": 1, "b": 1, "byte": 1, "bytes": 1,
+	"kib": KiB, "mib": MiB, "gib": GiB, "tib": TiB, "pib": 1024 * TiB,
+	"ki": KiB, "mi": MiB, "gi": GiB, "ti": TiB,
+	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "pb": 1e15,
+}
+
+// ParseBytes reads a size: a whole number of bytes, or a number with a unit, such as "512MiB" or
+// "1.5 GB". KiB, MiB, GiB and TiB are powers of 1024; KB, MB, GB and TB are powers of 1000.
+// A size with a unit is rounded to the nearest byte.
+func ParseBytes(text string) (Bytes, error) {
+	trimmed := strings.TrimSpace(text)
+	if n, err := strconv.ParseInt(trimmed, 10, 64); err == nil && n >= 0 && Bytes(n) <= MaxBytes {
+		return Bytes(n), nil
+	}
+	if sizePattern.MatchString(strings.TrimPrefix(trimmed, "-")) && trimmed[0] == '-' {
+		return 0, fmt.Errorf("size %q is negative", text)
+	}
+	parts := sizePattern.FindStringSubmatch(strings.ReplaceAll(trimmed, "_", ""))
+	if parts == nil || len(parts[1]) > 64 {
+		return 0, fmt.Errorf("%q is not a size: write bytes, or a number and a unit, as in 512MiB", text)
+	}
+	unit, err := sizeUnit(parts[2])
+	if err != nil {
+		return 0, fmt.Errorf("size %q: %w", text, err)
+	}
+	value, _ := new(big.Rat).SetString(parts[1])
+	if unit == 1 && !value.IsInt() {
+		return 0, fmt.Errorf("size %q is not a whole number of bytes", text)
+	}
+	value.Mul(value, big.NewRat(int64(unit), 1)).Add(value, big.NewRat(1, 2))
+	whole := new(big.Int).Quo(value.Num(), value.Denom())
+	if !whole.IsInt64() || Bytes(whole.Int64()) > MaxBytes {
+		return 0, fmt.Errorf("size %q is above the largest size, %v", text, MaxBytes)
+	}
+	return Bytes(whole.Int64()), nil
+}
+
+func sizeUnit(name string) (Bytes, error) {
+	lower := strings.ToLower(name)
+	if unit, ok := sizeUnits[lower]; ok {
+		return unit, nil
+	}
+	if _, ok := sizeUnits[lower+"ib"]; ok {
+		return 0, fmt.Errorf("the unit is ambiguous: write %[1]siB (powers of 1024) or %[1]sB (powers of 1000)", strings.ToUpper(name))
+	}
+	return 0, fmt.Errorf("unknown unit %q: use B, KiB, MiB, GiB, TiB, KB, MB, GB or TB", name)
+}
+
+// Exact gives the size in the largest binary unit that divides it, so that ParseBytes reads it
+// back unchanged: "4KiB", "1000".
+func (b Bytes) Exact() string {
+	for i, name := range []string{"TiB", "GiB", "MiB", "KiB"} {
+		if unit := TiB >> (10 * i); b != 0 && b%unit == 0 {
+			return strconv.FormatInt(int64(b/unit), 10) + name
+		}
+	}
+	return strconv.FormatInt(int64(b), 10)
+}
