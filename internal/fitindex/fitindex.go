@@ -1,0 +1,220 @@
+// Package fitindex keeps free blocks in order of (size, key), for exact best fit.
+//
+// Sizes fall into narrow classes, and a bitmap finds the next class that holds a block. Each class
+// is a treap, so an operation takes constant time while classes hold few blocks, and expected
+// O(log n) when thousands have one size. Nothing is allocated once the index has reached its
+// greatest length.
+package fitindex
+
+import (
+	"github.com/allocsim/allocsim/internal/sizeclass"
+	"github.com/allocsim/allocsim/units"
+)
+
+const fineness = 6
+
+// Handle names an entry of one Index until it is removed. Other insertions and removals leave it valid.
+type Handle int32
+
+// None stands for no entry.
+const None Handle = 0
+
+// Index is an ordered set of entries, each with a size, a key that breaks ties (usually the
+// address) and a value of the caller's. The order of entries that agree in both size and key is
+// that of insertion. The zero value is empty.
+type Index[V ~int32] struct {
+	nodes    []node[V] // by Handle; nodes[None] is a scratch node that absorbs writes
+	roots    []Handle  // by class
+	spare    Handle    // removed nodes, linked through parent
+	length   int
+	occupied sizeclass.Set
+}
+
+const left, right = 0, 1
+
+type node[V ~int32] struct {
+	size   units.Bytes
+	key    uint64
+	child  [2]Handle
+	parent Handle
+	value  V
+}
+
+// Len returns the number of entries.
+func (x *Index[V]) Len() int { return x.length }
+
+// Value returns the value that an entry was inserted with.
+func (x *Index[V]) Value(h Handle) V { return x.nodes[h].value }
+
+// Size returns the size that an entry was inserted with.
+func (x *Index[V]) Size(h Handle) units.Bytes { return x.nodes[h].size }
+
+// Insert adds an entry. The size must not be negative.
+func (x *Index[V]) Insert(size units.Bytes, key uint64, value V) Handle {
+	class := sizeclass.Of(size, fineness)
+	if x.spare == None || int(class) >= len(x.roots) {
+		x.makeRoom(class)
+	}
+	nodes, h := x.nodes, x.spare
+	n := &nodes[h]
+	x.spare = n.parent
+	x.length++
+
+	link, parent := &x.roots[class], None
+	for *link != None {
+		parent = *link
+		p := &nodes[parent]
+		side := right
+		if size < p.size || size == p.size && key < p.key {
+			side = left
+		}
+		link = &p.child[side]
+	}
+	*link = h
+	n.size, n.key, n.child, n.parent, n.value = size, key, [2]Handle{}, parent, value
+	if parent == None {
+		x.occupied.Add(class)
+	}
+	for n.parent != None && priority(h) > priority(n.parent) {
+		x.raise(h)
+	}
+	return h
+}
+
+// Remove deletes an entry.
+func (x *Index[V]) Remove(h Handle) {
+	n := &x.nodes[h]
+	for n.child[left] != None && n.child[right] != None {
+		if priority(n.child[left]) > priority(n.child[right]) {
+			x.raise(n.child[left])
+		} else {
+			x.raise(n.child[right])
+		}
+	}
+	heir := n.child[left] | n.child[right]
+	x.nodes[heir].parent = n.parent
+	if n.parent != None {
+		x.nodes[n.parent].replace(h, heir)
+	} else {
+		class := sizeclass.Of(n.size, fineness)
+		if x.roots[class] = heir; heir == None {
+			x.occupied.Remove(class)
+		}
+	}
+	n.parent, x.spare = x.spare, h
+	x.length--
+}
+
+// Ceiling returns the first entry whose size is at least size, or None: the best fit.
+func (x *Index[V]) Ceiling(size units.Bytes) Handle {
+	class := sizeclass.Of(size, fineness)
+	if int(class) >= len(x.roots) {
+		return None
+	}
+	best := None
+	for h := x.roots[class]; h != None; {
+		if n := &x.nodes[h]; n.size >= size {
+			best, h = h, n.child[left]
+		} else {
+			h = n.child[right]
+		}
+	}
+	if best != None {
+		return best
+	}
+	return x.end(x.occupied.Next(class+1), left)
+}
+
+// Smallest returns the first entry, or None.
+func (x *Index[V]) Smallest() Handle { return x.end(x.occupied.Next(0), left) }
+
+// Largest returns the last entry, or None.
+func (x *Index[V]) Largest() Handle { return x.end(x.occupied.Last(), right) }
+
+// Next returns the entry after h, or None. To remove entries during a walk, step first.
+func (x *Index[V]) Next(h Handle) Handle {
+	if next := x.neighbour(h, right); next != None {
+		return next
+	}
+	return x.end(x.occupied.Next(sizeclass.Of(x.nodes[h].size, fineness)+1), left)
+}
+
+// Prev returns the entry before h, or None.
+func (x *Index[V]) Prev(h Handle) Handle {
+	if prev := x.neighbour(h, left); prev != None {
+		return prev
+	}
+	return x.end(x.occupied.Prev(sizeclass.Of(x.nodes[h].size, fineness)), right)
+}
+
+// end returns the outermost entry of a class on one side.
+func (x *Index[V]) end(class sizeclass.Class, side int) Handle {
+	if class == sizeclass.None {
+		return None
+	}
+	return x.descend(x.roots[class], side)
+}
+
+func (x *Index[V]) descend(h Handle, side int) Handle {
+	for x.nodes[h].child[side&1] != None {
+		h = x.nodes[h].child[side&1]
+	}
+	return h
+}
+
+// neighbour returns the entry beside h within its class.
+func (x *Index[V]) neighbour(h Handle, side int) Handle {
+	if child := x.nodes[h].child[side]; child != None {
+		return x.descend(child, side^1)
+	}
+	parent := x.nodes[h].parent
+	for parent != None && x.nodes[parent].child[side] == h {
+		h, parent = parent, x.nodes[parent].parent
+	}
+	return parent
+}
+
+// raise rotates h above its parent.
+func (x *Index[V]) raise(h Handle) {
+	nodes := x.nodes
+	n := &nodes[h]
+	parent := n.parent
+	p := &nodes[parent]
+	side := left
+	if p.child[right] == h {
+		side = right
+	}
+	inner := n.child[side^1]
+	p.child[side], nodes[inner].parent = inner, parent
+	n.child[side^1], n.parent, p.parent = parent, p.parent, h
+	if n.parent != None {
+		nodes[n.parent].replace(parent, h)
+	} else {
+		x.roots[sizeclass.Of(n.size, fineness)] = h
+	}
+}
+
+func (n *node[V]) replace(old, heir Handle) {
+	side := left
+	if n.child[right] == old {
+		side = right
+	}
+	n.child[side] = heir
+}
+
+// makeRoom provides a spare node and a root for the class.
+func (x *Index[V]) makeRoom(class sizeclass.Class) {
+	if missing := int(class) + 1 - len(x.roots); missing > 0 {
+		x.roots = append(x.roots, make([]Handle, missing)...)
+	}
+	for x.spare == None {
+		x.spare = Handle(len(x.nodes))
+		x.nodes = append(x.nodes, node[V]{})
+	}
+}
+
+// priority is a node's rank in its treap. Hashing the handle keeps nodes at half a cache line.
+func priority(h Handle) uint32 {
+	mixed := uint32(h) * 0x9e3779b1
+	return (mixed ^ mixed>>15) * 0x85ebca6b
+}
