@@ -1,0 +1,37 @@
+package trace
+
+import "fmt"
+
+// tally counts the oddities that a reader accepts, so that each kind makes one warning.
+// The zero value is ready.
+type tally struct{ kinds []oddity }
+
+type oddity struct {
+	what, unit   string
+	first, count int64
+}
+
+// note counts one case of a kind, found at a place such as ("row", 12). what is a sentence
+// without its full stop: "Requests for zero bytes were left out".
+func (t *tally) note(what, unit string, place int64) {
+	for i := range t.kinds {
+		if t.kinds[i].what == what {
+			t.kinds[i].count++
+			return
+		}
+	}
+	t.kinds = append(t.kinds, oddity{what: what, unit: unit, first: place, count: 1})
+}
+
+// warnings returns a sentence for each kind, in order of appearance.
+func (t *tally) warnings() []string {
+	var sentences []string
+	for _, kind := range t.kinds {
+		where := fmt.Sprintf("%s %d", kind.unit, kind.first)
+		if kind.count > 1 {
+			where = fmt.Sprintf("%d in all, the first at %s", kind.count, where)
+		}
+		sentences = append(sentences, fmt.Sprintf("%s (%s).", kind.what, where))
+	}
+	return sentences
+}
