@@ -1,0 +1,88 @@
+package result
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+// Folder is a stored result. It holds the run rows; the other tables, which may be large, are read
+// when they are asked for.
+type Folder struct {
+	About About
+	Runs  []Run
+
+	dir string
+}
+
+// Read opens a result folder.
+func Read(dir string) (*Folder, error) {
+	folder := &Folder{dir: dir}
+	runs, err := readFile(filepath.Join(dir, runsFile), func(file *parquet.File) ([]Run, error) {
+		for _, field := range folder.About.fields() {
+			*field.text, _ = file.Lookup(field.key)
+		}
+		return readAll[Run](file)
+	})
+	if err != nil {
+		return nil, err
+	}
+	folder.Runs = runs
+	return folder, nil
+}
+
+// Timeline returns the samples of the given runs, or of all if none is given, in stored order.
+func (f *Folder) Timeline(runIDs ...string) ([]Sample, error) {
+	return readDetail[Sample](filepath.Join(f.dir, timelineFile), runIDs)
+}
+
+// Layout returns the map cells of the given runs, or of all if none is given, in stored order.
+func (f *Folder) Layout(runIDs ...string) ([]Cell, error) {
+	return readDetail[Cell](filepath.Join(f.dir, layoutFile), runIDs)
+}
+
+// Profiles returns the profile rows of the given runs, or of all if none is given, in stored order.
+func (f *Folder) Profiles(runIDs ...string) ([]Phase, error) {
+	return readDetail[Phase](filepath.Join(f.dir, profilesFile), runIDs)
+}
+
+// Allocations returns the requests of the given runs, or of all if none is given, in stored order.
+// If the folder was written without them, the error is an fs.ErrNotExist.
+func (f *Folder) Allocations(runIDs ...string) ([]Allocation, error) {
+	return readDetail[Allocation](filepath.Join(f.dir, allocationsFile), runIDs)
+}
+
+func readDetail[T any](path string, runIDs []string) ([]T, error) {
+	if len(runIDs) == 0 {
+		return readFile(path, readAll[T])
+	}
+	wanted := map[string]bool{}
+	for _, id := range runIDs {
+		wanted[id] = true
+	}
+	return readFile(path, func(file *parquet.File) ([]T, error) { return readRuns[T](file, wanted) })
+}
+
+func readFile[T any](path string, read func(*parquet.File) ([]T, error)) (rows []T, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("read %s: %w", path, withoutPath(err))
+		}
+	}()
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	table, err := openTable[T](file, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	return read(table)
+}
