@@ -3,7 +3,8 @@ package hw
 
 import "github.com/allocsim/allocsim/units"
 
-// Profile describes a device. Rates are per second; a figure that is unknown is 0.
+// Profile describes a device. Rates are per second. In a profile that passes Validate, as every
+// loaded one does, all rates and sizes are above 0, the two region limits aside.
 type Profile struct {
 	Name        string
 	Description string
@@ -11,6 +12,8 @@ type Profile struct {
 	Hash string
 	// Capacity is the memory that the driver can give.
 	Capacity units.Bytes
+	// TotalBytes is the device's whole memory, of which PyTorch and JAX take their fractions.
+	TotalBytes units.Bytes
 	// Alignment is what every block's address is a multiple of.
 	Alignment units.Bytes
 	// PageSize is the driver's granule: every region and mapping is a multiple of it.
@@ -31,7 +34,15 @@ type Profile struct {
 	SRAM  *SRAM
 	Power Power
 	Costs Costs
+	// Figures says where each figure of the profile's file comes from.
+	Figures []Figure
+
+	devices []string // the names that drivers give the device
+	text    string
 }
+
+// Text returns the TOML that the profile was read from, for a user to copy and change.
+func (p *Profile) Text() string { return p.text }
 
 // SRAM describes on-chip memory.
 type SRAM struct {
@@ -72,7 +83,7 @@ type Point struct {
 
 // At returns the cost for a size. Below the first point it is the first point's; beyond the last
 // it grows in proportion to size, unless the curve is a single point, which is a constant.
-// An empty curve costs nothing.
+// An empty curve costs nothing, and no size costs more than an hour.
 func (c Curve) At(size units.Bytes) units.Nanos {
 	if len(c) == 0 {
 		return 0
@@ -87,5 +98,5 @@ func (c Curve) At(size units.Bytes) units.Nanos {
 		}
 	}
 	last := c[len(c)-1]
-	return units.Nanos(float64(last.Cost) * float64(size) / float64(last.Size))
+	return units.Nanos(min(float64(last.Cost)*float64(size)/float64(last.Size), float64(longestCost)))
 }

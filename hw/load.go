@@ -1,0 +1,86 @@
+package hw
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/internal/tomlfile"
+)
+
+//go:embed profiles/*.toml
+var profileFiles embed.FS
+
+// shippedNames is in the order of listings; the first is the default.
+var shippedNames = []string{
+	"h200", "h100", "a100-80gb", "a100-40gb", "l4", "rtx4090", "mi300x", "tpu-v5e", "ascend-910b", "ethos-u65",
+}
+
+// Load returns the shipped profile of that name, or else reads that file. The caller owns the result.
+func Load(nameOrFile string) (*Profile, error) {
+	if name := strings.ToLower(nameOrFile); slices.Contains(shippedNames, name) {
+		return shipped(name)
+	}
+	data, err := tomlfile.ReadBytes(nameOrFile)
+	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(nameOrFile, `./\`) {
+		return nil, fmt.Errorf("hardware %q is neither a shipped profile nor a file: %s", nameOrFile, suggest.Hint(nameOrFile, shippedNames))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("hardware profile: %w", err)
+	}
+	return Parse(nameOrFile, data)
+}
+
+// Default returns the profile that is used when none is named: h200.
+func Default() *Profile { return mustShipped(shippedNames[0]) }
+
+// List returns the shipped profiles.
+func List() []*Profile {
+	profiles := make([]*Profile, len(shippedNames))
+	for i, name := range shippedNames {
+		profiles[i] = mustShipped(name)
+	}
+	return profiles
+}
+
+// Recognize returns the shipped profile for a device's name as its driver gives it, such as
+// "NVIDIA H200". A variant with other figures, such as "NVIDIA H100 PCIe", is not recognised.
+func Recognize(deviceName string) (*Profile, bool) {
+	plain := func(name string) string {
+		return strings.TrimPrefix(strings.ToLower(strings.Join(strings.Fields(name), "")), "nvidia")
+	}
+	wanted := plain(deviceName)
+	if wanted == "" {
+		return nil, false
+	}
+	for _, name := range shippedNames {
+		p := mustShipped(name)
+		if wanted == name || slices.ContainsFunc(p.devices, func(device string) bool { return plain(device) == wanted }) {
+			return p, true
+		}
+	}
+	return nil, false
+}
+
+func shipped(name string) (*Profile, error) {
+	if !slices.Contains(shippedNames, name) {
+		return nil, fmt.Errorf("no shipped profile is called %q: %s", name, suggest.Hint(name, shippedNames))
+	}
+	data, err := profileFiles.ReadFile("profiles/" + name + ".toml")
+	if err != nil {
+		return nil, err
+	}
+	return Parse(name+".toml", data)
+}
+
+func mustShipped(name string) *Profile {
+	p, err := shipped(name)
+	if err != nil {
+		panic(err) // the tests load every shipped profile
+	}
+	return p
+}

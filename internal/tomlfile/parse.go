@@ -1,0 +1,194 @@
+// Package tomlfile reads TOML into a tree that keeps the order, the spelling and the line of every
+// key, so that a reader can be strict and can say where a fault is.
+package tomlfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/allocsim/allocsim/units"
+)
+
+// maxSize is far above any file that a person writes; it stops a trace given by mistake.
+const maxSize = units.MiB
+
+// Read returns the top-level table of a file.
+func Read(path string) (*Value, error) {
+	data, err := ReadBytes(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// ReadBytes returns a file's content, or enough of it for Parse to refuse it as too large.
+func ReadBytes(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, int64(maxSize)+1))
+}
+
+// Parse returns the top-level table of a document. Errors call the document name.
+func Parse(name string, data []byte) (*Value, error) {
+	if units.Bytes(len(data)) > maxSize {
+		return nil, fmt.Errorf("%s: it is larger than %v, so it is not a TOML file of settings", name, maxSize)
+	}
+	data, err := decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	b := builder{root: &Value{Kind: Table, Line: 1, file: name}, lines: strings.Split(string(data), "\n")}
+	// The decoder enforces what the parser does not: no key twice, numbers in range.
+	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
+		return nil, b.syntaxError(err)
+	}
+	return b.build(data)
+}
+
+// builder makes the tree of a document that is known to be valid.
+type builder struct {
+	root   *Value
+	lines  []string
+	starts []int // the offset of each line
+}
+
+func (b *builder) syntaxError(err error) error {
+	cause := printable(strings.TrimPrefix(err.Error(), "toml: "))
+	decodeErr, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return fmt.Errorf("%s: not valid TOML: %s", b.root.file, cause)
+	}
+	line, _ := decodeErr.Position()
+	line = min(max(line, 1), len(b.lines))
+	text := strings.TrimSpace(b.lines[line-1])
+	return fmt.Errorf("%s:%d: not valid TOML: %s%s\n    %s", b.root.file, line, cause, syntaxHint(text), printable(text))
+}
+
+// syntaxHint names the slips that people make most.
+func syntaxHint(line string) string {
+	_, value, found := strings.Cut(line, "=")
+	value = strings.TrimSpace(value)
+	switch {
+	case strings.ContainsAny(line, "“”‘’"):
+		return ` (use straight quotes: ")`
+	case strings.Contains(value, `\`) && strings.Contains(value, `"`):
+		return ` (write a path with / or in 'single quotes')`
+	case value == "True" || value == "False":
+		return " (write " + strings.ToLower(value) + ")"
+	case found && !strings.ContainsAny(value, `"'{`) && strings.ContainsAny(strings.ToLower(value), "abcdghijklmnopqsvwxyz"):
+		return ` (text, and a number with a unit, go in quotes: "8GiB")`
+	}
+	return ""
+}
+
+// printable shortens a piece of the file and keeps its control characters off the terminal.
+func printable(text string) string {
+	const longest = 160
+	runes := []rune(text)
+	if len(runes) > longest {
+		runes = append(runes[:longest], '…')
+	}
+	for i, r := range runes {
+		if r != '\t' && !strconv.IsPrint(r) {
+			runes[i] = '\uFFFD'
+		}
+	}
+	return string(runes)
+}
+
+func (b *builder) build(data []byte) (*Value, error) {
+	offset := 0
+	for _, line := range b.lines {
+		b.starts = append(b.starts, offset)
+		offset += len(line) + 1
+	}
+	var parser unstable.Parser
+	parser.Reset(data)
+	current := b.root
+	for parser.NextExpression() {
+		switch node := parser.Expression(); node.Kind {
+		case unstable.KeyValue:
+			b.assign(current, node)
+		case unstable.Table:
+			current = b.descend(b.root, node)
+		case unstable.ArrayTable:
+			array := b.descend(b.root, node)
+			array.Kind = Array
+			current = array.add(array.Key, b.lineOf(node.Child()))
+		}
+	}
+	if err := parser.Error(); err != nil {
+		return nil, b.syntaxError(err)
+	}
+	return b.root, nil
+}
+
+func (b *builder) lineOf(node *unstable.Node) int {
+	line, _ := slices.BinarySearch(b.starts, int(node.Raw.Offset)+1)
+	return line
+}
+
+// descend follows a node's dotted key from a table, making the tables that are missing.
+func (b *builder) descend(at *Value, node *unstable.Node) *Value {
+	for keys := node.Key(); keys.Next(); {
+		if at.Kind == Array {
+			at = at.Items[len(at.Items)-1]
+		}
+		key := string(keys.Node().Data)
+		next := at.Get(key)
+		if next == nil {
+			next = at.add(key, b.lineOf(keys.Node()))
+		}
+		at = next
+	}
+	return at
+}
+
+func (b *builder) assign(table *Value, keyValue *unstable.Node) {
+	b.fill(b.descend(table, keyValue), keyValue.Value())
+}
+
+func (b *builder) fill(v *Value, node *unstable.Node) {
+	text := string(node.Data)
+	switch node.Kind {
+	case unstable.InlineTable:
+		for children := node.Children(); children.Next(); {
+			b.assign(v, children.Node())
+		}
+	case unstable.Array:
+		v.Kind = Array
+		for children := node.Children(); children.Next(); {
+			b.fill(v.add(v.Key, max(v.Line, b.firstLine(children.Node()))), children.Node())
+		}
+	case unstable.String:
+		v.Kind, v.Text = String, text
+	case unstable.Bool:
+		v.Kind, v.Text = Bool, text
+	case unstable.Integer:
+		n, _ := strconv.ParseInt(text, 0, 64)
+		v.Kind, v.Text = Integer, strconv.FormatInt(n, 10)
+	case unstable.Float:
+		v.Kind, v.Text = Float, strings.ReplaceAll(text, "_", "")
+	default:
+		v.Kind, v.Text = Date, text
+	}
+}
+
+// firstLine is lineOf for any value: an array has no place of its own, so its first item's counts.
+func (b *builder) firstLine(node *unstable.Node) int {
+	for node.Kind == unstable.Array && node.Child().Valid() {
+		node = node.Child()
+	}
+	return b.lineOf(node)
+}
