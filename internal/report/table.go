@@ -1,0 +1,140 @@
+package report
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/sim/result"
+)
+
+const (
+	terminalWidth = 110
+	minNameWidth  = 14
+	gutter        = "  "
+)
+
+// ANSI styles.
+const (
+	plain = ""
+	bold  = "1"
+	faint = "2"
+	red   = "31"
+	green = "32"
+)
+
+// Table writes the comparison of runs for a terminal, followed by the finding. Of a large sweep it
+// gives a summary. It uses ANSI styles only if colour is set.
+func Table(w io.Writer, runs []result.Run, colour bool) error {
+	s := study.New(runs)
+	t := &terminal{colour: colour}
+	if len(runs) > 0 {
+		e := newExcerpt(s, slices.Concat([]column[*study.Run]{policyColumn}, memoryColumns, costColumns, []column[*study.Run]{statusColumn}))
+		t.grid(e.grid)
+		if notes := append(legend(s.Runs), e.Notes...); len(notes) > 0 {
+			t.line(plain, "")
+			for _, note := range notes {
+				t.paragraph(faint, "", note)
+			}
+		}
+		t.line(plain, "")
+	}
+	t.paragraph(plain, "", finding(s))
+	_, err := io.WriteString(w, t.out.String())
+	return err
+}
+
+type terminal struct {
+	out    strings.Builder
+	colour bool
+}
+
+func (t *terminal) line(style, text string) {
+	text = strings.TrimRight(text, " ")
+	if t.colour && style != plain && text != "" {
+		text = "\x1b[" + style + "m" + text + "\x1b[0m"
+	}
+	t.out.WriteString(text + "\n")
+}
+
+func (t *terminal) paragraph(style, indent, text string) {
+	for _, line := range plaintext.Wrap(text, terminalWidth-len(indent)) {
+		t.line(style, indent+line)
+	}
+}
+
+func (t *terminal) grid(g grid) {
+	widths := columnWidths(g)
+	var tops, bottoms []string
+	for _, c := range g.Columns {
+		tops, bottoms = append(tops, c.Top), append(bottoms, c.Bottom)
+	}
+	for i, rows := range study.GroupBy(g.Rows, func(r row) *study.Case { return r.Case }) {
+		if i > 0 {
+			t.line(plain, "")
+		}
+		if c := rows[0].Case; c != nil {
+			t.paragraph(bold, "", c.Title+" · "+c.BoundText())
+		}
+		// Short groups share one header, which would otherwise outweigh them.
+		if i == 0 || len(rows) > 3 {
+			t.line(faint, align(tops, g.Columns, widths))
+			t.line(faint, align(bottoms, g.Columns, widths))
+		}
+		for _, r := range rows {
+			t.row(r, g.Columns, widths)
+		}
+	}
+}
+
+func (t *terminal) row(r row, columns []heading, widths []int) {
+	style := plain
+	if r.Best {
+		style = green
+	} else if r.Failed {
+		style = red
+	}
+	texts := make([]string, len(r.Cells))
+	for i, c := range r.Cells {
+		texts[i] = cmp.Or(c.Text, "-")
+	}
+	// A long name gets its own line, as cutting it could hide the option in which it differs.
+	if plaintext.Width(texts[0]) > widths[0] {
+		t.line(style, gutter+texts[0])
+		texts[0] = ""
+	}
+	t.line(style, align(texts, columns, widths))
+	t.paragraph(faint, gutter+gutter, plaintext.Shorten(r.Note, 3*terminalWidth))
+}
+
+// columnWidths gives the names what the other columns leave of the terminal's width.
+func columnWidths(g grid) []int {
+	widths := make([]int, len(g.Columns))
+	room := terminalWidth - len(gutter)
+	for i, c := range slices.Backward(g.Columns) {
+		widths[i] = max(len(c.Top), len(c.Bottom))
+		for _, r := range g.Rows {
+			if width := plaintext.Width(r.Cells[i].Text); i > 0 || width <= max(room, minNameWidth) {
+				widths[i] = max(widths[i], width)
+			}
+		}
+		room -= widths[i] + len(gutter)
+	}
+	return widths
+}
+
+func align(texts []string, columns []heading, widths []int) string {
+	var line strings.Builder
+	for i, text := range texts {
+		padding := strings.Repeat(" ", max(widths[i]-plaintext.Width(text), 0))
+		if columns[i].Words {
+			line.WriteString(gutter + text + padding)
+		} else {
+			line.WriteString(gutter + padding + text)
+		}
+	}
+	return line.String()
+}

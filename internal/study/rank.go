@@ -1,0 +1,112 @@
+package study
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Objective returns what runs are ranked by: the footprint, unless blocks were spilled from a pool
+// that was simply full.
+func Objective(runs []*Run) Measure {
+	if slices.ContainsFunc(runs, (*Run).Spilled) {
+		return Elapsed
+	}
+	return Footprint
+}
+
+// Ranked returns the completed runs that can be ranked against each other. A baseline that resumed
+// from the recorded layout is left out if its rivals began from repacked blocks, which flatters them.
+func (c *Case) Ranked() []*Run {
+	completed := Filter(c.Runs, (*Run).Completed)
+	base := c.baseline
+	if base != nil && !base.Estimate && slices.ContainsFunc(completed, func(r *Run) bool {
+		return r.Estimate && r.Settings[Hardware] == base.Settings[Hardware]
+	}) {
+		return Filter(completed, func(r *Run) bool { return !r.Baseline })
+	}
+	return completed
+}
+
+// Best returns the ordinary runs that share the first place.
+func (c *Case) Best(by Measure) []*Run { return by.Least(Filter(c.Ranked(), (*Run).Ordinary)) }
+
+// Front returns the ranked runs that no other beats in both stall and footprint, by rising stall.
+func (c *Case) Front() []*Run {
+	var front []*Run
+	for _, r := range Stall.Sorted(Footprint.Sorted(c.Ranked())) {
+		if last := len(front) - 1; last < 0 || r.PeakPoolBytes < front[last].PeakPoolBytes ||
+			r.PeakPoolBytes == front[last].PeakPoolBytes && r.StallNs == front[last].StallNs {
+			front = append(front, r)
+		}
+	}
+	return front
+}
+
+// Featured chooses at most limit runs to stand for the case, and returns them in their given order.
+// It prefers the baseline, the winner, the best run of each policy, and the Pareto front.
+func (c *Case) Featured(limit int) []*Run {
+	by := Objective(c.Runs)
+	var wishes []*Run
+	if c.baseline != nil {
+		wishes = append(wishes, c.baseline)
+	}
+	if best := c.Best(by); len(best) > 0 {
+		wishes = append(wishes, best[0])
+	}
+	ofPolicy := GroupBy(by.Sorted(c.Runs), func(r *Run) string { return r.Policy })
+	inTurn := Interleave(ofPolicy)
+	chosen := map[string]*Run{}
+	for _, r := range slices.Concat(wishes, inTurn[:len(ofPolicy)], c.Front(), inTurn) {
+		if len(chosen) < limit && chosen[r.RunID] == nil {
+			chosen[r.RunID] = r
+		}
+	}
+	return Filter(c.Runs, func(r *Run) bool { return chosen[r.RunID] == r })
+}
+
+// Standing is how one policy, with its options, did over all the cases.
+type Standing struct {
+	Runs []*Run
+	// Completed counts its completed runs, and Wins the cases in which it was the best ordinary policy.
+	Completed, Wins int
+	// Overhead is the mean over its completed runs.
+	Overhead float64
+}
+
+// Standings ranks the policies: fewest failures first, then least mean overhead.
+func (s *Study) Standings() []Standing {
+	by, wins := Objective(s.Runs), map[string]int{}
+	for _, c := range s.Cases {
+		for _, tied := range GroupBy(c.Best(by), (*Run).Name) {
+			wins[tied[0].Name()]++
+		}
+	}
+	var standings []Standing
+	for _, runs := range GroupBy(s.Runs, (*Run).Name) {
+		mean, _ := Spread(Overhead.Values(runs))
+		standings = append(standings, Standing{runs, len(Filter(runs, (*Run).Completed)), wins[runs[0].Name()], mean})
+	}
+	last := func(v float64) float64 {
+		if math.IsNaN(v) {
+			return math.Inf(1)
+		}
+		return v
+	}
+	slices.SortStableFunc(standings, func(a, b Standing) int {
+		return cmp.Or(cmp.Compare(len(a.Runs)-a.Completed, len(b.Runs)-b.Completed), cmp.Compare(last(a.Overhead), last(b.Overhead)))
+	})
+	return standings
+}
+
+// Marked is the policy's name, with the marks of all the caveats that apply to any of its runs.
+func (s Standing) Marked() string {
+	marks := ""
+	for _, caveat := range CaveatsOf(s.Runs) {
+		marks += caveat.Mark
+	}
+	if marks == "" {
+		return s.Runs[0].Name()
+	}
+	return s.Runs[0].Name() + " " + marks
+}

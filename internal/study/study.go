@@ -1,0 +1,225 @@
+// Package study arranges run rows for comparison: which runs faced the same problem, which did
+// best, and what was swept. Tables, figures and reports share it, so that they agree.
+//
+// Every label that it returns is safe to print as one line.
+package study
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/sim/result"
+)
+
+// Run is a run row in its place in a study.
+type Run struct {
+	*result.Run
+	// Label tells the run from the others of its case.
+	Label string
+	Case  *Case
+	// Settings is what the run faced, by axis.
+	Settings [settingAxes]Level
+}
+
+// Case is the runs that can be ranked together: those of one trace on one device under one capacity
+// and limit. If a trace has only one run for each such setting, those runs form one case.
+type Case struct {
+	// Title gives all that the runs have in common; Label only what tells the case from the others.
+	Title, Label string
+	Runs         []*Run
+
+	// baseline is the recorded allocator's run, if there is exactly one.
+	baseline *Run
+}
+
+// Study is a set of runs, in their given order.
+type Study struct {
+	Runs  []*Run
+	Cases []*Case
+}
+
+// New arranges rows, which it keeps and does not change.
+func New(rows []result.Run) *Study {
+	s := &Study{}
+	for i := range rows {
+		s.Runs = append(s.Runs, &Run{Run: &rows[i], Settings: settingsOf(&rows[i])})
+	}
+	tellTracesApart(s.Runs)
+	swept := varying(s.Runs)
+	for _, ofTrace := range GroupBy(s.Runs, func(r *Run) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
+		groups := GroupBy(ofTrace, func(r *Run) [settingAxes]Level { return r.Settings })
+		if len(groups) == len(ofTrace) {
+			groups = [][]*Run{ofTrace}
+		}
+		for _, runs := range groups {
+			s.Cases = append(s.Cases, newCase(runs, swept))
+		}
+	}
+	return s
+}
+
+func newCase(runs []*Run, swept []Setting) *Case {
+	c, first := &Case{Runs: runs}, runs[0]
+	var common, telling []Setting
+	for axis := range settingAxes {
+		if Distinct(runs, func(r *Run) Level { return r.Settings[axis] }) > 1 {
+			continue
+		}
+		if first.Settings[axis] != absent {
+			common = append(common, axis)
+		}
+		if slices.Contains(swept, axis) {
+			telling = append(telling, axis)
+		}
+	}
+	if len(telling) == 0 {
+		telling = []Setting{Trace}
+	}
+	c.Title, c.Label = first.Describe(common), first.Describe(telling)
+	if baselines := Filter(runs, func(r *Run) bool { return r.Baseline }); Distinct(baselines, func(r *Run) string { return r.RunID }) == 1 {
+		c.baseline = baselines[0]
+	}
+	own := varying(runs)
+	for _, r := range runs {
+		r.Case, r.Label = c, join(r.Name(), r.Describe(own))
+	}
+	return c
+}
+
+// Name is the run's policy with its options.
+func (r *Run) Name() string {
+	if r.Spec == "" {
+		return plaintext.Line(r.Policy)
+	}
+	return plaintext.Line(r.Spec)
+}
+
+// Completed reports whether every request was served. The figures of any other run stop early, so
+// it is never ranked.
+func (r *Run) Completed() bool { return r.Status == result.StatusOK }
+
+// Ordinary reports whether a framework could use the policy as it stands.
+func (r *Run) Ordinary() bool { return !r.MovesData && !r.NeedsFuture }
+
+// Spilled reports whether some blocks lay outside the pool, which then says little about the policy.
+func (r *Run) Spilled() bool { return r.BytesSpilled != nil && *r.BytesSpilled > 0 }
+
+// Marks returns a sign for each caveat of the run, as Caveats explains them.
+func (r *Run) Marks() string {
+	var marks string
+	for _, caveat := range Caveats {
+		if caveat.Applies(r) {
+			marks += caveat.Mark
+		}
+	}
+	return marks
+}
+
+// Marked is the label followed by the marks.
+func (r *Run) Marked() string { return strings.TrimSpace(r.Label + " " + r.Marks()) }
+
+// Caveat is something that a reader must know before comparing a run with another.
+type Caveat struct {
+	Mark, Name, Meaning string
+	Applies             func(*Run) bool
+}
+
+// Caveats lists them all.
+var Caveats = []Caveat{
+	{"*", "baseline", "the recorded allocator with its recorded settings", func(r *Run) bool { return r.Baseline }},
+	{"†", "moves data", "it relocates live blocks, which PyTorch and JAX cannot do as they stand", func(r *Run) bool { return r.MovesData }},
+	{"‡", "needs the future", "it knows every lifetime in advance, so it is a yardstick", func(r *Run) bool { return r.NeedsFuture }},
+	{"~", "estimate", "it began from repacked blocks, or its kernel times were scaled from other hardware", func(r *Run) bool { return r.Estimate }},
+}
+
+// CaveatsOf returns the caveats that apply to some of the runs.
+func CaveatsOf(runs []*Run) []Caveat {
+	return Filter(Caveats, func(c Caveat) bool { return slices.ContainsFunc(runs, c.Applies) })
+}
+
+// LowerBound returns the peak of requested bytes. Unless it is exact, no run got to the end of the
+// trace, whose peak may be higher.
+func (c *Case) LowerBound() (bytes int64, exact bool) {
+	runs := Filter(c.Runs, (*Run).Completed)
+	if exact = len(runs) > 0; !exact {
+		runs = c.Runs
+	}
+	for _, r := range runs {
+		bytes = max(bytes, r.PeakRequestedBytes)
+	}
+	return bytes, exact
+}
+
+// BoundText states the lower bound. With SRAM, blocks may lie outside the pool, so it bounds nothing.
+func (c *Case) BoundText() string {
+	bytes, exact := c.LowerBound()
+	text := "lower bound "
+	if slices.ContainsFunc(c.Runs, (*Run).Spilled) {
+		text = "peak requested "
+	}
+	if !exact {
+		text += "at least "
+	}
+	return text + Size(float64(bytes))
+}
+
+// Filter returns a new slice of the items that pass.
+func Filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// GroupBy groups items by key, keeping the order of first appearance.
+func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		i, seen := index[k]
+		if !seen {
+			i, index[k], groups = len(groups), len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}
+
+// Distinct counts the different keys of items.
+func Distinct[T any, K comparable](items []T, key func(T) K) int { return len(GroupBy(items, key)) }
+
+// Interleave takes the first item of each group, then the second of each, and so on.
+func Interleave[T any](groups [][]T) []T {
+	var items []T
+	for round, more := 0, true; more; round++ {
+		more = false
+		for _, group := range groups {
+			if round < len(group) {
+				items, more = append(items, group[round]), true
+			}
+		}
+	}
+	return items
+}
+
+// Count writes a number with its noun: "1 run", "3 runs", "2 policies".
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "y"):
+		noun = strings.TrimSuffix(noun, "y") + "ies"
+	default:
+		noun += "s"
+	}
+	return fmt.Sprintf("%s %s", Grouped(int64(n)), noun)
+}
+
+func join(parts ...string) string {
+	return strings.Join(Filter(parts, func(part string) bool { return part != "" }), " · ")
+}
