@@ -14,6 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -44,7 +45,7 @@ func Parse(name string, data []byte) (*Value, error) {
 	if units.Bytes(len(data)) > maxSize {
 		return nil, fmt.Errorf("%s: it is larger than %v, so it is not a TOML file of settings", name, maxSize)
 	}
-	data, err := decode(data)
+	data, err := table.Text(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -155,8 +156,8 @@ func (b *builder) descend(at *Value, node *unstable.Node) *Value {
 	return at
 }
 
-func (b *builder) assign(table *Value, keyValue *unstable.Node) {
-	b.fill(b.descend(table, keyValue), keyValue.Value())
+func (b *builder) assign(into *Value, keyValue *unstable.Node) {
+	b.fill(b.descend(into, keyValue), keyValue.Value())
 }
 
 func (b *builder) fill(v *Value, node *unstable.Node) {
