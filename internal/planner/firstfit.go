@@ -62,7 +62,7 @@ func (g *greedy) pass(goal units.Bytes, m *meter) (offsets []units.Bytes, done b
 			g.tooSlow = true
 			return nil, false
 		}
-		g.offsets[i] = g.taken.lowestFit(g.items[i], m)
+		g.offsets[i] = g.taken.lowestFit(g.items[i], 0, m)
 		g.taken.take(g.items[i], g.offsets[i], m)
 	}
 	g.learn(goal)

@@ -96,12 +96,11 @@ func (o *occupancy) take(it item, offset units.Bytes, m *meter) {
 	}
 }
 
-// lowestFit returns the lowest offset at which the item meets no other.
-func (o *occupancy) lowestFit(it item, m *meter) units.Bytes {
+// lowestFit returns the lowest offset, from an aligned one on, at which the item meets no other.
+func (o *occupancy) lowestFit(it item, offset units.Bytes, m *meter) units.Bytes {
 	o.gather(it)
 	sets, next := o.sets, o.next
 	m.add(o.visit * len(sets))
-	var offset units.Bytes
 	for settled := false; !settled; {
 		settled = true
 		steps := len(next)

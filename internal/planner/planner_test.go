@@ -260,8 +260,21 @@ func TestFirstFitAgreesWithAPlainScan(t *testing.T) {
 		for !free(want) {
 			want += b.Alignment
 		}
-		require.Equal(t, want, taken.lowestFit(items[i], m))
+		require.Equal(t, want, taken.lowestFit(items[i], 0, m))
 		taken.take(items[i], want, m)
 		placed[items[i].buffer] = want
 	}
+}
+
+func TestAvoidSeams(t *testing.T) {
+	const span = 12 * units.MiB
+	buffers := churn(500, 50)
+	plan := solve(t, buffers, Options{Steps: 1})
+	require.Greater(t, plan.Height, 3*span)
+	plan.AvoidSeams(buffers, span)
+	require.NoError(t, Validate(buffers, plan.Offsets, plan.Height))
+	for i, b := range buffers {
+		require.Equal(t, plan.Offsets[i]/span, (plan.Offsets[i]+b.Size-1)/span, "buffer %d", i)
+	}
+	assert.Less(t, plan.Height, plan.LowerBound*5/4)
 }
