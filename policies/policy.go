@@ -168,6 +168,8 @@ type Reporter interface {
 type Stats struct {
 	// Retries counts the requests that were tried again after the policy made room.
 	Retries int64
+	// Limit is the cap that the policy worked under, where it chose one itself; else 0.
+	Limit units.Bytes
 	// Reservations fills PJRT's three reservation statistics.
 	Reservations *ReservationStats
 	BlockPool    *BlockPoolStats

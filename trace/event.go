@@ -39,6 +39,7 @@ const (
 
 // What the recorded allocator asked of its driver, for Size bytes at Address. These events are
 // evidence: no policy sees them. They come before the Alloc or EmptyCache that caused them.
+// The Alignment of a map or an unmap is the size of its pages, on which its cost depends.
 const (
 	SegmentAlloc Op = iota + 32
 	SegmentFree

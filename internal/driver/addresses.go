@@ -1,0 +1,163 @@
+package driver
+
+import (
+	"fmt"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Invented addresses fall from firstAddress, as an NVIDIA driver's mostly do; allocators break
+// ties by address, and falling ones predict real runs best. When they run out they go on from
+// lastAddress.
+const (
+	firstAddress units.Address = 0x7f00_0000_0000
+	lastAddress  units.Address = 1 << 63
+)
+
+// open makes a region or a range, with nothing in it yet.
+func (d *Driver) open(call Call, size units.Bytes) (*space, error) {
+	if most := d.config.Hardware.MaxRegions; most > 0 && d.spaces.Len() >= most {
+		return nil, fmt.Errorf("%w: the device's max_regions of %d are all in use", hw.ErrOutOfMemory, most)
+	}
+	address, granted := d.ask(call, size)
+	if !granted {
+		return nil, errRecorded
+	}
+	s := &space{Extent: units.Extent{Address: address, Size: size}, virtual: call == CallReserve}
+	if address == 0 || !d.makeRoom(s) {
+		var found bool
+		if s.Address, found = d.invent(size); !found {
+			return nil, fmt.Errorf("%w: no run of %v is left in the address space", hw.ErrOutOfMemory, size)
+		}
+	}
+	d.insert(s)
+	return s, nil
+}
+
+func (d *Driver) insert(s *space) {
+	d.created++
+	s.serial = d.created
+	d.spaces.Set(s.Address, s)
+}
+
+// invent finds free addresses below the cursor.
+func (d *Driver) invent(size units.Bytes) (units.Address, bool) {
+	page := units.Address(d.config.Hardware.PageSize)
+	for wrapped := false; ; {
+		if d.cursor < units.Address(size)+page {
+			if wrapped {
+				return 0, false
+			}
+			d.cursor, wrapped = lastAddress, true
+			continue
+		}
+		start := (d.cursor - units.Address(size)) / page * page
+		below := d.spaceBelow(start.Add(size) - 1)
+		if below == nil || below.End() <= start {
+			d.cursor = start
+			return start, true
+		}
+		d.cursor = below.Address
+	}
+}
+
+// makeRoom fits a space at a recorded address. A recording does not tell how long its ranges were,
+// so the unmapped end of a range gives way to whatever the recording puts there.
+func (d *Driver) makeRoom(s *space) bool {
+	below, above := d.spaceBelow(s.Address), d.spaceAbove(s.Address)
+	hitsBelow := below != nil && below.End() > s.Address
+	hitsAbove := above != nil && above.Address < s.End()
+	if s.End() < s.Address || hitsAbove && !s.virtual || hitsBelow && (below.Address == s.Address || below.mappedEnd() > s.Address) {
+		return false
+	}
+	if hitsBelow {
+		below.clip(s.Address)
+	}
+	if hitsAbove {
+		s.clip(above.Address)
+	}
+	return true
+}
+
+// spaceBelow returns the last space that starts at or before address, or nil.
+func (d *Driver) spaceBelow(address units.Address) (found *space) {
+	d.spaces.Descend(address, func(_ units.Address, s *space) bool {
+		found = s
+		return false
+	})
+	return found
+}
+
+// spaceAbove returns the first space that starts after address, or nil.
+func (d *Driver) spaceAbove(address units.Address) (found *space) {
+	d.spaces.Ascend(address+1, func(_ units.Address, s *space) bool {
+		found = s
+		return false
+	})
+	return found
+}
+
+// rangeAt returns the range in which an extent of whole pages starts.
+func (d *Driver) rangeAt(call string, extent units.Extent, page units.Bytes) *space {
+	granule := d.config.Hardware.PageSize
+	if page <= 0 || page%granule != 0 || extent.Size <= 0 || extent.Size%page != 0 {
+		fault("%s of %v in pages of %d bytes, which must divide it and be a multiple of %v", call, extent, int64(page), granule)
+	}
+	s := d.spaceBelow(extent.Address)
+	if s == nil || !s.virtual || extent.Address >= s.End() && !s.clipped {
+		fault("%s of %v, which is in no reserved range", call, extent)
+	}
+	if extent.Address.Sub(s.Address)%granule != 0 {
+		fault("%s of %v, which does not start on a page", call, extent)
+	}
+	return s
+}
+
+// Adopt takes over the segments, in address order, that a recorded allocator held, at no cost.
+func (d *Driver) Adopt(segments []trace.Segment) error {
+	for _, segment := range segments {
+		extent := units.Extent{Address: segment.Address, Size: segment.Size}
+		s, ok := d.spaces.Get(segment.Range)
+		if !ok || !s.virtual {
+			s = &space{Extent: extent}
+			if segment.Range != 0 {
+				s = &space{Extent: units.Extent{Address: segment.Range, Size: units.MaxBytes}, virtual: true}
+			}
+			if !d.makeRoom(s) {
+				return fmt.Errorf("the starting segment %v overlaps another", extent)
+			}
+			d.insert(s)
+		}
+		s.add(extent)
+		d.held += segment.Size
+		d.cursor = min(d.cursor, s.Address)
+	}
+	d.recent = d.held
+	return nil
+}
+
+// Holds reports whether an extent lies in one region, or in one mapped run of a range.
+func (d *Driver) Holds(extent units.Extent) bool {
+	s := d.spaceBelow(extent.Address)
+	return s != nil && s.runHolding(extent) >= 0
+}
+
+// Run is a region, or a maximal mapped run of a range.
+type Run struct {
+	units.Extent
+	// Serial orders regions and ranges by age.
+	Serial int64
+}
+
+// AppendRuns appends all the memory that is given out, in address order.
+func (d *Driver) AppendRuns(runs []Run) []Run {
+	d.spaces.Scan(func(_ units.Address, s *space) bool {
+		for _, extent := range s.runs {
+			runs = append(runs, Run{Extent: extent, Serial: s.serial})
+		}
+		return true
+	})
+	return runs
+}

@@ -1,0 +1,261 @@
+// Package driver models a device's memory driver: an address space, a physical capacity, and the
+// host time that each call takes.
+//
+// It gives out regions, which have memory behind them from the start, and ranges, which are only
+// addresses until pages are mapped into them.
+package driver
+
+import (
+	"fmt"
+
+	"github.com/tidwall/btree"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Clock is the host that the driver charges.
+type Clock interface {
+	// Stall keeps the host busy.
+	Stall(units.Nanos)
+	// Drain keeps the host waiting until the device is idle.
+	Drain()
+}
+
+// Call is a kind of request for memory or addresses.
+type Call uint8
+
+// The calls that a Script answers.
+const (
+	CallAlloc Call = iota
+	CallReserve
+	CallMap
+)
+
+// Script answers in place of the model's own choices, from a recording.
+type Script interface {
+	// Answer says whether a call that fits the capacity is granted and, for a region or a range,
+	// at which address; 0 leaves the choice to the driver. held is what is held before the call.
+	Answer(call Call, size, held units.Bytes) (address units.Address, granted bool)
+}
+
+// Config describes a driver.
+type Config struct {
+	Hardware *hw.Profile
+	Capacity units.Bytes
+	// Limit is a cap below the capacity that the driver enforces for the policy, or 0.
+	Limit units.Bytes
+	Clock Clock
+	// Script and OnRelease may be nil. OnRelease is told of memory that leaves its addresses.
+	Script    Script
+	OnRelease func(units.Extent)
+}
+
+// Counters counts the calls that succeeded.
+type Counters struct {
+	// Allocs counts regions and maps, Frees their reverses, and Calls every call.
+	Allocs, Frees, Calls int64
+}
+
+// Fault is the panic value for a call that no real driver would accept.
+type Fault string
+
+func (f Fault) Error() string { return string(f) }
+
+func fault(format string, args ...any) {
+	panic(Fault("driver: " + fmt.Sprintf(format, args...)))
+}
+
+// Driver is one device's driver.
+type Driver struct {
+	Counters
+	config Config
+	spaces btree.Map[units.Address, *space]
+	// cursor is where the next invented address ends.
+	cursor  units.Address
+	created int64
+	held    units.Bytes
+	peak    units.Bytes
+	recent  units.Bytes
+}
+
+// New returns a driver that has given nothing out.
+func New(config Config) *Driver { return &Driver{config: config, cursor: firstAddress} }
+
+// Held returns the bytes given out.
+func (d *Driver) Held() units.Bytes { return d.held }
+
+// Peak returns the most bytes that were given out at once.
+func (d *Driver) Peak() units.Bytes { return max(d.peak, d.recent) }
+
+// RecentPeak returns the most bytes given out at once since Mark.
+func (d *Driver) RecentPeak() units.Bytes { return d.recent }
+
+// Mark starts RecentPeak again from the present.
+func (d *Driver) Mark() { d.peak, d.recent = d.Peak(), d.held }
+
+// Available returns how many more bytes can be given out.
+func (d *Driver) Available() units.Bytes {
+	ceiling := d.config.Capacity
+	if d.config.Limit > 0 {
+		ceiling = min(ceiling, d.config.Limit)
+	}
+	return max(ceiling-d.held, 0)
+}
+
+// Alloc gives out a region.
+func (d *Driver) Alloc(size units.Bytes) (units.Address, error) {
+	size = d.wholePages(size)
+	if err := d.admit(size, size); err != nil {
+		return 0, err
+	}
+	region, err := d.open(CallAlloc, size)
+	if err != nil {
+		return 0, err
+	}
+	region.add(region.Extent)
+	d.took(size, d.config.Hardware.Costs.Alloc.At(size))
+	return region.Address, nil
+}
+
+// Free takes a region back.
+func (d *Driver) Free(address units.Address) {
+	region, ok := d.spaces.Delete(address)
+	if !ok || region.virtual {
+		fault("Free of %v, where no region starts", address)
+	}
+	d.gave(region.Extent, d.config.Hardware.Costs.Free.At(region.Size))
+}
+
+// Reserve gives out a range.
+func (d *Driver) Reserve(size units.Bytes) (units.Address, error) {
+	size = d.wholePages(size)
+	reserved, err := d.open(CallReserve, size)
+	if err != nil {
+		return 0, err
+	}
+	d.charge(d.config.Hardware.Costs.Reserve.At(size))
+	return reserved.Address, nil
+}
+
+// Unreserve takes an empty range back.
+func (d *Driver) Unreserve(address units.Address) {
+	reserved, ok := d.spaces.Delete(address)
+	if !ok || !reserved.virtual || reserved.mapped > 0 {
+		fault("Unreserve of %v, where no empty range starts", address)
+	}
+	d.charge(0)
+}
+
+// Map puts memory behind part of a range.
+func (d *Driver) Map(extent units.Extent, page units.Bytes) error {
+	target := d.rangeAt("Map", extent, page)
+	if err := d.admit(extent.Size, target.mapped+extent.Size); err != nil {
+		return err
+	}
+	if target.clipped && extent.End() > target.End() {
+		return fmt.Errorf("%w: the recorded range at %v has no addresses left", hw.ErrOutOfMemory, target.Address)
+	}
+	if _, granted := d.ask(CallMap, extent.Size); !granted {
+		return errRecorded
+	}
+	target.add(extent)
+	d.took(extent.Size, MapCost(&d.config.Hardware.Costs, extent.Size, page))
+	return nil
+}
+
+// Unmap takes back the memory behind part of a range.
+func (d *Driver) Unmap(extent units.Extent, page units.Bytes) {
+	d.rangeAt("Unmap", extent, page).remove(extent)
+	d.gave(extent, UnmapCost(&d.config.Hardware.Costs, extent.Size, page))
+}
+
+// Remap moves memory to other addresses without copying it.
+func (d *Driver) Remap(from units.Extent, to units.Address, page units.Bytes) {
+	target := units.Extent{Address: to, Size: from.Size}
+	d.rangeAt("Remap", from, page).remove(from)
+	d.rangeAt("Remap", target, page).add(target)
+	d.released(from)
+	costs := &d.config.Hardware.Costs
+	d.charge(units.Nanos(from.Size/page) * (costs.Unmap.At(page) + costs.Map.At(page)))
+}
+
+// MapCost is the time to create and map size bytes in pages.
+func MapCost(costs *hw.Costs, size, page units.Bytes) units.Nanos {
+	return units.Nanos(size/page) * (costs.Create.At(page) + costs.Map.At(page))
+}
+
+// UnmapCost is the time to unmap and release size bytes in pages.
+func UnmapCost(costs *hw.Costs, size, page units.Bytes) units.Nanos {
+	return units.Nanos(size/page) * (costs.Unmap.At(page) + costs.Release.At(page))
+}
+
+var errRecorded = fmt.Errorf("%w: the recorded driver did not grant this", hw.ErrOutOfMemory)
+
+func (d *Driver) wholePages(size units.Bytes) units.Bytes {
+	if size <= 0 {
+		fault("request for %d bytes", int64(size))
+	}
+	return size.RoundUp(d.config.Hardware.PageSize)
+}
+
+// admit tests size more bytes, which make a region of regionSize, against the device's limits.
+func (d *Driver) admit(size, regionSize units.Bytes) error {
+	c := &d.config
+	switch most := c.Hardware.MaxRegionSize; {
+	case most > 0 && regionSize > most:
+		return fmt.Errorf("%w: a region of %v is above the device's max_region_size of %v", hw.ErrOutOfMemory, regionSize, most)
+	case size <= d.Available():
+		return nil
+	case c.Limit > 0 && c.Limit < c.Capacity:
+		return &shortage{asked: size, held: d.held, bound: c.Limit, name: "limit"}
+	}
+	return &shortage{asked: size, held: d.held, bound: c.Capacity, name: "capacity"}
+}
+
+// shortage is formatted only when read, since policies under pressure meet many and report few.
+type shortage struct {
+	asked, held, bound units.Bytes
+	name               string
+}
+
+func (s *shortage) Unwrap() error { return hw.ErrOutOfMemory }
+
+func (s *shortage) Error() string {
+	return fmt.Sprintf("%v: %v more on top of the %v held would pass the %s of %v",
+		hw.ErrOutOfMemory, s.asked, s.held, s.name, s.bound)
+}
+
+func (d *Driver) ask(call Call, size units.Bytes) (units.Address, bool) {
+	if d.config.Script == nil {
+		return 0, true
+	}
+	return d.config.Script.Answer(call, size, d.held)
+}
+
+func (d *Driver) took(size units.Bytes, cost units.Nanos) {
+	d.held += size
+	d.recent = max(d.recent, d.held)
+	d.Allocs++
+	d.charge(cost)
+}
+
+func (d *Driver) gave(extent units.Extent, cost units.Nanos) {
+	d.held -= extent.Size
+	d.Frees++
+	d.released(extent)
+	d.charge(cost)
+}
+
+// released waits for the device, whose queued work may still use the extent.
+func (d *Driver) released(extent units.Extent) {
+	d.config.Clock.Drain()
+	if d.config.OnRelease != nil {
+		d.config.OnRelease(extent)
+	}
+}
+
+func (d *Driver) charge(cost units.Nanos) {
+	d.Calls++
+	d.config.Clock.Stall(cost)
+}

@@ -1,0 +1,156 @@
+// Package script turns short texts into traces, for tests. Steps are separated by newlines or
+// semicolons; each is an operation, then for most a block's name, then arguments:
+//
+//	alloc a 1MiB [stream=1] [pool=1] [align=4096] [pinned] [failed]      (also: reserve)
+//	free a                  (also: free_request, free_complete, claim, release)
+//	empty_cache [pool=1]
+//	compute NAME [ops=N] [bytes=SIZE] [time=5us] [occupancy=50] [uses=a,b] [stream=1]
+//	sync [time=5us]
+//	phase [NAME]
+//	segment_alloc 2MiB [address=0x1000]      (also: segment_free, segment_map, segment_unmap)
+//	wait 10us               (the host works until the next step)
+package script
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+type parser struct {
+	batch trace.Batch
+	now   units.Nanos
+	pool  slots.Pool[trace.Slot]
+	live  map[string]trace.Slot
+}
+
+// Parse returns the trace that a script describes. The starting blocks of header go by their IDs.
+func Parse(header trace.Header, text string) (*trace.Trace, error) {
+	p := parser{live: map[string]trace.Slot{}}
+	for _, block := range header.Start.Blocks {
+		p.live[block.ID] = p.pool.Take()
+	}
+	for step := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '\n' || c == ';' }) {
+		if words := strings.Fields(step); len(words) > 0 {
+			if err := p.step(words[0], words[1:]); err != nil {
+				return nil, fmt.Errorf("step %q: %w", strings.TrimSpace(step), err)
+			}
+		}
+	}
+	header.Name, header.Format, header.Clock = "script", "script", trace.HostClock
+	header.Hash = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	return trace.New(&header, func(yield func(*trace.Batch, error) bool) { yield(&p.batch, nil) })
+}
+
+func opNamed(name string) (trace.Op, error) {
+	for op := trace.Alloc; op <= trace.SegmentUnmap; op++ {
+		if op.String() == name {
+			return op, nil
+		}
+	}
+	return 0, errors.New("no such operation")
+}
+
+// take removes the first of the words; it is empty if there is none.
+func take(words *[]string) string {
+	if len(*words) == 0 {
+		return ""
+	}
+	word := (*words)[0]
+	*words = (*words)[1:]
+	return word
+}
+
+func (p *parser) step(name string, words []string) (err error) {
+	if name == "wait" {
+		length, err := duration(take(&words))
+		p.now += length
+		return err
+	}
+	e, work, id := trace.Event{Time: p.now}, trace.Work{}, ""
+	if e.Op, err = opNamed(name); err != nil {
+		return err
+	}
+	switch e.Op {
+	case trace.Alloc, trace.Reserve:
+		id = take(&words)
+		e.Slot = p.pool.Take()
+		p.live[id] = e.Slot
+		e.Size, err = units.ParseBytes(take(&words))
+	case trace.Free, trace.FreeRequest, trace.FreeComplete, trace.Claim, trace.Release:
+		id = take(&words)
+		e.Slot, err = p.slot(id)
+	case trace.Compute, trace.Phase:
+		work.Name = take(&words)
+	case trace.SegmentAlloc, trace.SegmentFree, trace.SegmentMap, trace.SegmentUnmap:
+		e.Size, err = units.ParseBytes(take(&words))
+	}
+	for _, word := range words {
+		err = errors.Join(err, p.argument(&e, &work, word))
+	}
+	if e.Failed || e.Op == trace.Free || e.Op == trace.FreeComplete || e.Op == trace.Release {
+		p.pool.Give(e.Slot)
+		delete(p.live, id)
+	}
+	if e.Op == trace.Compute || e.Op == trace.Sync || e.Op == trace.Phase {
+		p.batch.Work = append(p.batch.Work, work)
+		e.Work = int32(len(p.batch.Work))
+	}
+	p.batch.Events, p.batch.IDs = append(p.batch.Events, e), append(p.batch.IDs, id)
+	return err
+}
+
+func (p *parser) slot(id string) (trace.Slot, error) {
+	slot, ok := p.live[id]
+	if !ok {
+		return 0, fmt.Errorf("%q is not live", id)
+	}
+	return slot, nil
+}
+
+func (p *parser) argument(e *trace.Event, work *trace.Work, word string) (err error) {
+	key, value, _ := strings.Cut(word, "=")
+	number, numberErr := strconv.ParseUint(value, 0, 64)
+	switch key {
+	case "pinned":
+		e.Pinned = true
+	case "failed":
+		e.Failed = true
+	case "stream":
+		e.Stream, err = trace.Stream(number), numberErr
+	case "pool":
+		e.Pool, err = trace.Pool(number), numberErr
+	case "align":
+		e.Alignment, err = uint32(number), numberErr
+	case "address":
+		e.Address, err = units.Address(number), numberErr
+	case "ops":
+		work.Operations, err = int64(number), numberErr
+	case "occupancy":
+		work.Occupancy, err = float64(number), numberErr
+	case "bytes":
+		work.Bytes, err = units.ParseBytes(value)
+	case "time":
+		work.Duration, err = duration(value)
+	case "uses":
+		for id := range strings.SplitSeq(value, ",") {
+			slot, slotErr := p.slot(id)
+			work.Buffers, err = append(work.Buffers, slot), errors.Join(err, slotErr)
+		}
+	default:
+		err = fmt.Errorf("no such argument: %q", word)
+	}
+	return err
+}
+
+func duration(text string) (units.Nanos, error) {
+	length, err := time.ParseDuration(text)
+	return units.Nanos(length), err
+}

@@ -1,0 +1,153 @@
+package sim
+
+import (
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// launchDepth is how many pieces of work the host can have queued before a launch waits, as on CUDA.
+const launchDepth = 1024
+
+// horizon is the latest time a run may reach, about 146 years: sums of times cannot overflow below it.
+const horizon = never / 2
+
+// clock keeps the timelines of the host, each stream and the copy engine, all from 0.
+//
+// Requests keep the trace's order; the clock only prices them. The host spends the trace's gaps
+// on its own work, and whatever the allocator costs delays all that follows.
+type clock struct {
+	host units.Nanos
+	// stall is the part of host that went on driver calls, copies and waits for the allocator's sake.
+	stall units.Nanos
+	// recorded is what the recorded allocator cost and has not yet been taken out of a gap.
+	recorded units.Nanos
+	// frozen makes calls free of charge, while a starting state is built.
+	frozen bool
+
+	timers  queue[func()]
+	streams map[trace.Stream]units.Nanos
+	// deviceIdle is when the last queued work ends.
+	deviceIdle units.Nanos
+	// launched is a ring of the end times of the latest work.
+	launched []units.Nanos
+	launches int
+	// copying lists when the copy engine is busy, in order, with gaps between the spans.
+	copying []span
+}
+
+// span is a half-open stretch of time.
+type span struct{ start, end units.Nanos }
+
+// elapse lets a gap of the trace pass, less what the recorded allocator spent of it. A gap that is
+// too short for that passes the rest on to the next, so the total is kept.
+func (c *clock) elapse(gap units.Nanos) {
+	own := gap - c.recorded
+	c.recorded = max(-own, 0)
+	c.work(max(own, 0))
+}
+
+// work lets the host spend time on the program's own account.
+func (c *clock) work(length units.Nanos) {
+	if len(c.timers.heap) > 0 {
+		length = c.runTimers(length)
+	}
+	c.host += length
+}
+
+// runTimers runs each timer that falls due within length, at its time, and returns the length
+// left. A timer that stalls the host delays the rest.
+func (c *clock) runTimers(length units.Nanos) units.Nanos {
+	for c.timers.next()-c.host <= length {
+		step := max(c.timers.next()-c.host, 0)
+		c.host += step
+		length -= step
+		c.timers.pop()()
+	}
+	return length
+}
+
+// waitUntil lets the host wait on the program's own account. Timers do not delay its end.
+func (c *clock) waitUntil(end units.Nanos) {
+	for c.timers.next() <= end {
+		c.host = max(c.host, c.timers.next())
+		c.timers.pop()()
+	}
+	c.host = max(c.host, end)
+}
+
+// Stall keeps the host busy for the allocator.
+func (c *clock) Stall(length units.Nanos) {
+	if c.frozen {
+		return
+	}
+	if length < 0 || length > horizon-c.host {
+		fail("the modelled time passes %v", horizon)
+	}
+	c.host += length
+	c.stall += length
+}
+
+// Drain stalls the host until the device is idle.
+func (c *clock) Drain() { c.stallUntil(c.deviceIdle) }
+
+func (c *clock) stallUntil(end units.Nanos) { c.Stall(max(end-c.host, 0)) }
+
+// launch queues work on a stream. It takes at least length, and needs the memory to itself for
+// memoryTime of that, which it cannot have while the copy engine runs.
+func (c *clock) launch(stream trace.Stream, length, memoryTime units.Nanos) span {
+	if c.launched == nil {
+		c.launched, c.streams = make([]units.Nanos, launchDepth), map[trace.Stream]units.Nanos{}
+	}
+	oldest := &c.launched[c.launches%launchDepth]
+	c.waitUntil(*oldest)
+	start := max(c.host, c.streams[stream])
+	if length > horizon-start {
+		fail("the modelled time passes %v", horizon)
+	}
+	end := max(start+length, c.memoryServed(start, memoryTime))
+	c.streams[stream], *oldest = end, end
+	c.deviceIdle = max(c.deviceIdle, end)
+	c.launches++
+	return span{start: start, end: end}
+}
+
+// memoryServed returns when the memory has been free of copies for length since start.
+func (c *clock) memoryServed(start, length units.Nanos) units.Nanos {
+	for _, busy := range c.copying {
+		if start+length <= busy.start || length == 0 {
+			break
+		}
+		if busy.end > start {
+			length -= max(busy.start-start, 0)
+			start = busy.end
+		}
+	}
+	return start + length
+}
+
+// startCopy queues a background copy. It starts after the work already queued, which may write
+// the block, and competes with the work that follows.
+func (c *clock) startCopy(length units.Nanos) span {
+	for len(c.copying) > 0 && c.copying[0].end <= c.host {
+		c.copying = c.copying[1:]
+	}
+	start := max(c.host, c.deviceIdle)
+	if last := len(c.copying) - 1; last >= 0 && c.copying[last].end >= start {
+		start = c.copying[last].end
+		c.copying[last].end += length
+	} else {
+		c.copying = append(c.copying, span{start: start, end: start + length})
+	}
+	return span{start: start, end: start + length}
+}
+
+// copyStopped stalls the host for a copy that needs the device and the copy engine idle.
+func (c *clock) copyStopped(length units.Nanos) span {
+	c.Drain()
+	if len(c.copying) > 0 {
+		c.stallUntil(c.copying[len(c.copying)-1].end)
+	}
+	start := c.host
+	c.Stall(length)
+	return span{start: start, end: c.host}
+}

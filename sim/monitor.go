@@ -1,0 +1,63 @@
+package sim
+
+import (
+	"math"
+
+	"github.com/allocsim/allocsim/units"
+)
+
+// Monitor adds up operations and energy over virtual time. Every run with compute events keeps
+// one. The zero value is ready, at time 0 and drawing no power.
+type Monitor struct {
+	elapsed    units.Nanos
+	operations int64
+	watts      float64
+	peakWatts  float64
+	joules     float64
+}
+
+// Reading is what a Monitor has seen since it was last reset. The rates are 0 until time has passed.
+type Reading struct {
+	Elapsed         units.Nanos
+	TotalOperations int64
+	ThroughputGOPS  float64
+	AvgPowerWatts   float64
+	PeakPowerWatts  float64
+	EnergyJoules    float64
+}
+
+// RecordOperations counts operations as done. The total stops at the largest int64.
+func (m *Monitor) RecordOperations(count int64) { m.operations = saturatingAdd(m.operations, count) }
+
+// RecordPower sets the power that is drawn from now on.
+func (m *Monitor) RecordPower(watts float64) {
+	m.watts = watts
+	m.peakWatts = max(m.peakWatts, watts)
+}
+
+// Advance lets time pass at the present power.
+func (m *Monitor) Advance(length units.Nanos) {
+	m.elapsed += length
+	// The conversion keeps the compiler from fusing the sum, which rounds differently on Arm.
+	m.joules += float64(m.watts * length.Seconds())
+}
+
+// Snapshot returns the figures so far.
+func (m *Monitor) Snapshot() Reading {
+	reading := Reading{Elapsed: m.elapsed, TotalOperations: m.operations, PeakPowerWatts: m.peakWatts, EnergyJoules: m.joules}
+	if m.elapsed > 0 {
+		reading.ThroughputGOPS = float64(m.operations) / float64(m.elapsed)
+		reading.AvgPowerWatts = m.joules / m.elapsed.Seconds()
+	}
+	return reading
+}
+
+// Reset returns the monitor to its zero value, clock included.
+func (m *Monitor) Reset() { *m = Monitor{} }
+
+func saturatingAdd(a, b int64) int64 {
+	if b > 0 && a > math.MaxInt64-b {
+		return math.MaxInt64
+	}
+	return a + b
+}

@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Verification compares a model with a recording of the real allocator.
+type Verification struct {
+	// Allocations counts the recorded allocations that succeeded, and MatchingAddresses those that
+	// the model put at the recorded address.
+	Allocations       int64 `json:"allocations"`
+	MatchingAddresses int64 `json:"matching_addresses"`
+	// FirstDivergence is nil if the model did all that the recording shows.
+	FirstDivergence *Divergence `json:"first_divergence"`
+	Run             result.Run  `json:"run"`
+}
+
+// Divergence is a request that the model answered differently from the recording.
+type Divergence struct {
+	// Event is the index of the request's event, and Allocation the number of allocations before it.
+	Event      int64       `json:"event"`
+	Allocation int64       `json:"allocation"`
+	ID         string      `json:"id"`
+	Size       units.Bytes `json:"size_bytes"`
+	Stream     uint64      `json:"stream"`
+	// RecordedAddress and ModelAddress are nil where the request failed.
+	RecordedAddress *units.Address `json:"recorded_address"`
+	ModelAddress    *units.Address `json:"model_address"`
+	// Reason says in a sentence what differs.
+	Reason string `json:"reason"`
+	// Context describes the recorded events that led up to the request, oldest first.
+	Context []string `json:"context"`
+}
+
+// Verify replays a recording against a model of its allocator: config.Policy, or if that is zero,
+// the one that the recording shows. It goes on past failures, as the recorded program may have.
+//
+// The model chooses every placement itself. It is given only the starting state, the addresses
+// that the driver returned and, where neither a capacity nor a limit is known, when the driver refused.
+func Verify(ctx context.Context, config Config) (Verification, error) {
+	if config.Trace == nil {
+		return Verification{}, config.validate()
+	}
+	if err := verifiable(config.Trace); err != nil {
+		return Verification{}, err
+	}
+	candidates := []policies.Spec{config.Policy}
+	if config.Policy.Name() == "" {
+		var err error
+		if candidates, err = recordedCandidates(config.Trace); err != nil {
+			return Verification{}, err
+		}
+	}
+	_, best, err := verifyBest(ctx, config, candidates)
+	return best, err
+}
+
+func verifiable(t *trace.Trace) error {
+	switch {
+	case t.Recorded.Unverifiable != "":
+		return fmt.Errorf("%s cannot be verified: %s", t.Name, t.Recorded.Unverifiable)
+	case !t.Recorded.Addresses:
+		return fmt.Errorf("%s cannot be verified: it does not hold the addresses that a real allocator gave", t.Name)
+	}
+	return nil
+}
+
+// verifyBest returns the first of the candidates that match the most addresses.
+func verifyBest(ctx context.Context, config Config, candidates []policies.Spec) (spec policies.Spec, best Verification, _ error) {
+	for i, candidate := range candidates {
+		config.Policy = candidate
+		v, err := verifyOne(ctx, config)
+		if err != nil {
+			return policies.Spec{}, Verification{}, err
+		}
+		if i == 0 || v.MatchingAddresses > best.MatchingAddresses || v.FirstDivergence == nil {
+			spec, best = candidate, v
+		}
+		if v.FirstDivergence == nil {
+			break
+		}
+	}
+	return spec, best, nil
+}
+
+func verifyOne(ctx context.Context, config Config) (Verification, error) {
+	config.KeepGoing, config.Detail = true, Detail{}
+	t := config.Trace
+	bounded := config.Capacity > 0 || config.Hardware != nil || t.Recorded.Capacity > 0
+	if !bounded {
+		// The default device must not refuse what a larger one gave.
+		config.Capacity = roomFor(t)
+	}
+	s, err := config.resolve()
+	if err != nil {
+		return Verification{}, err
+	}
+	for _, spec := range t.Recorded.Policies {
+		name, _, _ := strings.Cut(spec, ":")
+		s.baseline = s.baseline || name == s.Policy.Name()
+	}
+	v := newVerifier(t, !bounded && s.Limit == 0)
+	r := newReplay(s, v)
+	record, err := r.run(ctx)
+	if err != nil {
+		return Verification{}, err
+	}
+	if r.outcome.stopped && v.first == nil {
+		v.first = &Divergence{Event: r.event, Allocation: v.allocations, Reason: "the replay stopped: " + r.outcome.cause, Context: v.context()}
+	}
+	return Verification{Allocations: t.Summary.Allocations, MatchingAddresses: v.matching, FirstDivergence: v.first, Run: record.Run}, nil
+}
