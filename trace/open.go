@@ -41,6 +41,10 @@ var formats = []format{
 	// Signatures.
 
 	// Tables.
+	{name: "parquet", detect: isParquet, read: readParquet},
+	{name: "event-csv", detect: isTableOf(eventColumns), read: readEventCSV},
+	{name: "lifetime-csv", detect: isTableOf(lifetimeColumns), read: readLifetimeCSV},
+	{name: "rmm-log", detect: isTableOf(rmmColumns), read: readRMMLog},
 }
 
 // Open reads and validates the trace in a file or in a profiler's folder. It tells the format, and

@@ -1,0 +1,148 @@
+package table
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// The header is looked for this far into a file, since a title or an export's details may precede it.
+const (
+	headerSearchBytes = 64 << 10
+	headerSearchRows  = 100
+)
+
+// header is the row that names a file's columns.
+type header struct {
+	Fit
+	delimiter byte
+	line      int64
+	titles    []string
+}
+
+// Sniff returns how well the likeliest header among a file's first bytes suits the columns.
+func Sniff(head []byte, columns []Column) Fit {
+	text, _ := io.ReadAll(decode(bytes.NewReader(head))) // Decoding replaces what it cannot read.
+	return findHeader(text, columns).Fit
+}
+
+func findHeader(text []byte, columns []Column) header {
+	best := header{Fit: fitOf(nil, columns)}
+	for _, delimiter := range []byte(",;\t|") {
+		rows := &scanner{unread: text, atEnd: true, delimiter: delimiter, nextLine: 1}
+		for n := 0; n < headerSearchRows && best.Missing > 0 && rows.scan() == nil; n++ {
+			titles := make([]string, len(rows.cells))
+			for i, cell := range rows.cells {
+				titles[i] = string(toUTF8(cell))
+			}
+			if fit := fitOf(titles, columns); fit.Better(best.Fit) {
+				best = header{Fit: fit, delimiter: delimiter, line: rows.line, titles: titles}
+			}
+		}
+	}
+	return best
+}
+
+// NewCSV reads delimited text. It finds the encoding, the delimiter and the header by itself.
+// Rows are numbered as the lines of the file.
+func NewCSV(input io.Reader, columns []Column) (*Reader, error) {
+	rows := newScanner(decode(input), 0)
+	if err := rows.fill(); err != nil {
+		return nil, err
+	}
+	found := findHeader(rows.unread[:min(len(rows.unread), headerSearchBytes)], columns)
+	if found.Found == 0 {
+		return nil, errors.New("no row names the columns")
+	}
+	layout, err := newLayout(found.titles, columns)
+	if err != nil {
+		return nil, fmt.Errorf("row %d: %w", found.line, err)
+	}
+	for rows.delimiter = found.delimiter; rows.line < found.line; {
+		if err := rows.scan(); err != nil {
+			return nil, err
+		}
+	}
+	reader := newReader(layout, &csvRows{scanner: rows, width: len(found.titles)})
+	reader.escaped = true
+	if found.delimiter == ',' {
+		reader.numbers.decimalMark = '.'
+	}
+	return reader, nil
+}
+
+type csvRows struct {
+	*scanner
+	// width is the header's count of cells, and firstWidth the first row's.
+	width, firstWidth int
+	// ragged says that some row has left out its last cells.
+	ragged bool
+}
+
+func (c *csvRows) next(r *Reader) error {
+	for {
+		err := c.scan()
+		if r.row = c.line; err != nil {
+			return err
+		}
+		if !c.skippable() {
+			break
+		}
+	}
+	if c.openQuote && c.nextLine > c.line+1 {
+		return errOpenQuote
+	}
+	if len(c.cells) > c.width && c.overflows() {
+		return fmt.Errorf("it has %d cells, and the header has %d: put quotes around a number or a text that contains %q",
+			len(c.cells), c.width, c.delimiter)
+	}
+	if c.firstWidth == 0 {
+		c.firstWidth = len(c.cells)
+	}
+	short := len(c.cells) < c.width
+	r.unended, r.cut = c.unended, c.openQuote || c.unended && short && !c.ragged
+	c.ragged = c.ragged || short
+	for _, column := range r.present {
+		cell := &r.cells[column]
+		if at := r.position[column]; at < len(c.cells) && len(c.cells[at]) > 0 {
+			cell.kind, cell.text = textCell, c.cells[at]
+		} else {
+			cell.kind = emptyCell
+		}
+	}
+	return nil
+}
+
+func (c *csvRows) close() {}
+
+// skippable reports whether the row is blank, a comment or a Markdown fence.
+func (c *csvRows) skippable() bool {
+	first := c.cells[0]
+	switch {
+	case len(first) == 0:
+		return !slices.ContainsFunc(c.cells, filled)
+	case first[0] == '#':
+		return len(c.cells) == 1 || len(c.cells) != c.width && bytes.HasPrefix(first, []byte("# "))
+	}
+	return len(c.cells) == 1 && string(first) == "```"
+}
+
+// overflows tells a row that is too wide from one that only ends in spare delimiters. Those too
+// may have been pushed out, by an unquoted 1,024.
+func (c *csvRows) overflows() bool {
+	if slices.ContainsFunc(c.cells[c.width:], filled) {
+		return true
+	}
+	for i := 1; i < len(c.cells) && c.delimiter == ','; i++ {
+		before, group := c.cells[i-1], c.cells[i]
+		split := len(before) <= 3 && allDigits(string(before)) && len(group) == 3 && allDigits(string(group))
+		if split && (group[0] == '0' || c.firstWidth > 0 && len(c.cells) > c.firstWidth) {
+			return true
+		}
+	}
+	return false
+}
+
+func filled(cell []byte) bool { return len(cell) > 0 }

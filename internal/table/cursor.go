@@ -1,0 +1,177 @@
+package table
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+// cursor walks one Parquet column, and keeps its cell filled with the current row's value.
+type cursor struct {
+	name string
+	leaf *parquet.Column
+	cell *cell
+	// list says that each row is a list, which reads as a JSON array of texts.
+	list bool
+	// defined is the definition level of a value that is not null.
+	defined byte
+
+	pages parquet.Pages
+	page  parquet.Page
+	// values are the page's, or its dictionary's if indexes is set. Nulls are not among them.
+	values  *values
+	indexes []int32
+	// levels has an entry for each row, or is nil if no row is null.
+	levels            []byte
+	plain, dictionary values
+	dictionaryOf      parquet.Dictionary
+	row, rows, value  int
+}
+
+func newCursor(field *parquet.Column, cell *cell) (*cursor, error) {
+	leaf := field
+	for len(leaf.Columns()) == 1 {
+		leaf = leaf.Columns()[0]
+	}
+	if !leaf.Leaf() || leaf.MaxRepetitionLevel() > 1 || leaf != field && leaf.MaxRepetitionLevel() == 0 {
+		return nil, errors.New("it holds nested values, not numbers or text")
+	}
+	if leaf.Type().Kind() == parquet.Int96 {
+		return nil, errors.New("it holds 96-bit timestamps: store whole numbers")
+	}
+	return &cursor{
+		name: field.Name(), leaf: leaf, cell: cell,
+		list: leaf.MaxRepetitionLevel() == 1, defined: byte(leaf.MaxDefinitionLevel()),
+	}, nil
+}
+
+// advance moves to the page's next row. nextPage has checked every index that it uses.
+func (c *cursor) advance() {
+	row := c.row
+	c.row++
+	if c.levels != nil && c.levels[row] != c.defined {
+		c.cell.kind = emptyCell
+		return
+	}
+	at := c.value
+	c.value++
+	if c.indexes != nil {
+		at = int(c.indexes[at])
+	}
+	switch v, cell := c.values, c.cell; v.kind {
+	case intCell:
+		cell.kind, cell.whole = intCell, v.ints[at]
+	case uintCell:
+		if cell.kind, cell.whole = intCell, v.ints[at]; cell.whole < 0 {
+			cell.kind = uintCell
+		}
+	case floatCell:
+		if cell.kind, cell.float = floatCell, v.floats[at]; math.IsNaN(cell.float) {
+			cell.kind = emptyCell
+		}
+	default:
+		if cell.kind, cell.text = textCell, v.texts[at]; len(cell.text) == 0 {
+			cell.kind = emptyCell
+		}
+	}
+}
+
+func (c *cursor) nextPage() (err error) {
+	defer catch(&err)
+	for c.row, c.rows, c.value = 0, 0, 0; c.rows == 0; {
+		c.release()
+		if c.page, err = c.pages.ReadPage(); errors.Is(err, io.EOF) {
+			err = errors.New("it has fewer values than the file has rows")
+		}
+		if err == nil {
+			err = c.decodePage()
+		}
+		if err != nil {
+			return damaged(fmt.Errorf("column %q: %w", c.name, err))
+		}
+	}
+	return nil
+}
+
+func (c *cursor) decodePage() error {
+	c.rows, c.levels, c.indexes, c.values = int(c.page.NumValues()), c.page.DefinitionLevels(), nil, &c.plain
+	count := c.rows
+	if c.defined > 0 {
+		if len(c.levels) != c.rows {
+			return errors.New("a page does not say which values are null")
+		}
+		count = bytes.Count(c.levels, []byte{c.defined})
+	}
+	data, stored := c.page.Data(), 0
+	if dictionary := c.page.Dictionary(); dictionary != nil {
+		if dictionary != c.dictionaryOf {
+			c.dictionaryOf = dictionary
+			c.dictionary.set(c.leaf.Type(), dictionary.Page().Data(), dictionary.Len())
+		}
+		c.values, c.indexes = &c.dictionary, data.Int32()
+		stored = len(c.indexes)
+		for _, index := range c.indexes[:min(count, stored)] {
+			if index < 0 || int(index) >= c.dictionary.length {
+				return errors.New("a page refers past its dictionary")
+			}
+		}
+	} else {
+		c.plain.set(c.leaf.Type(), data, count)
+		stored = c.plain.length
+	}
+	if stored < count {
+		return errors.New("a page lacks some of its values")
+	}
+	if c.list {
+		return c.joinLists()
+	}
+	return nil
+}
+
+// joinLists replaces a page of list elements by one of texts, a row each.
+func (c *cursor) joinLists() error {
+	var lists [][]string
+	element := Reader{cells: make([]cell, 1)}
+	target := c.cell
+	c.cell = &element.cells[0]
+	defer func() { c.cell = target }()
+	for _, repetition := range c.page.RepetitionLevels() {
+		if repetition == 0 {
+			lists = append(lists, nil)
+		} else if lists == nil {
+			return errors.New("a list runs from one page into the next")
+		}
+		if c.advance(); !element.Empty(0) {
+			lists[len(lists)-1] = append(lists[len(lists)-1], element.Text(0))
+		}
+	}
+	joined := &values{kind: textCell, texts: make([][]byte, len(lists))}
+	for i, list := range lists {
+		if list != nil {
+			joined.texts[i], _ = json.Marshal(list) // Strings always marshal.
+		}
+	}
+	c.values, c.indexes, c.levels, c.row, c.rows, c.value = joined, nil, nil, 0, len(lists), 0
+	return nil
+}
+
+func (c *cursor) release() {
+	if c.page != nil {
+		parquet.Release(c.page)
+		c.page = nil
+	}
+}
+
+func (c *cursor) close() {
+	c.release()
+	if c.pages != nil {
+		_ = c.pages.Close() // It only returns buffers to their pool.
+		c.pages = nil
+	}
+	c.row, c.rows, c.dictionaryOf = 0, 0, nil
+}

@@ -1,0 +1,184 @@
+package table
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// ErrTooLarge is the cause when a Parquet file holds more than its limit allows.
+var ErrTooLarge = errors.New("its data is too large")
+
+// Parquet is an open Parquet file.
+type Parquet struct {
+	file *parquet.File
+	// limit bounds the count of rows, and the bytes that the pages in use at one time decode to.
+	limit int64
+}
+
+// OpenParquet reads a Parquet file's footer.
+func OpenParquet(input io.ReaderAt, size, limit int64) (opened *Parquet, err error) {
+	defer catch(&err)
+	var end [4]byte
+	if _, err := input.ReadAt(end[:], max(size-4, 0)); err != nil || size < 12 || string(end[:]) != "PAR1" {
+		return nil, fmt.Errorf("the file is cut off: it ends at byte %d without a Parquet footer", size)
+	}
+	file, err := parquet.OpenFile(input, size,
+		parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(64<<10))
+	if err != nil {
+		return nil, damaged(err)
+	}
+	var rows int64
+	for _, group := range file.RowGroups() {
+		if group.NumRows() < 0 || group.NumRows() > file.NumRows()-rows {
+			return nil, damaged(errors.New("its row groups hold more rows than the file"))
+		}
+		rows += group.NumRows()
+	}
+	if rows != file.NumRows() {
+		return nil, damaged(errors.New("its row groups hold fewer rows than the file"))
+	}
+	if rows > limit {
+		return nil, ErrTooLarge
+	}
+	return &Parquet{file: file, limit: limit}, nil
+}
+
+// Lookup returns a value of the file's metadata.
+func (p *Parquet) Lookup(key string) (string, bool) { return p.file.Lookup(key) }
+
+// Rows returns a reader that streams the columns, a page of each at a time. Rows count from 1.
+func (p *Parquet) Rows(columns []Column) (reader *Reader, err error) {
+	defer catch(&err)
+	fields := p.file.Root().Columns()
+	titles := make([]string, len(fields))
+	for i, field := range fields {
+		titles[i] = field.Name()
+	}
+	layout, err := newLayout(titles, columns)
+	if err != nil {
+		return nil, err
+	}
+	rows := &parquetRows{Parquet: p}
+	reader = newReader(layout, rows)
+	reader.numbers.decimalMark = '.'
+	for _, column := range reader.present {
+		cursor, err := newCursor(fields[layout.position[column]], &reader.cells[column])
+		if err != nil {
+			return nil, fmt.Errorf("column %q: %w", columns[column].Name, err)
+		}
+		rows.cursors = append(rows.cursors, cursor)
+	}
+	return reader, nil
+}
+
+type parquetRows struct {
+	*Parquet
+	cursors []*cursor
+	// nextGroup is the row group to begin once the rows left in this one are read.
+	nextGroup int
+	left      int64
+}
+
+func (p *parquetRows) next(r *Reader) error {
+	r.row++
+	for p.left == 0 {
+		if p.nextGroup == len(p.file.RowGroups()) {
+			return io.EOF
+		}
+		if err := p.beginGroup(); err != nil {
+			return err
+		}
+	}
+	p.left--
+	for _, c := range p.cursors {
+		if c.row == c.rows {
+			if err := c.nextPage(); err != nil {
+				return err
+			}
+		}
+		c.advance()
+	}
+	return nil
+}
+
+func (p *parquetRows) beginGroup() (err error) {
+	defer catch(&err)
+	p.close()
+	group, stored := p.file.RowGroups()[p.nextGroup], &p.file.Metadata().RowGroups[p.nextGroup]
+	p.nextGroup++
+	if p.left = group.NumRows(); p.left == 0 {
+		return nil
+	}
+	budget := p.limit
+	for _, c := range p.cursors {
+		chunk := &stored.Columns[c.leaf.Index()].MetaData
+		if !c.list && chunk.NumValues != p.left {
+			return damaged(fmt.Errorf("column %q has %d values for %d rows", c.name, chunk.NumValues, p.left))
+		}
+		need, err := p.largestPage(chunk)
+		if err != nil {
+			return damaged(fmt.Errorf("column %q: %w", c.name, err))
+		}
+		if budget -= need; budget < 0 {
+			return ErrTooLarge
+		}
+		c.pages = group.ColumnChunks()[c.leaf.Index()].Pages()
+	}
+	return nil
+}
+
+// largestPage estimates from their headers the memory that a column's largest page takes to
+// decode. The library allocates whatever a header claims, so the claims are checked first.
+func (p *parquetRows) largestPage(chunk *format.ColumnMetaData) (int64, error) {
+	start := chunk.DataPageOffset
+	if chunk.DictionaryPageOffset != 0 {
+		start = chunk.DictionaryPageOffset
+	}
+	if start < 0 || chunk.TotalCompressedSize < 0 || chunk.TotalCompressedSize > p.file.Size()-start {
+		return 0, errors.New("it lies outside the file")
+	}
+	var largest, values int64
+	buffered := bufio.NewReaderSize(nil, 512)
+	for at, end := start, start+chunk.TotalCompressedSize; at < end && values < chunk.NumValues; {
+		section := io.NewSectionReader(p.file, at, end-at)
+		buffered.Reset(section)
+		var page format.PageHeader
+		if err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(buffered)).Decode(&page); err != nil {
+			return 0, fmt.Errorf("the page at byte %d: %w", at, err)
+		}
+		read, _ := section.Seek(0, io.SeekCurrent)
+		next := at + read - int64(buffered.Buffered()) + int64(page.CompressedPageSize)
+		count := int64(max(page.DataPageHeader.V.NumValues, page.DataPageHeaderV2.V.NumValues))
+		if values += count; next <= at || next > end || values > chunk.NumValues {
+			return 0, fmt.Errorf("the page at byte %d is larger than its column", at)
+		}
+		const bytesPerValue = 16
+		count = max(count, int64(page.DictionaryPageHeader.V.NumValues))
+		largest, at = max(largest, 2*int64(page.UncompressedPageSize)+bytesPerValue*count), next
+	}
+	return largest, nil
+}
+
+func (p *parquetRows) close() {
+	for _, c := range p.cursors {
+		c.close()
+	}
+}
+
+// damaged does not wrap its cause, lest an io.EOF inside the file pass for the end of the table.
+func damaged(cause error) error {
+	return errors.New("the Parquet data is damaged: " + cause.Error())
+}
+
+// catch turns the Parquet library's panics at corrupt data into errors.
+func catch(err *error) {
+	if cause := recover(); cause != nil {
+		*err = damaged(fmt.Errorf("%v", cause))
+	}
+}

@@ -1,0 +1,285 @@
+package table
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/allocsim/allocsim/units"
+)
+
+type cellKind uint8
+
+const (
+	emptyCell cellKind = iota
+	textCell
+	intCell
+	// uintCell holds the bits of an unsigned number that is too large for an intCell.
+	uintCell
+	floatCell
+)
+
+type cell struct {
+	kind  cellKind
+	whole int64
+	float float64
+	text  []byte
+}
+
+// rowSource is one way of storing a table.
+type rowSource interface {
+	// next fills the reader's cells and row number, or returns io.EOF.
+	next(r *Reader) error
+	close()
+}
+
+// Reader walks the rows of a CSV or Parquet table. Columns go by their index in the list that the
+// reader was made with. An empty cell reads as zero, and so does a bad one, which sets Fault.
+type Reader struct {
+	layout
+	// Note, if set, is told of each number whose reading is an assumption, in a sentence without
+	// its full stop.
+	Note func(what string, row int64)
+
+	source  rowSource
+	present []int
+	cells   []cell
+	numbers numbers
+	// escaped says that the format protects text from spreadsheets; see Escape.
+	escaped      bool
+	row          int64
+	unended, cut bool
+	err, fault   error
+}
+
+func newReader(l layout, source rowSource) *Reader {
+	r := &Reader{layout: l, source: source, cells: make([]cell, len(l.columns))}
+	for column := range l.columns {
+		if l.Has(column) {
+			r.present = append(r.present, column)
+		}
+	}
+	return r
+}
+
+// Next moves to the next row. When it returns false, Err tells whether the table was read to its end.
+func (r *Reader) Next() bool {
+	r.fault = nil
+	err := r.source.next(r)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.err = fmt.Errorf("row %d: %w", r.row, err)
+	}
+	return err == nil
+}
+
+// Close releases the reader's buffers; it does not close the file.
+func (r *Reader) Close() { r.source.close() }
+
+// Err returns what stopped Next, if not the end of the table.
+func (r *Reader) Err() error { return r.err }
+
+// Fault returns what was wrong with the first bad cell that was read from this row.
+func (r *Reader) Fault() error { return r.fault }
+
+// Row returns the row's number, as a user would look it up.
+func (r *Reader) Row() int64 { return r.row }
+
+// Unended reports whether the file ends in this row without a line end.
+func (r *Reader) Unended() bool { return r.unended }
+
+// Cut reports whether the file ends in this row before the cells that every other row has.
+func (r *Reader) Cut() bool { return r.cut }
+
+// Reject sets Fault for a cell whose value the caller cannot use; cause reads on from the value.
+func (r *Reader) Reject(column int, cause string) {
+	if r.fault != nil {
+		return
+	}
+	if name := r.columns[column].Name; r.Empty(column) {
+		r.fault = fmt.Errorf("%s is missing", name)
+	} else {
+		r.fault = fmt.Errorf("%s %.60q %s", name, r.Text(column), cause)
+	}
+}
+
+// Empty reports whether a cell has nothing in it, or the file lacks its column.
+func (r *Reader) Empty(column int) bool { return r.cells[column].kind == emptyCell }
+
+// Absent is Empty for a column of numbers, where words such as n/a and NaN also mean no value.
+func (r *Reader) Absent(column int) bool {
+	c := &r.cells[column]
+	return c.kind == emptyCell || c.kind == textCell && meansNothing(c.text)
+}
+
+func meansNothing(text []byte) bool {
+	if len(text) > 4 || text[0] >= '0' && text[0] <= '9' {
+		return false
+	}
+	switch strings.ToLower(string(text)) {
+	case "-", "na", "n/a", "<na>", "nan", "null", "none", `\n`:
+		return true
+	}
+	return false
+}
+
+// Bytes returns a cell's text as it is stored, good until the next row.
+func (r *Reader) Bytes(column int) []byte {
+	switch c := &r.cells[column]; c.kind {
+	case textCell:
+		return c.text
+	case intCell:
+		return strconv.AppendInt(nil, c.whole, 10)
+	case uintCell:
+		return strconv.AppendUint(nil, uint64(c.whole), 10)
+	case floatCell:
+		return strconv.AppendFloat(nil, c.float, 'f', -1, 64)
+	default:
+		return nil
+	}
+}
+
+// Text returns a cell as UTF-8.
+func (r *Reader) Text(column int) string {
+	text := string(toUTF8(r.Bytes(column)))
+	if r.escaped {
+		return unescape(text)
+	}
+	return text
+}
+
+// Index returns a cell's value if Text would give it as the plain digits of a number from 0.
+func (r *Reader) Index(column int) (int64, bool) {
+	c := &r.cells[column]
+	if c.kind == intCell {
+		return c.whole, c.whole >= 0 && c.whole < 1e18
+	}
+	return ParseIndex(r.Bytes(column))
+}
+
+// ParseIndex reads up to 18 digits without a leading zero.
+func ParseIndex[T string | []byte](text T) (int64, bool) {
+	if len(text) > 18 || len(text) > 1 && text[0] == '0' {
+		return 0, false
+	}
+	n, ok := plainDigits(text)
+	return n, ok
+}
+
+// Int returns a whole number.
+func (r *Reader) Int(column int) int64 { return r.integer(column, exactly) }
+
+// Rounded returns the whole number nearest to a cell's.
+func (r *Reader) Rounded(column int) int64 { return r.integer(column, rounded) }
+
+// Count returns a whole number from 0 to most.
+func (r *Reader) Count(column int, most int64) int64 {
+	return r.within(column, r.integer(column, exactly), most)
+}
+
+// Size returns a count of bytes, which may be written with a unit.
+func (r *Reader) Size(column int) units.Bytes {
+	return units.Bytes(r.within(column, r.integer(column, withUnit), int64(units.MaxBytes)))
+}
+
+// Uint returns an address or a handle, which may be hexadecimal.
+func (r *Reader) Uint(column int) uint64 {
+	if c := &r.cells[column]; c.kind == uintCell || c.kind == intCell && c.whole >= 0 {
+		return uint64(c.whole)
+	}
+	if r.Absent(column) {
+		return 0
+	}
+	text := r.Bytes(column)
+	if n, ok := plainDigits(text); ok {
+		return uint64(n)
+	}
+	if r.cells[column].kind == textCell {
+		if n, ok := parseUint(string(text)); ok {
+			return n
+		}
+	}
+	return uint64(r.Count(column, math.MaxInt64))
+}
+
+// Float returns any finite number.
+func (r *Reader) Float(column int) float64 {
+	c := &r.cells[column]
+	if c.kind == floatCell && !math.IsInf(c.float, 0) {
+		return c.float
+	}
+	if r.Absent(column) {
+		return 0
+	}
+	value, err := r.notation(column).float(strings.TrimSuffix(r.Text(column), "%"))
+	if err != nil {
+		r.Reject(column, err.Error())
+	}
+	return value
+}
+
+// Bool returns a truth value: true, yes or 1; false, no or 0.
+func (r *Reader) Bool(column int) bool {
+	if c := &r.cells[column]; c.kind == intCell && uint64(c.whole) <= 1 {
+		return c.whole == 1
+	}
+	if r.Absent(column) {
+		return false
+	}
+	switch strings.ToLower(string(r.Bytes(column))) {
+	case "true", "t", "yes", "y", "1", "1.0":
+		return true
+	case "false", "f", "no", "n", "0", "0.0":
+	default:
+		r.Reject(column, "is neither true nor false")
+	}
+	return false
+}
+
+func (r *Reader) within(column int, n, most int64) int64 {
+	if n >= 0 && n <= most {
+		return n
+	}
+	if n < 0 {
+		r.Reject(column, "is negative")
+	} else {
+		r.Reject(column, fmt.Sprintf("is too large: the most is %d", most))
+	}
+	return 0
+}
+
+func (r *Reader) integer(column int, mode wholeMode) int64 {
+	switch c := &r.cells[column]; c.kind {
+	case intCell:
+		return c.whole
+	case floatCell:
+		if c.float == math.Trunc(c.float) && math.Abs(c.float) < 1<<63 {
+			return int64(c.float)
+		}
+	case textCell:
+		if n, ok := plainDigits(c.text); ok {
+			return n
+		}
+	default:
+	}
+	if r.Absent(column) {
+		return 0
+	}
+	n, assumption, err := r.notation(column).whole(r.Text(column), mode)
+	if err != nil {
+		r.Reject(column, err.Error())
+	} else if assumption != "" && r.Note != nil {
+		r.Note("In column "+r.columns[column].Name+", "+assumption, r.row)
+	}
+	return n
+}
+
+// notation returns how to read a cell's text: as the file writes numbers, or as Bytes does.
+func (r *Reader) notation(column int) *numbers {
+	if r.cells[column].kind == textCell {
+		return &r.numbers
+	}
+	return &numbers{decimalMark: '.'}
+}

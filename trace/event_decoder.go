@@ -1,0 +1,212 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/units"
+)
+
+// What the readers of tables accept with a warning.
+const (
+	noteZeroSize = "Requests for zero bytes were left out"
+	noteCutRow   = "The last row is cut off and was left out"
+)
+
+// noSlot is the slot of a request for zero bytes, whose id is live although no event is made of it.
+const noSlot Slot = -1
+
+// liveID is what the decoder remembers of a block.
+type liveID struct {
+	row    int64
+	size   units.Bytes
+	stream Stream
+	slot   Slot
+	state  slotState
+}
+
+// notLiveError is a row that uses an id which is not live. Telling why takes another look at the file.
+type notLiveError struct {
+	op Op
+	id blockID
+}
+
+func (e *notLiveError) Error() string {
+	return fmt.Sprintf("%v of unknown id %.60q, which no earlier row allocates", e.op, e.id)
+}
+
+// eventDecoder pairs the rows of the event table into events. Its memory follows the live blocks.
+type eventDecoder struct {
+	out    *batcher
+	native bool
+	notes  tally
+	index  idIndex
+	// entries are the live ids, numbered by entryPool; slots leaves out those of zero bytes.
+	entries   []liveID
+	entryPool slots.Pool[int32]
+	slots     slots.Pool[Slot]
+
+	now      units.Nanos
+	started  bool
+	requests int64
+	// What the file shows of the recorded run.
+	unaddressed, segments bool
+	oom                   *OOM
+}
+
+// add takes the row with the given number.
+func (d *eventDecoder) add(row *eventRow, at int64) error {
+	if row.Op.old() {
+		if d.started {
+			return errors.New("live rows must come before every other row")
+		}
+		return d.begin(row, at)
+	}
+	d.started = true
+	if row.hasTime {
+		if row.Time < d.now {
+			return fmt.Errorf("time runs backwards, from %d to %d: rows must be in order of time", int64(d.now), int64(row.Time))
+		}
+		d.now = row.Time
+	}
+	row.Time = d.now
+	switch row.Op {
+	case Alloc, Reserve:
+		return d.begin(row, at)
+	case Free:
+		return d.change(row, at, slotAllocated, slotVacant)
+	case FreeRequest:
+		return d.change(row, at, slotAllocated, slotPending)
+	case FreeComplete:
+		return d.change(row, at, slotPending, slotVacant)
+	case Claim:
+		return d.change(row, at, slotReserved, slotAllocated)
+	case Release:
+		return d.change(row, at, slotReserved, slotVacant)
+	case Compute, Sync, Phase:
+		return d.work(row)
+	case EmptyCache:
+	default:
+		if d.segments = true; row.Size == 0 {
+			return fmt.Errorf("%v needs a size above 0", row.Op)
+		}
+	}
+	d.out.add(row.Event)
+	return nil
+}
+
+func (d *eventDecoder) begin(row *eventRow, at int64) error {
+	if entry, live := d.index.find(row.id); live {
+		return fmt.Errorf("id %.60q is still live: it was taken in row %d and has not been freed", row.id, d.entries[entry].row)
+	}
+	if row.Slot = noSlot; row.Size > 0 {
+		row.Slot = d.slots.Take()
+	} else {
+		d.notes.note(noteZeroSize, "row", at)
+	}
+	if !row.Failed {
+		entry := d.entryPool.Take()
+		d.index.put(row.id, entry)
+		*slots.At(&d.entries, entry) = liveID{row: at, size: row.Size, stream: row.Stream, slot: row.Slot, state: firstState(row.Op)}
+	}
+	if row.Size == 0 || row.Op.old() {
+		return nil
+	}
+	if row.Failed {
+		d.slots.Give(row.Slot)
+		d.oom = &OOM{Size: row.Size}
+	} else if row.Address == 0 {
+		d.unaddressed = true
+	}
+	switch {
+	case d.native && row.work.Name != "":
+		d.out.addNamed(row.Event, row.work.Name)
+	case d.native, row.id == blockID{number: d.requests}:
+		d.out.add(row.Event)
+	default:
+		d.out.addNamed(row.Event, row.id.String())
+	}
+	d.requests++
+	return nil
+}
+
+func firstState(op Op) slotState {
+	switch op {
+	case Reserve:
+		return slotReserved
+	case opLivePending:
+		return slotPending
+	default:
+		return slotAllocated
+	}
+}
+
+func (d *eventDecoder) change(row *eventRow, at int64, from, to slotState) error {
+	entry, live := d.index.find(row.id)
+	if !live {
+		return &notLiveError{op: row.Op, id: row.id}
+	}
+	block := &d.entries[entry]
+	if block.state != from {
+		return wrongState(row, block.state)
+	}
+	if block.state = to; to == slotVacant {
+		d.index.remove(row.id)
+		d.entryPool.Give(entry)
+	}
+	if block.slot == noSlot {
+		return nil
+	}
+	if to == slotVacant {
+		d.slots.Give(block.slot)
+	}
+	if !d.native && row.Size != 0 && row.Size != block.size {
+		d.notes.note("Sizes that differ from the one that the block was allocated with were ignored", "row", at)
+		row.Size = 0
+	}
+	if row.Slot = block.slot; !row.hasStream {
+		row.Stream = block.stream
+	}
+	d.out.add(row.Event)
+	return nil
+}
+
+func wrongState(row *eventRow, state slotState) error {
+	cause := "a claim or a release must come first"
+	switch {
+	case row.Op == Claim || row.Op == Release:
+		cause = "only a reservation can be claimed or released"
+	case state == slotPending:
+		cause = "a double free; free_complete ends a free_request"
+	case state == slotAllocated:
+		cause = "a free_request must come first"
+	}
+	return fmt.Errorf("%v of id %.60q, which is %v: %s", row.Op, row.id, state, cause)
+}
+
+func (d *eventDecoder) work(row *eventRow) error {
+	ids := []string{row.buffers}
+	if _, whole := d.index.find(parseBlockID(row.buffers)); !whole || row.buffers == "" {
+		var err error
+		if ids, err = splitBuffers(row.buffers); err != nil {
+			return err
+		}
+	}
+	work := row.work
+	for _, id := range ids {
+		entry, live := d.index.find(parseBlockID(id))
+		if !live || id == "" {
+			return fmt.Errorf("buffers names id %.60q, which is not live", id)
+		}
+		if slot := d.entries[entry].slot; slot != noSlot {
+			work.Buffers = append(work.Buffers, slot)
+		}
+	}
+	if row.Op == Compute || work.Name != "" || work.Duration != 0 {
+		d.out.addWork(row.Event, work)
+	} else {
+		d.out.add(row.Event)
+	}
+	return nil
+}

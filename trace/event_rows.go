@@ -1,0 +1,275 @@
+package trace
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/units"
+)
+
+// The columns of the event table, which the event CSV and Parquet share, in the order written.
+const (
+	colOp = iota
+	colID
+	colSize
+	colStream
+	colTime
+	colAlignment
+	colPool
+	colPinned
+	colFailed
+	colAddress
+	colName
+	colKind
+	colOperations
+	colBytes
+	colDuration
+	colOccupancy
+	colBuffers
+	// colStack refers to the header, so only Parquet that we wrote has it.
+	colStack
+	eventColumnCount
+)
+
+var eventColumns = []table.Column{
+	colOp:         {Name: "op", Required: true},
+	colID:         {Name: "id", Required: true},
+	colSize:       {Name: "size", Aliases: []string{"size_bytes"}, Required: true},
+	colStream:     {Name: "stream"},
+	colTime:       {Name: "time_ns"},
+	colAlignment:  {Name: "alignment"},
+	colPool:       {Name: "pool"},
+	colPinned:     {Name: "pinned"},
+	colFailed:     {Name: "failed"},
+	colAddress:    {Name: "address"},
+	colName:       {Name: "name"},
+	colKind:       {Name: "kind"},
+	colOperations: {Name: "operations"},
+	colBytes:      {Name: "bytes"},
+	colDuration:   {Name: "duration_ns"},
+	colOccupancy:  {Name: "occupancy"},
+	colBuffers:    {Name: "buffers"},
+	colStack:      {Name: "stack"},
+}
+
+// Rows that come before every event and stand for the blocks of Header.Start.
+const (
+	opLive Op = iota + 64
+	opLivePending
+)
+
+var (
+	rowOpNames = func() map[Op]string {
+		names := maps.Clone(opNames)
+		names[opLive], names[opLivePending] = "live", "live_pending"
+		return names
+	}()
+	kindNames = []string{
+		Kernel: "kernel", Memset: "memset",
+		CopyOnDevice: "copy_on_device", CopyToDevice: "copy_to_device", CopyToHost: "copy_to_host",
+	}
+	opsByName = func() map[string]Op {
+		ops := map[string]Op{}
+		for op, name := range rowOpNames {
+			ops[name] = op
+		}
+		return ops
+	}()
+)
+
+// begins reports whether the operation brings a block into being.
+func (op Op) begins() bool { return op == Alloc || op == Reserve || op.old() }
+
+func (op Op) old() bool      { return op >= opLive }
+func (op Op) evidence() bool { return op >= SegmentAlloc && op <= SegmentUnmap }
+func (op Op) hasWork() bool  { return op == Compute || op == Sync || op == Phase }
+func (op Op) hasBlock() bool { return op != EmptyCache && !op.hasWork() && !op.evidence() }
+
+// eventRow is a row of the event table, not yet paired with other rows.
+type eventRow struct {
+	Event
+	id blockID
+	// work.Name also holds a block's name in Parquet that we wrote, and work.Bytes a Block's Held.
+	work               Work
+	buffers            string
+	hasStream, hasTime bool
+}
+
+// eventRows reads the event table.
+type eventRows struct {
+	*table.Reader
+	// native says that the file has our header, in which ids are only slots.
+	native bool
+	row    eventRow
+}
+
+// parse fills row from the current row's cells.
+func (r *eventRows) parse() error {
+	row := &r.row
+	row.Event = Event{Op: r.op()}
+	if row.Op.hasBlock() {
+		row.id = r.id()
+	}
+	if row.Size = r.Size(colSize); row.Size == 0 && (row.Op.begins() || row.Op.evidence()) && r.Absent(colSize) {
+		r.Reject(colSize, "is not a number")
+	}
+	if row.hasStream = !r.Absent(colStream); row.hasStream {
+		row.Stream = r.stream()
+	}
+	if row.hasTime = !r.Absent(colTime); row.hasTime {
+		row.Time = units.Nanos(r.Rounded(colTime))
+	}
+	r.parseAttributes(&row.Event)
+	switch {
+	case row.Op.hasWork() || row.Op.old():
+		r.parseWork(row)
+	case r.native && !r.Empty(colName):
+		row.work.Name = r.Text(colName)
+	default:
+		row.work.Name = ""
+	}
+	return r.Fault()
+}
+
+func (r *eventRows) parseAttributes(e *Event) {
+	if !r.Empty(colAlignment) {
+		alignment := r.Size(colAlignment)
+		if alignment > math.MaxUint32 {
+			r.Reject(colAlignment, "is too large: it must be under 4 GiB")
+		}
+		e.Alignment = uint32(alignment)
+	}
+	if !r.Empty(colPool) {
+		e.Pool = Pool(r.Count(colPool, math.MaxUint16))
+	}
+	if !r.Empty(colAddress) {
+		e.Address = units.Address(r.Uint(colAddress))
+	}
+	if r.native && !r.Empty(colStack) {
+		e.Stack = int32(r.Count(colStack, math.MaxInt32))
+	}
+	e.Pinned = !r.Empty(colPinned) && r.Bool(colPinned)
+	e.Failed = !r.Empty(colFailed) && r.Bool(colFailed)
+	if e.Failed && e.Op != Alloc {
+		r.Reject(colFailed, "is only for an alloc")
+	}
+}
+
+func (r *eventRows) parseWork(row *eventRow) {
+	row.buffers = r.Text(colBuffers)
+	row.work = Work{
+		Name:       r.Text(colName),
+		Operations: r.Count(colOperations, math.MaxInt64),
+		Bytes:      r.Size(colBytes),
+		Duration:   units.Nanos(r.Rounded(colDuration)),
+		Occupancy:  r.Float(colOccupancy),
+	}
+	if row.work.Duration < 0 || row.work.Duration > maxTime {
+		r.Reject(colDuration, "is negative or too large")
+	}
+	if row.work.Occupancy < 0 || row.work.Occupancy > 100 {
+		r.Reject(colOccupancy, "is not a percentage from 0 to 100")
+	}
+	if row.Op == Compute && !r.Empty(colKind) {
+		name := keyword(r.Text(colKind))
+		kind := slices.Index(kindNames, name)
+		if kind < 0 {
+			r.Reject(colKind, "is unknown: "+suggest.Hint(name, kindNames))
+		}
+		row.work.Kind = WorkKind(kind)
+	}
+}
+
+func (r *eventRows) op() Op {
+	text := r.Bytes(colOp)
+	switch string(text) {
+	case "alloc":
+		return Alloc
+	case "free":
+		return Free
+	}
+	if op, ok := opsByName[string(text)]; ok {
+		return op
+	}
+	name := keyword(r.Text(colOp))
+	op, ok := opsByName[name]
+	if !ok {
+		r.Reject(colOp, "is unknown: "+suggest.Hint(name, slices.Sorted(maps.Keys(opsByName))))
+	}
+	return op
+}
+
+// keyword spells a word as the format does: "Empty Cache" gives "empty_cache".
+func keyword(text string) string {
+	const longest = 40
+	words := strings.FieldsFunc(strings.ToLower(text[:min(len(text), longest)]), func(r rune) bool {
+		return unicode.IsSpace(r) || r == '-'
+	})
+	return strings.Join(words, "_")
+}
+
+func (r *eventRows) id() blockID {
+	if number, ok := r.Index(colID); ok {
+		return blockID{number: number}
+	}
+	if r.Empty(colID) {
+		r.Reject(colID, "")
+	}
+	return blockID{text: r.Text(colID)}
+}
+
+// stream reads a handle, or makes one of a name such as "copy".
+func (r *eventRows) stream() Stream {
+	if number, ok := r.Index(colStream); ok {
+		return Stream(number)
+	}
+	name := r.Bytes(colStream)
+	if !unicode.IsLetter(rune(name[0])) {
+		return Stream(r.Uint(colStream))
+	}
+	if strings.EqualFold(string(name), "default") {
+		return 0
+	}
+	hash := fnv.New64a()
+	_, _ = hash.Write(name) // A hash never fails.
+	return Stream(hash.Sum64() | 1<<63)
+}
+
+// splitBuffers reads ids that are separated by spaces, commas or semicolons, or that form a JSON array.
+func splitBuffers(cell string) ([]string, error) {
+	if strings.HasPrefix(cell, `["`) {
+		var ids []string
+		if err := json.Unmarshal([]byte(cell), &ids); err != nil {
+			return nil, fmt.Errorf("buffers %.60q is not a JSON array of texts", cell)
+		}
+		return ids, nil
+	}
+	if list, ok := strings.CutPrefix(cell, "["); ok {
+		if list, ok = strings.CutSuffix(list, "]"); !ok {
+			return nil, errors.New("the list of buffers lacks its closing bracket")
+		}
+		cell = strings.ReplaceAll(list, "'", "")
+	}
+	return strings.FieldsFunc(cell, separatesBuffers), nil
+}
+
+func separatesBuffers(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' }
+
+// joinBuffers is the inverse of splitBuffers.
+func joinBuffers(ids []string, asArray bool) string {
+	awkward := func(id string) bool { return id[0] == '[' || strings.ContainsFunc(id, separatesBuffers) }
+	if !asArray && !slices.ContainsFunc(ids, awkward) {
+		return strings.Join(ids, " ")
+	}
+	array, _ := json.Marshal(ids) // Strings always marshal.
+	return string(array)
+}

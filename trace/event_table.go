@@ -1,0 +1,178 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/units"
+)
+
+// tableFile opens a file's table at its first row, for the length of one call.
+type tableFile func(use func(*table.Reader) error) error
+
+func csvFile(in *input, columns []table.Column) tableFile {
+	return func(use func(*table.Reader) error) error {
+		content, err := in.open()
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		rows, err := table.NewCSV(content, columns)
+		if err != nil {
+			return err
+		}
+		return use(rows)
+	}
+}
+
+// isTableOf returns a test for whether a file's header suits columns better than those of any other
+// format. One missing column is allowed, so that the reader gets to name it.
+func isTableOf(columns []table.Column) func(head []byte) bool {
+	return func(head []byte) bool {
+		best, bestFit := eventColumns, table.Sniff(head, eventColumns)
+		for _, other := range [][]table.Column{lifetimeColumns, rmmColumns} {
+			if fit := table.Sniff(head, other); fit.Better(bestFit) {
+				best, bestFit = other, fit
+			}
+		}
+		return &best[0] == &columns[0] && bestFit.Missing <= 1
+	}
+}
+
+func atRow(rows *table.Reader, err error) error { return fmt.Errorf("row %d: %w", rows.Row(), err) }
+
+func readEventCSV(in *input, _ Options) (*Header, Source, error) {
+	return readEventTable(csvFile(in, eventColumns), nil)
+}
+
+// eventTable is an event CSV or a Parquet file.
+type eventTable struct {
+	file   tableFile
+	header *Header
+	// native says that the file came with its header. Any other is made from what the rows show.
+	native bool
+	// firstTime is the time of the rows before the first that has one.
+	firstTime units.Nanos
+	complete  sync.Once
+}
+
+// readEventTable streams the event table. stored is the header that the file holds, if any.
+func readEventTable(file tableFile, stored *Header) (*Header, Source, error) {
+	t := &eventTable{file: file, header: stored, native: stored != nil}
+	if !t.native {
+		t.header = &Header{}
+	}
+	if err := file(t.readStart); err != nil {
+		return nil, nil, err
+	}
+	return t.header, streamed(t.walk), nil
+}
+
+// readStart reads what must be known before the first event: the live rows and the first time.
+// It leaves faults to the walk, which meets them in the file's order.
+func (t *eventTable) readStart(reader *table.Reader) error {
+	rows := &eventRows{Reader: reader, native: t.native}
+	if !t.native {
+		t.header.Warnings = rows.NearMisses()
+	}
+	t.header.Start.Blocks = nil
+	for row := &rows.row; rows.Next() && rows.parse() == nil && !rows.Cut(); {
+		switch {
+		case row.Op.old() && row.Size > 0:
+			t.header.Start.Blocks = append(t.header.Start.Blocks, t.startBlock(row))
+		case row.Op.old():
+		case row.hasTime:
+			if t.firstTime = row.Time; !t.native {
+				t.header.Clock = HostClock
+			}
+			return nil
+		case !rows.Has(colTime):
+			return nil
+		}
+	}
+	return nil
+}
+
+func (t *eventTable) startBlock(row *eventRow) Block {
+	block := Block{
+		ID: row.work.Name, Address: row.Address, Size: row.Size, Held: row.work.Bytes,
+		Stream: row.Stream, Pool: row.Pool, Stack: row.Stack, Pending: row.Op == opLivePending,
+	}
+	if !t.native {
+		block.ID = row.id.String()
+	}
+	return block
+}
+
+func (t *eventTable) walk(out *batcher) error {
+	decoder := &eventDecoder{out: out, native: t.native, index: newIDIndex(), now: t.firstTime}
+	var last int64
+	err := t.file(func(reader *table.Reader) error {
+		defer func() { last = reader.Row() }()
+		reader.Note = func(what string, row int64) { decoder.notes.note(what, "row", row) }
+		return decodeRows(&eventRows{Reader: reader, native: t.native}, decoder)
+	})
+	if notLive, ok := errors.AsType[*notLiveError](err); ok {
+		return t.explain(notLive, last)
+	}
+	if err == nil && !t.native {
+		// The first walk is the one that Open makes, before anyone else sees the header.
+		t.complete.Do(func() { t.completeHeader(decoder) })
+	}
+	return err
+}
+
+func decodeRows(rows *eventRows, decoder *eventDecoder) error {
+	for row := &rows.row; rows.Next() && !decoder.out.stopped; {
+		err := rows.parse()
+		// A size or a name that the file ends in may have lost its end. A cut id would not be live.
+		cut := rows.Unended() && (row.Op.begins() && rows.Empty(colSize) ||
+			rows.Cut() && (row.Op.begins() || row.Op.evidence() || row.Op.hasWork() && !rows.Empty(colName)))
+		if err == nil && !cut {
+			err = decoder.add(row, rows.Row())
+		}
+		if cut || err != nil && rows.Cut() {
+			decoder.notes.note(noteCutRow, "row", rows.Row())
+		} else if err != nil {
+			return atRow(rows.Reader, err)
+		}
+	}
+	return rows.Err()
+}
+
+// explain tells a double free from an unknown id, by finding the last earlier row with that id.
+// Remembering every freed id instead would take memory that grows with the file.
+func (t *eventTable) explain(fault *notLiveError, at int64) error {
+	var previous eventRow
+	var previousAt int64
+	_ = t.file(func(reader *table.Reader) error { // Without this look, the message is only less exact.
+		rows := &eventRows{Reader: reader, native: t.native}
+		for rows.Next() && rows.Row() < at && rows.parse() == nil {
+			if rows.row.Op.hasBlock() && rows.row.id == fault.id {
+				previous, previousAt = rows.row, rows.Row()
+			}
+		}
+		return nil
+	})
+	switch {
+	case previous.Failed:
+		return fmt.Errorf("row %d: %v of id %.60q, whose alloc in row %d failed", at, fault.op, fault.id, previousAt)
+	case previousAt > 0 && fault.op == Claim:
+		return fmt.Errorf("row %d: claim of id %.60q, which was given up in row %d", at, fault.id, previousAt)
+	case previousAt > 0:
+		return fmt.Errorf("row %d: double free of id %.60q, which was already freed in row %d", at, fault.id, previousAt)
+	}
+	return fmt.Errorf("row %d: %w; a block that is older than the trace needs a live row at the top", at, fault)
+}
+
+func (t *eventTable) completeHeader(decoder *eventDecoder) {
+	recorded := &t.header.Recorded
+	recorded.Addresses = decoder.requests > 0 && !decoder.unaddressed
+	recorded.Segments, recorded.OOM = decoder.segments, decoder.oom
+	if recorded.Addresses && t.header.Start.MidRun() {
+		recorded.Unverifiable = "the trace starts mid-run, and a table of events does not hold the allocator's layout at that moment"
+	}
+	t.header.Warnings = append(t.header.Warnings, decoder.notes.warnings()...)
+}

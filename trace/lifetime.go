@@ -1,0 +1,147 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/units"
+)
+
+const (
+	lifetimeID = iota
+	lifetimeLower
+	lifetimeUpper
+	lifetimeSize
+	lifetimeAlignment
+	lifetimeOffset
+	lifetimeHint
+	lifetimeGaps
+)
+
+// lifetimeColumns are those of MiniMalloc's CSV, with its aliases.
+var lifetimeColumns = []table.Column{
+	lifetimeID:        {Name: "id", Aliases: []string{"buffer", "buffer_id"}, Required: true},
+	lifetimeLower:     {Name: "lower", Aliases: []string{"start", "begin"}, Required: true},
+	lifetimeUpper:     {Name: "upper", Aliases: []string{"end"}, Required: true},
+	lifetimeSize:      {Name: "size", Aliases: []string{"size_bytes"}, Required: true},
+	lifetimeAlignment: {Name: "alignment"},
+	lifetimeOffset:    {Name: "offset"},
+	lifetimeHint:      {Name: "hint"},
+	lifetimeGaps:      {Name: "gaps"},
+}
+
+// lifetime is a buffer that is live during [lower, upper).
+type lifetime struct {
+	id           string
+	row          int64
+	lower, upper int64
+	size         units.Bytes
+	alignment    uint32
+}
+
+func readLifetimeCSV(in *input, _ Options) (*Header, Source, error) {
+	header := &Header{Clock: TickClock}
+	var buffers []lifetime
+	var notes tally
+	err := csvFile(in, lifetimeColumns)(func(rows *table.Reader) error {
+		rows.Note = func(what string, row int64) { notes.note(what, "row", row) }
+		header.Warnings = rows.NearMisses()
+		closed := rows.Titled(lifetimeUpper, "end")
+		if closed {
+			header.Warnings = append(header.Warnings,
+				"Column end was read as a buffer's last live step, as MiniMalloc reads it; name it upper if it is the step after.")
+		}
+		for rows.Next() {
+			switch buffer, err := parseLifetime(rows, closed); {
+			case rows.Cut() || rows.Unended() && rows.Empty(lifetimeSize):
+				rows.Note(noteCutRow, rows.Row())
+			case err != nil:
+				return atRow(rows, err)
+			case buffer.size == 0:
+				rows.Note(noteZeroSize, rows.Row())
+			case buffer.lower == buffer.upper:
+				rows.Note("Buffers whose lower equals their upper are never live, and were left out", rows.Row())
+			default:
+				noteUnmodelled(rows)
+				buffers = append(buffers, buffer)
+			}
+		}
+		return rows.Err()
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	header.Warnings = append(header.Warnings, notes.warnings()...)
+	source, err := lifetimeEvents(buffers)
+	return header, source, err
+}
+
+func parseLifetime(rows *table.Reader, closed bool) (lifetime, error) {
+	buffer := lifetime{
+		id: rows.Text(lifetimeID), row: rows.Row(),
+		lower: rows.Int(lifetimeLower), upper: rows.Int(lifetimeUpper), size: rows.Size(lifetimeSize),
+	}
+	if buffer.id == "" {
+		rows.Reject(lifetimeID, "")
+	}
+	for _, column := range []int{lifetimeLower, lifetimeUpper, lifetimeSize} {
+		if rows.Absent(column) {
+			rows.Reject(column, "is not a number")
+		}
+	}
+	alignment := rows.Size(lifetimeAlignment)
+	buffer.alignment = uint32(alignment)
+	switch farthest := int64(maxTime / 2); {
+	case alignment > math.MaxUint32:
+		rows.Reject(lifetimeAlignment, "is too large: it must be under 4 GiB")
+	case buffer.upper < buffer.lower:
+		rows.Reject(lifetimeUpper, fmt.Sprintf("is below lower, %d: time runs backwards", buffer.lower))
+	case buffer.lower <= -farthest:
+		rows.Reject(lifetimeLower, "is too far from 0")
+	case buffer.upper >= farthest:
+		rows.Reject(lifetimeUpper, "is too far from 0")
+	case closed:
+		buffer.upper++
+	}
+	return buffer, rows.Fault()
+}
+
+// noteUnmodelled warns of the constraints that MiniMalloc's CSV can state and a trace cannot.
+func noteUnmodelled(rows *table.Reader) {
+	given := func(column int) bool { return !rows.Absent(column) && rows.Bytes(column)[0] != '-' }
+	if given(lifetimeOffset) {
+		rows.Note("Column offset fixes no address: every buffer is placed anew", rows.Row())
+	}
+	if given(lifetimeHint) {
+		rows.Note("Column hint is not followed", rows.Row())
+	}
+	if !rows.Absent(lifetimeGaps) {
+		rows.Note("Buffers with gaps count as wholly live from lower to upper, which may overstate the memory needed", rows.Row())
+	}
+}
+
+// lifetimeEvents orders the allocs and frees by step. Within a step, frees come first, since
+// lifetimes are half-open, and ties keep the file's order.
+func lifetimeEvents(buffers []lifetime) (Source, error) {
+	ending := slices.Clone(buffers)
+	slices.SortFunc(buffers, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.lower, b.lower), cmp.Compare(a.row, b.row)) })
+	slices.SortFunc(ending, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.upper, b.upper), cmp.Compare(a.row, b.row)) })
+	var out batcher
+	var live pairing[string]
+	for _, last := range ending {
+		for ; len(buffers) > 0 && buffers[0].lower < last.upper; buffers = buffers[1:] {
+			next := &buffers[0]
+			slot, fresh := live.begin(next.id)
+			if !fresh {
+				return nil, fmt.Errorf("row %d: id %.60q is still live at step %d, from another row", next.row, next.id, next.lower)
+			}
+			out.addNamed(Event{Op: Alloc, Time: units.Nanos(next.lower), Size: next.size, Alignment: next.alignment, Slot: slot}, next.id)
+		}
+		slot, _ := live.end(last.id)
+		out.add(Event{Op: Free, Time: units.Nanos(last.upper), Slot: slot})
+	}
+	return out.source(), nil
+}

@@ -1,0 +1,174 @@
+package trace
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/units"
+)
+
+const (
+	rmmTime = iota
+	rmmAction
+	rmmPointer
+	rmmSize
+	rmmStream
+	rmmThread
+)
+
+// rmmColumns are those of RMM's logging_resource_adaptor. Release 0.13 has no Thread.
+var rmmColumns = []table.Column{
+	rmmTime:    {Name: "Time", Required: true},
+	rmmAction:  {Name: "Action", Required: true},
+	rmmPointer: {Name: "Pointer", Required: true},
+	rmmSize:    {Name: "Size", Required: true},
+	rmmStream:  {Name: "Stream", Required: true},
+	rmmThread:  {Name: "Thread"},
+}
+
+// RMM's Python package puts the device in the log's name.
+var rmmDevice = regexp.MustCompile(`\.dev(\d{1,3})(\.|$)`)
+
+// readRMMLog reads the log twice: a first pass checks it and finds the blocks that are older than
+// the log, which show only when they are freed; each walk then streams it.
+func readRMMLog(in *input, _ Options) (*Header, Source, error) {
+	file := csvFile(in, rmmColumns)
+	header := &Header{Clock: HostClock, Recorded: Recorded{
+		Addresses:    true,
+		Unverifiable: "an RMM log says neither which memory resource served the requests nor what that took from the driver",
+	}}
+	if match := rmmDevice.FindStringSubmatch(filepath.Base(in.path)); match != nil {
+		device, _ := strconv.Atoi(match[1])
+		header.Device = &device
+	}
+	if err := surveyRMM(file, header); err != nil {
+		return nil, nil, err
+	}
+	older := header.Start.Blocks
+	return header, streamed(func(out *batcher) error {
+		var live pairing[units.Address]
+		for _, block := range older {
+			live.begin(block.Address)
+		}
+		return eachRMMCall(file, &tally{}, func(e Event, _ int64) (bool, error) {
+			switch {
+			case e.Failed:
+				e.Slot = live.vacant()
+			case e.Op == Alloc:
+				e.Slot, _ = live.begin(e.Address)
+			default:
+				e.Slot, _ = live.end(e.Address)
+			}
+			out.add(e)
+			return !out.stopped, nil
+		})
+	}), nil
+}
+
+func surveyRMM(file tableFile, header *Header) error {
+	type use struct {
+		row  int64
+		live bool
+	}
+	var notes tally
+	last := map[units.Address]use{}
+	err := eachRMMCall(file, &notes, func(e Event, row int64) (bool, error) {
+		previous, seen := last[e.Address]
+		switch {
+		case e.Failed:
+			header.Recorded.OOM = &OOM{Size: e.Size}
+			return true, nil
+		case e.Op == Alloc && previous.live:
+			return false, fmt.Errorf("pointer %v is still live: it was allocated in row %d and has not been freed", e.Address, previous.row)
+		case e.Op == Free && seen && !previous.live:
+			return false, fmt.Errorf("double free of pointer %v, which was already freed in row %d", e.Address, previous.row)
+		case e.Op == Free && !seen:
+			notes.note("Blocks that are freed but never allocated are older than the log, and count as live from its start; "+
+				"older blocks that it never frees are unknown", "row", row)
+			header.Start.Blocks = append(header.Start.Blocks, Block{Address: e.Address, Size: e.Size, Stream: e.Stream})
+		}
+		last[e.Address] = use{row: row, live: e.Op == Alloc}
+		return true, nil
+	})
+	slices.SortFunc(header.Start.Blocks, func(a, b Block) int { return cmp.Compare(a.Address, b.Address) })
+	header.Warnings = notes.warnings()
+	return err
+}
+
+// eachRMMCall visits the log's calls in file order, as events without slots, while visit wants more.
+func eachRMMCall(file tableFile, notes *tally, visit func(e Event, row int64) (bool, error)) error {
+	return file(func(rows *table.Reader) error {
+		rows.Note = func(what string, row int64) { notes.note(what, "row", row) }
+		var clock dayClock
+		for more := true; more && rows.Next(); {
+			e, err := parseRMMCall(rows)
+			// The stream comes last, and is the only cell that a row of full width can have lost.
+			stream := rows.Bytes(rmmStream)
+			switch {
+			case rows.Cut() || rows.Unended() && (len(stream) == 0 || string(stream) == "0x"):
+				rows.Note(noteCutRow, rows.Row())
+				continue
+			case err != nil:
+			case e.Size == 0:
+				rows.Note(noteZeroSize, rows.Row())
+			case e.Address == 0 && e.Op == Free:
+				rows.Note("Frees of a null pointer were left out", rows.Row())
+			default:
+				e.Failed = e.Failed || e.Address == 0
+				e.Time = clock.advance(e.Time, rows)
+				more, err = visit(e, rows.Row())
+			}
+			if err != nil {
+				return atRow(rows, err)
+			}
+		}
+		return rows.Err()
+	})
+}
+
+// parseRMMCall reads a row; the event's Time is the time of day.
+func parseRMMCall(rows *table.Reader) (Event, error) {
+	var e Event
+	switch action := rows.Bytes(rmmAction); {
+	case bytes.EqualFold(action, []byte("allocate")):
+		e.Op = Alloc
+	case bytes.EqualFold(action, []byte("free")):
+		e.Op = Free
+	case keyword(string(action)) == "allocate_failure":
+		e.Op, e.Failed = Alloc, true
+	default:
+		rows.Reject(rmmAction, "is unknown: an RMM log has allocate, free and allocate failure")
+	}
+	var ok bool
+	if e.Time, ok = parseTimeOfDay(rows.Bytes(rmmTime)); !ok {
+		rows.Reject(rmmTime, "is not a time of day such as 09:15:02.000123; a spreadsheet may have reformatted it")
+	}
+	if e.Size = rows.Size(rmmSize); rows.Absent(rmmSize) {
+		rows.Reject(rmmSize, "is not a number")
+	}
+	e.Address, e.Stream = units.Address(rmmHandle(rows, rmmPointer)), Stream(rmmHandle(rows, rmmStream))
+	// CUDA's handles for the legacy default stream, and for the default stream of each thread.
+	const legacy, perThread = 1, 2
+	if e.Stream == legacy {
+		e.Stream = 0
+	} else if e.Stream == perThread && rows.Has(rmmThread) {
+		e.Stream = Stream(rows.Uint(rmmThread) | 1<<63)
+	}
+	return e, rows.Fault()
+}
+
+func rmmHandle(rows *table.Reader, column int) uint64 {
+	if string(rows.Bytes(column)) == "(nil)" {
+		return 0
+	}
+	if rows.Absent(column) {
+		rows.Reject(column, "is not a number")
+	}
+	return rows.Uint(column)
+}

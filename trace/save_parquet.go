@@ -1,0 +1,132 @@
+package trace
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"reflect"
+	"strconv"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+// rowGroupLength bounds the writer's memory, which holds a row group until it is complete.
+const rowGroupLength = 256 * batchLength
+
+// parquetSchema lays out the columns in order. Times and ids change little from row to row, and
+// most other columns repeat a few values.
+func parquetSchema(columns []int) *parquet.Schema {
+	fields := make([]reflect.StructField, len(columns))
+	for i, column := range columns {
+		typ, options := reflect.TypeFor[int64](), "optional,dict"
+		switch column {
+		case colOp:
+			typ, options = reflect.TypeFor[string](), "dict"
+		case colID, colTime:
+			options = "optional,delta"
+		case colStream, colAddress:
+			typ = reflect.TypeFor[uint64]()
+		case colPinned, colFailed:
+			typ, options = reflect.TypeFor[bool](), "optional"
+		case colName, colKind, colBuffers:
+			typ = reflect.TypeFor[string]()
+		case colOccupancy:
+			typ = reflect.TypeFor[float64]()
+		}
+		tag := fmt.Sprintf(`parquet:"%s,%s"`, eventColumns[column].Name, options)
+		fields[i] = reflect.StructField{Name: "Column" + strconv.Itoa(i), Type: typ, Tag: reflect.StructTag(tag)}
+	}
+	return parquet.NewSchema("events", parquet.SchemaOf(reflect.New(reflect.StructOf(fields)).Interface()))
+}
+
+// parquetWriter writes by column, which lets the file leave out the columns that a trace does not use.
+type parquetWriter struct {
+	file    *parquet.Writer
+	columns []int
+	values  [][]parquet.Value
+	opNames [opLivePending + 1][]byte
+	rows    int64
+}
+
+func writeParquet(t *Trace, w io.Writer) error {
+	used, err := t.usedColumns((*outRow).filled)
+	if err != nil {
+		return err
+	}
+	// The starting blocks are rows, so that a copy made by another program still has them.
+	header := t.Header
+	header.Start.Blocks = nil
+	stored, err := json.Marshal(header)
+	if err != nil {
+		return err
+	}
+	out := &parquetWriter{columns: used.list()}
+	out.values = make([][]parquet.Value, len(out.columns))
+	for op, name := range rowOpNames {
+		out.opNames[op] = []byte(name)
+	}
+	out.file = parquet.NewWriter(w, parquetSchema(out.columns), parquet.Compression(&parquet.Zstd),
+		parquet.KeyValueMetadata(parquetVersionKey, strconv.Itoa(parquetVersion)),
+		parquet.KeyValueMetadata(parquetHeaderKey, string(stored)))
+	if err := t.eachRow(out.add); err != nil {
+		return err
+	}
+	if err := out.flush(); err != nil {
+		return err
+	}
+	return out.file.Close()
+}
+
+func (w *parquetWriter) add(row *outRow) error {
+	filled := row.filled()
+	for i, column := range w.columns {
+		var value parquet.Value
+		definition := 0
+		if filled.has(column) {
+			if value = w.value(row, column); column != colOp {
+				definition = 1
+			}
+		}
+		w.values[i] = append(w.values[i], value.Level(0, definition, i))
+	}
+	if w.rows++; w.rows%batchLength != 0 {
+		return nil
+	}
+	if err := w.flush(); err != nil || w.rows%rowGroupLength != 0 {
+		return err
+	}
+	return w.file.Flush()
+}
+
+func (w *parquetWriter) value(row *outRow, column int) parquet.Value {
+	switch column {
+	case colOp:
+		return parquet.ByteArrayValue(w.opNames[row.Op])
+	case colPinned, colFailed:
+		return parquet.BooleanValue(true)
+	case colName:
+		return parquet.ByteArrayValue([]byte(row.name))
+	case colKind:
+		return parquet.ByteArrayValue([]byte(kindNames[row.work.Kind]))
+	case colOccupancy:
+		return parquet.DoubleValue(row.work.Occupancy)
+	case colBuffers:
+		var list []byte
+		for _, slot := range row.work.Buffers {
+			list = strconv.AppendInt(append(list, ' '), int64(slot), 10)
+		}
+		return parquet.ByteArrayValue(list[1:])
+	default:
+		return parquet.Int64Value(row.number(column))
+	}
+}
+
+func (w *parquetWriter) flush() error {
+	for i, column := range w.file.ColumnWriters() {
+		if _, err := column.WriteRowValues(w.values[i]); err != nil {
+			return err
+		}
+		w.values[i] = w.values[i][:0]
+	}
+	return nil
+}
