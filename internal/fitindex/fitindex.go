@@ -1,9 +1,5 @@
-// Package fitindex keeps free blocks in order of (size, key), for exact best fit.
-//
-// Sizes fall into narrow classes, and a bitmap finds the next class that holds a block. Each class
-// is a treap, so an operation takes constant time while classes hold few blocks, and expected
-// O(log n) when thousands have one size. Nothing is allocated once the index has reached its
-// greatest length.
+// Package fitindex finds a free block for a request: Index by best fit, ByKey by first fit, and
+// Segregated by TLSF's good fit. None allocates once it has reached its greatest length.
 package fitindex
 
 import (
@@ -22,22 +18,16 @@ const None Handle = 0
 // Index is an ordered set of entries, each with a size, a key that breaks ties (usually the
 // address) and a value of the caller's. The order of entries that agree in both size and key is
 // that of insertion. The zero value is empty.
+//
+// Sizes fall into narrow classes, and a bitmap finds the next class that holds an entry. Each class
+// is a treap, so an operation takes constant time while classes hold few entries, and expected
+// O(log n) when thousands have one size.
 type Index[V ~int32] struct {
 	nodes    []node[V] // by Handle; nodes[None] is a scratch node that absorbs writes
 	roots    []Handle  // by class
 	spare    Handle    // removed nodes, linked through parent
 	length   int
 	occupied sizeclass.Set
-}
-
-const left, right = 0, 1
-
-type node[V ~int32] struct {
-	size   units.Bytes
-	key    uint64
-	child  [2]Handle
-	parent Handle
-	value  V
 }
 
 // Len returns the number of entries.
@@ -85,16 +75,13 @@ func (x *Index[V]) Insert(size units.Bytes, key uint64, value V) Handle {
 func (x *Index[V]) Remove(h Handle) {
 	n := &x.nodes[h]
 	for n.child[left] != None && n.child[right] != None {
-		if priority(n.child[left]) > priority(n.child[right]) {
-			x.raise(n.child[left])
-		} else {
-			x.raise(n.child[right])
-		}
+		x.raise(n.seniorChild())
 	}
 	heir := n.child[left] | n.child[right]
 	x.nodes[heir].parent = n.parent
 	if n.parent != None {
-		x.nodes[n.parent].replace(h, heir)
+		p := &x.nodes[n.parent]
+		p.child[p.sideOf(h)] = heir
 	} else {
 		class := sizeclass.Of(n.size, fineness)
 		if x.roots[class] = heir; heir == None {
@@ -103,6 +90,12 @@ func (x *Index[V]) Remove(h Handle) {
 	}
 	n.parent, x.spare = x.spare, h
 	x.length--
+}
+
+// Replace removes an entry and inserts another.
+func (x *Index[V]) Replace(h Handle, size units.Bytes, key uint64, value V) Handle {
+	x.Remove(h)
+	return x.Insert(size, key, value)
 }
 
 // Ceiling returns the first entry whose size is at least size, or None: the best fit.
@@ -180,26 +173,16 @@ func (x *Index[V]) raise(h Handle) {
 	n := &nodes[h]
 	parent := n.parent
 	p := &nodes[parent]
-	side := left
-	if p.child[right] == h {
-		side = right
-	}
+	side := p.sideOf(h)
 	inner := n.child[side^1]
 	p.child[side], nodes[inner].parent = inner, parent
 	n.child[side^1], n.parent, p.parent = parent, p.parent, h
 	if n.parent != None {
-		nodes[n.parent].replace(parent, h)
+		above := &nodes[n.parent]
+		above.child[above.sideOf(parent)] = h
 	} else {
 		x.roots[sizeclass.Of(n.size, fineness)] = h
 	}
-}
-
-func (n *node[V]) replace(old, heir Handle) {
-	side := left
-	if n.child[right] == old {
-		side = right
-	}
-	n.child[side] = heir
 }
 
 // makeRoom provides a spare node and a root for the class.
@@ -211,10 +194,4 @@ func (x *Index[V]) makeRoom(class sizeclass.Class) {
 		x.spare = Handle(len(x.nodes))
 		x.nodes = append(x.nodes, node[V]{})
 	}
-}
-
-// priority is a node's rank in its treap. Hashing the handle keeps nodes at half a cache line.
-func priority(h Handle) uint32 {
-	mixed := uint32(h) * 0x9e3779b1
-	return (mixed ^ mixed>>15) * 0x85ebca6b
 }

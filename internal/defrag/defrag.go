@@ -1,0 +1,96 @@
+// Package defrag plans moves of live blocks within an arena. It sees only a list of blocks and the
+// rule for where one may lie, so it serves any policy that can adopt a new layout.
+//
+// A plan takes O(n log n) time for n blocks. Blocks only ever move down, and pinned ones never.
+package defrag
+
+import (
+	"github.com/allocsim/allocsim/internal/freelist"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Shape is what a block needs of its place.
+type Shape struct {
+	Size, Alignment units.Bytes
+}
+
+// Block is a live block.
+type Block struct {
+	Shape
+	Offset units.Bytes
+	// LastUse orders the moves of Evacuate: the block that has been idle longest goes first.
+	LastUse units.Nanos
+	Slot    trace.Slot
+	Pinned  bool
+}
+
+// End returns the first offset after the block.
+func (b *Block) End() units.Bytes { return b.Offset + b.Size }
+
+// Move gives a new offset to the block with this index.
+type Move struct {
+	Block int
+	To    units.Bytes
+}
+
+// Plan lists moves in an order in which none overwrites another block.
+type Plan struct {
+	Moves []Move
+	// Bytes is the size of all the moved blocks.
+	Bytes units.Bytes
+	// At is where the request goes after the moves, and Top is the arena's top with it in place.
+	At, Top units.Bytes
+}
+
+func (p *Plan) add(blocks []Block, i int, to units.Bytes) {
+	p.Moves = append(p.Moves, Move{Block: i, To: to})
+	p.Bytes += blocks[i].Size
+}
+
+// Planner makes plans. Its methods take the blocks in rising order of offset, and the request that
+// waits for room, whose Size is 0 if there is none.
+type Planner struct {
+	// trial is the layout being tried.
+	trial *freelist.List
+}
+
+// NewPlanner returns a planner for an arena with these rules. The index must be empty,
+// and must choose the lowest hole that a block may lie in.
+func NewPlanner(lowest freelist.Index, rules freelist.Rules) *Planner {
+	rules.NoMerge = false
+	return &Planner{trial: freelist.New(lowest, rules)}
+}
+
+// Compact moves each block, from the bottom up, to the lowest place that is free for it. That
+// slides the blocks together, and fills the gaps that pinned and aligned blocks leave.
+func (p *Planner) Compact(blocks []Block, request Shape) Plan {
+	var plan Plan
+	p.trial.Clear()
+	for i := range blocks {
+		p.settle(&plan, blocks, i)
+	}
+	p.finish(&plan, request)
+	return plan
+}
+
+// settle adds a block to a trial layout that holds all the blocks below it.
+func (p *Planner) settle(plan *Plan, blocks []Block, i int) {
+	b := &blocks[i]
+	spot := p.trial.Above(b.Offset)
+	if !b.Pinned {
+		if lower := p.trial.Find(b.Size, b.Alignment); lower.Offset < b.Offset {
+			spot = lower
+			plan.add(blocks, i, spot.Offset)
+		}
+	}
+	p.trial.Take(spot, b.Size, b.Slot)
+}
+
+// finish places the request in a trial layout that holds all the blocks.
+func (p *Planner) finish(plan *Plan, request Shape) {
+	if request.Size > 0 {
+		plan.At = p.trial.Find(request.Size, request.Alignment).Offset
+	}
+	plan.Top = max(p.trial.Top(), plan.At+request.Size)
+}

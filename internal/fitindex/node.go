@@ -1,0 +1,40 @@
+package fitindex
+
+import "github.com/allocsim/allocsim/units"
+
+const left, right = 0, 1
+
+// node is an entry in a treap.
+type node[V ~int32] struct {
+	size units.Bytes
+	key  uint64
+	links
+	value V
+}
+
+type links struct {
+	child  [2]Handle
+	parent Handle
+}
+
+func (n *links) sideOf(child Handle) int {
+	side := left
+	if n.child[right] == child {
+		side = right
+	}
+	return side
+}
+
+// seniorChild returns the one of two children that belongs above the other.
+func (n *links) seniorChild() Handle {
+	if priority(n.child[left]) > priority(n.child[right]) {
+		return n.child[left]
+	}
+	return n.child[right]
+}
+
+// priority is a node's rank in its treap. Hashing the handle keeps nodes small.
+func priority(h Handle) uint32 {
+	mixed := uint32(h) * 0x9e3779b1
+	return (mixed ^ mixed>>15) * 0x85ebca6b
+}

@@ -1,0 +1,90 @@
+package fitindex
+
+import (
+	"github.com/allocsim/allocsim/internal/sizeclass"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Segregated is the index of TLSF: a last-in first-out list for each size class, and a bitmap of
+// the lists that hold an entry. Every operation takes constant time. It has no use for keys.
+type Segregated[V ~int32] struct {
+	nodes    []listNode[V] // by Handle; nodes[None] has size 0 and absorbs writes to prev
+	spare    Handle        // removed nodes, linked through next
+	fineness uint
+	occupied sizeclass.Set
+	heads    [classMask + 1]Handle
+}
+
+// classMask spares a bounds check: no class exceeds it.
+const classMask = 1<<12 - 1
+
+type listNode[V ~int32] struct {
+	size       units.Bytes
+	prev, next Handle
+	class      sizeclass.Class
+	value      V
+}
+
+// NewSegregated returns an empty index with 1<<fineness lists for each power of two, 64 at most.
+func NewSegregated[V ~int32](fineness uint) *Segregated[V] {
+	return &Segregated[V]{nodes: make([]listNode[V], 1), fineness: fineness}
+}
+
+// Find returns the value of the newest entry in the size's own class if that is large enough, and
+// otherwise of the newest in the next class that has any. It returns 0 if there is none.
+func (x *Segregated[V]) Find(size units.Bytes) V {
+	class := sizeclass.Of(size, x.fineness)
+	if own := &x.nodes[x.heads[class&classMask]]; own.size >= size {
+		return own.value
+	}
+	if class = x.occupied.Next(class + 1); class == sizeclass.None {
+		return 0
+	}
+	return x.nodes[x.heads[class&classMask]].value
+}
+
+// Insert adds an entry.
+func (x *Segregated[V]) Insert(size units.Bytes, key uint64, value V) Handle {
+	h := x.spare
+	if h == None {
+		h = Handle(len(x.nodes))
+		x.nodes = append(x.nodes, listNode[V]{})
+	}
+	x.spare = x.nodes[h].next
+	x.nodes[h].class = sizeclass.None
+	return x.Replace(h, size, key, value)
+}
+
+// Replace removes an entry and inserts another.
+func (x *Segregated[V]) Replace(h Handle, size units.Bytes, _ uint64, value V) Handle {
+	n := &x.nodes[h]
+	class := sizeclass.Of(size, x.fineness)
+	n.size, n.value = size, value
+	head := &x.heads[class&classMask]
+	if *head == h {
+		return h
+	}
+	if n.class != sizeclass.None {
+		x.unlink(n)
+	}
+	n.class, n.prev, n.next = class, None, *head
+	x.nodes[*head].prev, *head = h, h
+	x.occupied.Add(class)
+	return h
+}
+
+// Remove deletes an entry.
+func (x *Segregated[V]) Remove(h Handle) {
+	n := &x.nodes[h]
+	x.unlink(n)
+	n.next, x.spare = x.spare, h
+}
+
+func (x *Segregated[V]) unlink(n *listNode[V]) {
+	x.nodes[n.next].prev = n.prev
+	if n.prev != None {
+		x.nodes[n.prev].next = n.next
+	} else if x.heads[n.class&classMask] = n.next; n.next == None {
+		x.occupied.Remove(n.class)
+	}
+}

@@ -1,0 +1,54 @@
+package freelist
+
+import (
+	"math/bits"
+
+	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/units"
+)
+
+// A buddy block is a power of two in size and lies at a multiple of its size. A run is made of the
+// fewest buddy blocks in just one way: they double in size up to its summit, the offset above its
+// start with the most trailing zeros, and halve from there on. So one hole stands for all its free buddy
+// blocks, and a request takes one step however many blocks it splits.
+
+// BuddyFit chooses the lowest hole with room for a block at a multiple of BuddyAlignment(size).
+func BuddyFit() Index { return new(buddyFit) }
+
+type buddyFit struct{ firstFit }
+
+func (x *buddyFit) Insert(size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle {
+	return x.ByKey.Insert(Run{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+}
+
+func (x *buddyFit) Replace(entry fitindex.Handle, size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle {
+	return x.ByKey.Replace(entry, Run{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+}
+
+// BuddyAlignment returns the size of the smallest buddy block that holds size bytes.
+func BuddyAlignment(size units.Bytes) units.Bytes { return 1 << (bits.Len64(uint64(size-1)) & 63) }
+
+// BuddyBlocks returns the sizes of the buddy blocks below and above the run's summit, as the set
+// bits of two numbers.
+func (r Run) BuddyBlocks() (rising, falling uint64) {
+	start, end := uint64(r.Offset), uint64(r.End())
+	// The summit is the end without the bits below the highest in which it differs from the start.
+	falling = end & (1<<(bits.Len64((start^end)>>1)&63) - 1)
+	return end - falling - start, falling
+}
+
+// CountBuddyBlocks returns the number of buddy blocks that make up the run.
+func (r Run) CountBuddyBlocks() int {
+	rising, falling := r.BuddyBlocks()
+	return bits.OnesCount64(rising) + bits.OnesCount64(falling)
+}
+
+// buddyRoom returns the largest size that fits the run at a multiple of its BuddyAlignment.
+func (r Run) buddyRoom() units.Bytes {
+	if r.Offset&(BuddyAlignment(r.Size)-1) == 0 {
+		return r.Size
+	}
+	rising, falling := r.BuddyBlocks()
+	return units.Bytes(max(falling, 1<<(bits.Len64(rising>>1)&63)))
+}

@@ -1,0 +1,240 @@
+// Package freelist keeps the layout of one arena: blocks, the holes between them, and the open
+// space above the top. An Index chooses among the holes, and the open space is the last resort, so
+// a layout never depends on how far the arena could grow.
+//
+// Invariants: chunks cover the offsets from 0 without gaps, and the last is the open space; exactly
+// the holes are in the index; unless Rules.NoMerge is set, both neighbours of a hole are blocks.
+// Find, Take and Release make a constant number of calls to the index.
+package freelist
+
+import (
+	"iter"
+	"math"
+
+	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Rules are what holds for every layout of an arena.
+type Rules struct {
+	// Span is the distance between seams, which no block may cross. There are none from End on,
+	// where the arena can never reach.
+	Span, End units.Bytes
+	// NoMerge leaves a freed block a hole of its own.
+	NoMerge bool
+}
+
+// List is the layout of an arena.
+type List struct {
+	rules     Rules
+	index     Index
+	chunks    chunks.Table[use]
+	open      chunks.ID
+	top       units.Bytes
+	holeBytes units.Bytes
+}
+
+type use struct {
+	entry fitindex.Handle // None unless the chunk is a hole
+	slot  trace.Slot      // of a block
+}
+
+// Run is a block or a hole.
+type Run struct {
+	Offset, Size units.Bytes
+}
+
+// End returns the first offset after the run.
+func (r Run) End() units.Bytes { return r.Offset + r.Size }
+
+// Spot is a place for a block. It is good until the list next changes.
+type Spot struct {
+	Offset units.Bytes
+	chunk  chunks.ID
+}
+
+// New returns an empty list, which takes over an empty index.
+func New(index Index, rules Rules) *List {
+	l := &List{rules: rules, index: index}
+	l.open = l.chunks.Add(units.Extent{Size: math.MaxInt64}, use{})
+	return l
+}
+
+// Rules returns the rules that the list was made with.
+func (l *List) Rules() Rules { return l.rules }
+
+// Top returns the offset at which the open space begins.
+func (l *List) Top() units.Bytes { return l.top }
+
+// HoleBytes returns the free bytes below the top.
+func (l *List) HoleBytes() units.Bytes { return l.holeBytes }
+
+// Run returns where a block lies.
+func (l *List) Run(id chunks.ID) Run {
+	c := l.chunks.At(id)
+	return Run{Offset: units.Bytes(c.Address), Size: c.Size}
+}
+
+// Hole returns the hole in which a spot lies, or the open space.
+func (l *List) Hole(s Spot) Run { return l.Run(s.chunk) }
+
+// Align returns the lowest multiple of alignment, from an offset up, at which a block crosses no
+// seam.
+func (l *List) Align(from, size, alignment units.Bytes) units.Bytes {
+	offset := from.RoundUp(alignment)
+	for offset+size > l.rules.Span && offset+size <= l.rules.End && offset%l.rules.Span+size > l.rules.Span {
+		offset = (offset + 1).RoundUp(l.rules.Span).RoundUp(alignment)
+	}
+	return offset
+}
+
+// closeTries bounds the holes tried that may be too small once aligned, so that Find never scans.
+const closeTries = 4
+
+// Find returns the spot that the index chooses for a block, or else one in the open space.
+func (l *List) Find(size, alignment units.Bytes) Spot {
+	for want, tries := size, 1; ; tries++ {
+		id := l.index.Find(want)
+		if id == chunks.None {
+			return l.Above(l.Align(l.top, size, alignment))
+		}
+		hole := l.Run(id)
+		if offset := l.Align(hole.Offset, size, alignment); offset+size <= hole.End() {
+			return Spot{Offset: offset, chunk: id}
+		}
+		if want = hole.Size + 1; tries >= closeTries {
+			want = max(want, size+alignment)
+		}
+	}
+}
+
+// Above returns the spot at an offset that is not below the top.
+func (l *List) Above(offset units.Bytes) Spot { return Spot{Offset: offset, chunk: l.open} }
+
+// SpotAt returns the spot at a free offset. It walks the list.
+func (l *List) SpotAt(offset units.Bytes) Spot {
+	id := l.open
+	for l.Run(id).Offset > offset {
+		id = l.chunks.At(id).Prev
+	}
+	return Spot{Offset: offset, chunk: id}
+}
+
+// Take puts a block at a spot. What is left on either side becomes a hole.
+func (l *List) Take(s Spot, size units.Bytes, slot trace.Slot) chunks.ID {
+	id := s.chunk
+	c := l.chunks.At(id)
+	entry, from := c.Data.entry, units.Bytes(c.Address)
+	rest := from + c.Size - s.Offset - size
+	if s.Offset > from {
+		id = l.chunks.Split(id, s.Offset-from)
+		l.file(s.chunk, entry)
+		entry, c = fitindex.None, l.chunks.At(id)
+	}
+	c.Data = use{slot: slot}
+	if s.chunk == l.open {
+		l.holeBytes += s.Offset - from
+		l.open, l.top = l.chunks.Split(id, size), s.Offset+size
+		return id
+	}
+	l.holeBytes -= size
+	if rest > 0 {
+		l.file(l.chunks.Split(id, size), entry)
+	} else if entry != fitindex.None {
+		l.index.Remove(entry)
+	}
+	return id
+}
+
+// Release frees a block, and returns the hole or the open space that it is now part of.
+func (l *List) Release(id chunks.ID) Run {
+	c := l.chunks.At(id)
+	l.holeBytes += c.Size
+	if l.rules.NoMerge {
+		return l.file(id, fitindex.None)
+	}
+	entry := l.chunks.At(c.Prev).Data.entry
+	if entry != fitindex.None {
+		id = c.Prev
+		l.chunks.Merge(id)
+		c = l.chunks.At(id)
+	}
+	if c.Next == l.open {
+		return l.joinOpen(id)
+	}
+	if above := l.chunks.At(c.Next).Data.entry; above != fitindex.None {
+		l.chunks.Merge(id)
+		if entry == fitindex.None {
+			entry = above
+		} else {
+			l.index.Remove(above)
+		}
+	}
+	return l.file(id, entry)
+}
+
+// LowerTop joins the holes just below the top to the open space. Only NoMerge leaves any there.
+func (l *List) LowerTop() {
+	for {
+		below := l.chunks.At(l.open).Prev
+		if l.chunks.At(below).Data.entry == fitindex.None {
+			return
+		}
+		l.joinOpen(below)
+	}
+}
+
+// Clear frees everything.
+func (l *List) Clear() {
+	for l.top > 0 {
+		l.joinOpen(l.chunks.At(l.open).Prev)
+	}
+	l.holeBytes = 0
+}
+
+// Blocks yields the blocks from the top down.
+func (l *List) Blocks() iter.Seq2[trace.Slot, Run] {
+	return func(yield func(trace.Slot, Run) bool) {
+		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
+			if data := l.chunks.At(id).Data; data.entry == fitindex.None && !yield(data.slot, l.Run(id)) {
+				return
+			}
+		}
+	}
+}
+
+// Holes yields the holes from the top down.
+func (l *List) Holes() iter.Seq[Run] {
+	return func(yield func(Run) bool) {
+		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
+			if l.chunks.At(id).Data.entry != fitindex.None && !yield(l.Run(id)) {
+				return
+			}
+		}
+	}
+}
+
+// file makes a chunk a hole. It takes over the entry of a hole that it overlaps, if one is given.
+func (l *List) file(id chunks.ID, entry fitindex.Handle) Run {
+	c := l.chunks.At(id)
+	if entry == fitindex.None {
+		c.Data.entry = l.index.Insert(c.Size, uint64(c.Address), id)
+	} else {
+		c.Data.entry = l.index.Replace(entry, c.Size, uint64(c.Address), id)
+	}
+	return Run{Offset: units.Bytes(c.Address), Size: c.Size}
+}
+
+// joinOpen makes the chunk below the open space, whose bytes count as a hole's, part of it.
+func (l *List) joinOpen(id chunks.ID) Run {
+	c := l.chunks.At(id)
+	if c.Data.entry != fitindex.None {
+		l.index.Remove(c.Data.entry)
+	}
+	l.holeBytes -= c.Size
+	l.chunks.Merge(id)
+	c.Data, l.open, l.top = use{}, id, units.Bytes(c.Address)
+	return Run{Offset: l.top, Size: c.Size}
+}

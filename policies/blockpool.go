@@ -1,0 +1,189 @@
+package policies
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/allocsim/allocsim/internal/freelist"
+	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// blockPool is a row of equal blocks, each Free, Allocated or Reserved. A request takes as many as
+// cover it: the lowest run of free blocks that is long enough or, if paged, the lowest free blocks
+// wherever they lie. If that fails, the pool appends just the blocks that are missing. Shrinking
+// drops the free blocks at its end.
+//
+// Invariants: the pool is the heap's size, in blocks; free + allocated + reserved = total. Free
+// blocks are stored as runs, so an operation takes expected O(log n) time for each run that it touches.
+//
+// Departures from the TensorBlockPool of ipfrs: requests have sizes and blocks have addresses, and
+// a reservation can be claimed.
+type blockPool struct {
+	*heapPolicy
+	options      blockPoolOptions
+	pages        *pagedBlocks // nil if contiguous
+	counts       BlockPoolStats
+	peakReserved int64
+}
+
+type blockPoolOptions struct {
+	BlockSize     units.Bytes `option:"block_size" help:"size of a block: a multiple of the device's alignment" min:"1"`
+	Mode          string      `option:"mode" help:"whether the blocks of one request must be neighbours" choices:"contiguous,paged"`
+	InitialBlocks int64       `option:"initial_blocks" help:"blocks in the pool at the start" min:"0"`
+	MaxBlocks     int64       `option:"max_blocks" help:"most blocks in the pool; 0 is no limit" min:"0"`
+	AllowGrowth   bool        `option:"allow_growth" help:"append blocks when too few are free; if off, the pool keeps initial_blocks"`
+	AutoShrink    bool        `option:"auto_shrink" help:"drop the free blocks at the end after every free, not only at empty_cache"`
+	fitOptions
+}
+
+func init() {
+	Register(Definition[blockPoolOptions]{
+		Name:     "blockpool",
+		Summary:  "equal blocks that are free, allocated or reserved; contiguous or paged",
+		Defaults: blockPoolOptions{BlockSize: 64 * units.KiB, Mode: "contiguous", AllowGrowth: true, fitOptions: defaultFit},
+		New:      newBlockPool,
+		Traits:   blockPoolOptions.traits,
+		Variants: append([]string{
+			"mode=paged",
+			"mode=paged,block_size=12KiB,auto_shrink=true,initial_blocks=5",
+			"block_size=12KiB,auto_shrink=true,max_blocks=1000000,defrag=compact",
+		}, fitVariants...),
+	})
+}
+
+func (o blockPoolOptions) paged() bool { return o.Mode == "paged" }
+
+func (o blockPoolOptions) Validate() error {
+	refuse := func(key, why string) error { return &options.Error{Key: key, Err: errors.New(why)} }
+	grows := o.AllowGrowth && !o.Preallocate
+	switch {
+	case o.paged() && o.moving().enabled():
+		return refuse("defrag", "option defrag does not apply to mode=paged, which can use any free block without moving others")
+	case o.InitialBlocks > int64(units.MaxBytes/o.BlockSize):
+		return refuse("initial_blocks", "initial_blocks of this block_size exceed any device")
+	case o.MaxBlocks > 0 && o.InitialBlocks > o.MaxBlocks:
+		return refuse("initial_blocks", "initial_blocks exceeds max_blocks")
+	case o.Preallocate && (o.InitialBlocks > 0 || !o.AllowGrowth):
+		return refuse("preallocate", "preallocate sets the size of the pool, so it excludes initial_blocks and allow_growth=false")
+	case !o.AllowGrowth && o.InitialBlocks == 0:
+		return refuse("allow_growth", "a pool with allow_growth=false needs initial_blocks")
+	case !grows && o.AutoShrink:
+		return withoutEffect("auto_shrink", "a pool that may grow")
+	}
+	return o.moving().validate(grows)
+}
+
+func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {
+	if o.BlockSize%env.Alignment != 0 {
+		return nil, fmt.Errorf("block_size %s is not a multiple of the device's alignment, %s", o.BlockSize.Exact(), env.Alignment.Exact())
+	}
+	core, err := newHeapPolicy(env, heapRules{index: freelist.FirstFit(), granule: o.BlockSize}, heapOptions{}, o.moving())
+	if err != nil {
+		return nil, err
+	}
+	p := &blockPool{heapPolicy: core, options: o}
+	if o.paged() {
+		p.pages = &pagedBlocks{policy: core}
+	}
+	if err := p.start(); err != nil {
+		return nil, fmt.Errorf("the pool's first blocks: %w", err)
+	}
+	return p, nil
+}
+
+// start gives the pool its maximum and its first blocks.
+func (p *blockPool) start() error {
+	o, heap := p.options, p.heap
+	heap.limit = heap.limit.RoundDown(o.BlockSize)
+	if o.MaxBlocks > 0 {
+		heap.limit = p.bytes(min(o.MaxBlocks, p.blocks(heap.limit)))
+	}
+	switch {
+	case o.Preallocate:
+		return heap.fix(heap.reach().RoundDown(o.BlockSize))
+	case !o.AllowGrowth:
+		return heap.fix(p.bytes(o.InitialBlocks))
+	}
+	return heap.grow(p.bytes(o.InitialBlocks))
+}
+
+func (p *blockPool) blocks(size units.Bytes) int64  { return int64(size / p.granule) }
+func (p *blockPool) bytes(blocks int64) units.Bytes { return units.Bytes(blocks) * p.granule }
+
+func (p *blockPool) Alloc(r Request) (Placement, error) {
+	placement, blocks, err := p.take(&r)
+	p.countAllocated(blocks)
+	return placement, err
+}
+
+func (p *blockPool) Free(b Block) {
+	blocks := p.giveBack(b.Slot)
+	p.counts.Allocated -= blocks
+	p.counts.Deallocations += blocks
+}
+
+func (p *blockPool) Reserve(r Request) (Placement, error) {
+	placement, blocks, err := p.take(&r)
+	p.counts.Reserved += blocks
+	p.peakReserved = max(p.peakReserved, p.counts.Reserved)
+	return placement, err
+}
+
+func (p *blockPool) Claim(b Block) {
+	blocks := p.held(b.Slot)
+	p.counts.Reserved -= blocks
+	p.countAllocated(blocks)
+}
+
+func (p *blockPool) Release(b Block) { p.counts.Reserved -= p.giveBack(b.Slot) }
+
+func (p *blockPool) Stats() Stats {
+	stats, counts := p.heapPolicy.Stats(), p.counts
+	counts.Free = p.blocks(p.heap.size) - counts.Allocated - counts.Reserved
+	stats.BlockPool = &counts
+	stats.Reservations = &ReservationStats{Bytes: p.bytes(counts.Reserved), PeakBytes: p.bytes(p.peakReserved), Limit: p.heap.limit}
+	return stats
+}
+
+func (p *blockPool) countAllocated(blocks int64) {
+	p.counts.Allocated += blocks
+	p.counts.Allocations += blocks
+	p.counts.PeakAllocated = max(p.counts.PeakAllocated, p.counts.Allocated)
+}
+
+// take finds blocks for a request, and returns how many: 0 if it fails.
+func (p *blockPool) take(r *Request) (placement Placement, blocks int64, err error) {
+	shape := p.shapeOf(r)
+	if p.pages != nil {
+		placement, err = p.pages.place(r, shape)
+	} else {
+		placement, _, err = p.place(r, shape)
+	}
+	if err != nil {
+		return Placement{}, 0, err
+	}
+	return placement, p.blocks(shape.Size), nil
+}
+
+func (p *blockPool) held(slot trace.Slot) int64 {
+	if p.pages != nil {
+		return p.blocks(p.pages.held(slot))
+	}
+	return p.blocks(p.list.Run(p.homes[slot]).Size)
+}
+
+// giveBack makes a request's blocks free, and returns how many.
+func (p *blockPool) giveBack(slot trace.Slot) int64 {
+	blocks := p.held(slot)
+	if p.pages != nil {
+		p.pages.release(slot)
+	} else {
+		p.release(slot)
+	}
+	if p.options.AutoShrink {
+		p.returnTop()
+	}
+	return blocks
+}

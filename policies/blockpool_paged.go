@@ -1,0 +1,60 @@
+package policies
+
+import (
+	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/defrag"
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// pagedBlocks serves a request from several holes of a heapPolicy, the lowest first. The pool then
+// grows only when every block in it is taken.
+type pagedBlocks struct {
+	policy *heapPolicy
+	tables []pageTable // by slot; their slices are used again
+}
+
+// pageTable lists the pieces of one request.
+type pageTable struct {
+	pieces  []chunks.ID
+	extents []units.Extent
+	size    units.Bytes
+}
+
+func (p *pagedBlocks) place(r *Request, shape defrag.Shape) (Placement, error) {
+	heap, list := p.policy.heap, p.policy.list
+	table := slots.At(&p.tables, r.Slot)
+	table.pieces, table.extents, table.size = table.pieces[:0], table.extents[:0], shape.Size
+	if shape.Alignment != p.policy.granule || !heap.aligns(r.Alignment) {
+		// Not every block is aligned enough for this request, so it gets a run of its own.
+		placement, _, err := p.policy.place(r, shape)
+		if err == nil {
+			table.pieces = append(table.pieces, p.policy.homes[r.Slot])
+		}
+		return placement, err
+	}
+	if err := heap.grow(list.Top() + max(shape.Size-list.HoleBytes(), 0)); err != nil {
+		return Placement{}, err
+	}
+	for missing := shape.Size; missing > 0; {
+		spot := list.Find(1, 1)
+		size := min(missing, list.Hole(spot).Size, heap.untilSeam(spot.Offset))
+		table.pieces = append(table.pieces, list.Take(spot, size, r.Slot))
+		table.extents = append(table.extents, units.Extent{Address: heap.address(spot.Offset), Size: size})
+		missing -= size
+	}
+	placement := Placement{Address: table.extents[0].Address, Size: shape.Size}
+	if len(table.extents) > 1 {
+		placement.Extents = table.extents
+	}
+	return placement, nil
+}
+
+func (p *pagedBlocks) held(slot trace.Slot) units.Bytes { return p.tables[slot].size }
+
+func (p *pagedBlocks) release(slot trace.Slot) {
+	for _, piece := range p.tables[slot].pieces {
+		p.policy.list.Release(piece)
+	}
+}

@@ -1,0 +1,134 @@
+package policies
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/allocsim/allocsim/internal/freelist"
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// buddyTracker keeps the statistics of enable_tracking.
+type buddyTracker struct {
+	// end is where the last top-level block ends.
+	end                units.Bytes
+	splits, merges     int
+	allocations, frees int
+	peakLive           int
+	// waste sums each allocation's unused share of its block.
+	waste float64
+}
+
+func (t *buddyTracker) allocated(requested units.Bytes, block, hole freelist.Run) {
+	t.splits += t.cuts(block, hole)
+	t.allocations++
+	t.peakLive = max(t.peakLive, t.allocations-t.frees)
+	if requested != block.Size {
+		t.waste += float64(block.Size-requested) / float64(block.Size)
+	}
+}
+
+func (t *buddyTracker) freed(block, hole freelist.Run) {
+	t.merges += t.cuts(block, hole)
+	t.frees++
+}
+
+// cuts returns the splits that part a block from the hole around it, which are also the merges
+// that join it again: each split makes one more buddy block.
+func (t *buddyTracker) cuts(block, hole freelist.Run) int {
+	if block == hole {
+		return 0
+	}
+	hole.Size = min(hole.Size, t.end-hole.Offset)
+	below := freelist.Run{Offset: hole.Offset, Size: block.Offset - hole.Offset}
+	above := freelist.Run{Offset: block.End(), Size: hole.End() - block.End()}
+	return below.CountBuddyBlocks() + bits.OnesCount64(uint64(block.Size)) + above.CountBuddyBlocks() - hole.CountBuddyBlocks()
+}
+
+func (t *buddyTracker) report(stats *Stats, list *freelist.List, mapped units.Bytes) {
+	stats.set("splits", float64(t.splits))
+	stats.set("merges", float64(t.merges))
+	stats.set("frees", float64(t.frees))
+	stats.set("live_blocks", float64(t.allocations-t.frees))
+	stats.set("peak_live_blocks", float64(t.peakLive))
+	stats.setMean("mean_internal_fragmentation", t.waste, t.allocations)
+
+	var free [64]int // by order
+	count := func(hole freelist.Run) {
+		rising, falling := hole.BuddyBlocks()
+		for order := range free {
+			free[order] += int(rising>>order&1 + falling>>order&1)
+		}
+	}
+	for hole := range list.Holes() {
+		count(hole)
+	}
+	count(freelist.Run{Offset: list.Top(), Size: max(min(mapped, t.end)-list.Top(), 0)})
+	for order, blocks := range free {
+		if blocks > 0 {
+			stats.set(fmt.Sprintf("free_blocks_of_%d", uint64(1)<<order), float64(blocks))
+		}
+	}
+}
+
+// watchedBuddy is a buddy with enable_access_analysis. Allocating a block counts as an access.
+type watchedBuddy struct {
+	*buddy
+	host     Host
+	lives    []blockLife // by slot
+	accesses int
+	// lifetime and idle are sums over the ended lives; idle is the time from last access to free.
+	lifetime, idle float64
+	ended          int
+}
+
+type blockLife struct{ born, lastUse units.Nanos }
+
+func (w *watchedBuddy) Alloc(r Request) (Placement, error) {
+	placement, err := w.buddy.Alloc(r)
+	if err == nil {
+		slots.At(&w.lives, r.Slot).born = w.host.Now()
+		w.Touch(r.Slot)
+	}
+	return placement, err
+}
+
+func (w *watchedBuddy) Touch(slot trace.Slot) {
+	w.accesses++
+	w.lives[slot].lastUse = w.host.Now()
+	if w.defrag != nil {
+		w.defrag.tenants[slot].lastUse = w.host.Now()
+	}
+}
+
+func (w *watchedBuddy) Free(b Block) {
+	life, now := w.lives[b.Slot], w.host.Now()
+	w.lifetime += float64(now - life.born)
+	w.idle += float64(now - life.lastUse)
+	w.ended++
+	w.buddy.Free(b)
+}
+
+func (w *watchedBuddy) Stats() Stats {
+	stats := w.buddy.Stats()
+	stats.set("accesses", float64(w.accesses))
+	stats.setMean("mean_lifetime_ns", w.lifetime, w.ended)
+	stats.setMean("mean_idle_ns", w.idle, w.ended)
+	return stats
+}
+
+func (s *Stats) set(key string, value float64) {
+	if s.Other == nil {
+		s.Other = map[string]float64{}
+	}
+	s.Other[key] = value
+}
+
+// setMean leaves out a mean of nothing.
+func (s *Stats) setMean(key string, sum float64, count int) {
+	if count > 0 {
+		s.set(key, sum/float64(count))
+	}
+}

@@ -1,0 +1,53 @@
+package policies
+
+import "github.com/allocsim/allocsim/internal/freelist"
+
+// The fits keep the holes between blocks in one index and differ in the hole that they choose:
+//
+//	best-fit   the smallest that fits, the lowest among equals
+//	first-fit  the lowest that fits
+//	worst-fit  the largest, the lowest among equals
+//
+// The block takes the low end and the rest stays a hole. If no hole fits, the block goes on top.
+// A freed block merges with its free neighbours at once.
+//
+// Invariants: no two holes touch; the space above the top is not a hole, so placement does not
+// depend on capacity. Each operation takes expected O(log n) time for n holes.
+type fitOptions struct {
+	heapOptions
+	defragOptions
+	Threshold float64 `option:"defrag_threshold" help:"defragment when a free leaves external fragmentation above this; 1 is never" min:"0" max:"1"`
+}
+
+var (
+	defaultFit  = fitOptions{defragOptions: defaultDefrag, Threshold: noThreshold}
+	fitVariants = []string{
+		"preallocate=true",
+		"defrag=compact",
+		"defrag=window,pinned_fraction=0.2,pinned_seed=7",
+		"defrag=incremental,defrag_budget=8MiB,defrag_period=50us",
+		"defrag=window,defrag_on_grow=false,defrag_threshold=0.4,defrag_cooldown=100us",
+	}
+)
+
+func init() {
+	register := func(name, summary string, index func() freelist.Index) {
+		Register(Definition[fitOptions]{
+			Name: name, Summary: summary, Defaults: defaultFit, Traits: fitOptions.traits, Variants: fitVariants,
+			New: func(env Env, o fitOptions) (Policy, error) {
+				return newHeapPolicy(env, heapRules{index: index()}, o.heapOptions, o.moving())
+			},
+		})
+	}
+	register("best-fit", "the smallest hole that fits, in one growing arena", freelist.BestFit)
+	register("first-fit", "the lowest hole that fits, in one growing arena", freelist.FirstFit)
+	register("worst-fit", "the largest hole, in one growing arena", freelist.WorstFit)
+}
+
+func (o fitOptions) moving() defragSettings {
+	return defragSettings{defragOptions: o.defragOptions, threshold: o.Threshold}
+}
+
+func (o fitOptions) traits() Traits { return Traits{MovesData: o.moving().enabled()} }
+
+func (o fitOptions) Validate() error { return o.moving().validate(!o.Preallocate) }
