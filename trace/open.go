@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -58,7 +57,7 @@ func Open(path string, opts Options) (*Trace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	header.Path, header.Name = path, nameOf(path)
+	header.Path, header.Name = path, tracename.Of(path)
 	return build(header, naming(file, source), cmp.Or(opts.MemoryBudget, defaultMemoryBudget))
 }
 
@@ -113,26 +112,6 @@ func fileOf(path string) (string, error) {
 		}
 	}
 	return "", errors.New("it is a folder, and holds no JAX profile: name a trace file")
-}
-
-// extensions are the endings that say how a file is stored, not what it is of.
-var extensions = []string{
-	".gz", ".gzip", ".zst", ".zstd", ".csv", ".tsv", ".txt", ".log", ".parquet", ".pq",
-	".pickle", ".pkl", ".json", ".trace", ".pt", ".pb", ".xplane",
-}
-
-func nameOf(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	name := filepath.Base(path)
-	for {
-		extension := filepath.Ext(name)
-		if extension == name || !slices.Contains(extensions, strings.ToLower(extension)) {
-			return strings.ToValidUTF8(name, "\ufffd")
-		}
-		name = strings.TrimSuffix(name, extension)
-	}
 }
 
 // naming puts the path before a source's error.
