@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+
+	"golang.org/x/term"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
+)
+
+// console is where commands speak: results on stdout, all else on stderr. Text may come from a
+// user's file, so whatever passes through its methods has its control characters escaped.
+type console struct {
+	out stickyWriter
+	err io.Writer
+	// colour allows escape codes on stdout, and interactive a progress bar on stderr.
+	colour, interactive bool
+	warned              map[string]bool
+}
+
+func newConsole(stdout, stderr io.Writer) *console {
+	capable := os.Getenv("TERM") != "dumb"
+	return &console{
+		out: stickyWriter{to: stdout}, err: stderr, warned: map[string]bool{},
+		colour:      capable && isTerminal(stdout) && os.Getenv("NO_COLOR") == "",
+		interactive: capable && isTerminal(stderr),
+	}
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// stickyWriter remembers its first error, so that printing need not be checked line by line.
+type stickyWriter struct {
+	to  io.Writer
+	err error
+}
+
+func (w *stickyWriter) Write(data []byte) (n int, _ error) {
+	if w.err == nil {
+		n, w.err = w.to.Write(data)
+	}
+	return n, w.err
+}
+
+func (w *stickyWriter) failure() error { return w.err }
+
+// printf writes a line of the result. Only the format may break the line.
+func (c *console) printf(format string, args ...any) {
+	fmt.Fprintf(&c.out, format+"\n", plainArgs(args)...)
+}
+
+// notef writes a line to stderr.
+func (c *console) notef(format string, args ...any) {
+	fmt.Fprintf(c.err, format+"\n", plainArgs(args)...)
+}
+
+// warn writes each warning that has not been written yet.
+func (c *console) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !c.warned[warning] {
+			c.warned[warning] = true
+			c.notef("warning: %s", warning)
+		}
+	}
+}
+
+// fail writes an error, which may have several lines.
+func (c *console) fail(err error) {
+	fmt.Fprintln(c.err, "error: "+plaintext.Block(err.Error()))
+}
+
+// columns writes rows of cells in aligned columns.
+func (c *console) columns(rows [][]string) {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = plaintext.Line(cell)
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	_ = table.Flush() // into memory
+	for line := range strings.Lines(text.String()) {
+		fmt.Fprintln(&c.out, strings.TrimRight(line, " \n"))
+	}
+}
+
+// json writes the result as indented JSON.
+func (c *console) json(value any) error {
+	var text, escaped strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range text.String() {
+		if r == '\n' || !steersTerminal(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(&c.out, escaped.String())
+	return err
+}
+
+func steersTerminal(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+
+func plainArgs(args []any) []any {
+	safe := make([]any, len(args))
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			safe[i] = plaintext.Line(arg)
+		case error:
+			safe[i] = plaintext.Line(arg.Error())
+		default:
+			safe[i] = arg
+		}
+	}
+	return safe
+}

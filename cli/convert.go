@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/trace"
+)
+
+func convertCommand(c *console) *cobra.Command {
+	var (
+		input  traceFlags
+		repeat repeatFlag
+	)
+	cmd := &cobra.Command{
+		Use:   "convert IN OUT",
+		Short: "Convert any trace to .parquet or .csv",
+		Long: `Write a trace of any format as native Parquet or as an event CSV, by the ending of OUT. Parquet
+keeps all that a replay or verify uses, and is the quickest to read.`,
+		Example: `  simulate convert snapshot.pickle snapshot.parquet
+  simulate convert snapshot.pickle device1.csv --device 1`,
+		Args: arguments("IN", "OUT"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if safefile.Same(args[0], args[1]) {
+				return fmt.Errorf("%s is the input, which convert never overwrites: give the output another name", args[1])
+			}
+			t, err := input.open(c, args[0])
+			if err != nil {
+				return err
+			}
+			if t, err = repeat.apply(t); err != nil {
+				return err
+			}
+			return saveTrace(c, t, args[1])
+		},
+	}
+	repeat.add(cmd, once)
+	input.add(cmd)
+	return cmd
+}
+
+func saveTrace(c *console, t *trace.Trace, path string) error {
+	var lost []string
+	err := c.during("writing "+path, func() (err error) {
+		lost, err = trace.Save(t, path)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	c.warn(lost...)
+	c.printf("wrote %s: %s events, %s allocations", path, grouped(t.Summary.Events), grouped(t.Summary.Allocations))
+	return nil
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/internal/gen"
+	"github.com/allocsim/allocsim/trace"
+)
+
+func genCommand(c *console) *cobra.Command {
+	var (
+		out    values[string]
+		repeat repeatFlag
+	)
+	cmd := &cobra.Command{
+		Use:   "gen GENERATOR --out FILE",
+		Short: "Write a synthetic trace",
+		Long: `Write a generator's trace as .parquet or .csv. GENERATOR is NAME or NAME:key=value,key=value, and
+"simulate list generators" has the names and options. The same options give the same trace.`,
+		Example: `  simulate gen churn --out churn.parquet
+  simulate gen churn:seed=2,live=10000 --out churn.csv`,
+		Args:              arguments("GENERATOR"),
+		ValidArgsFunction: cobra.FixedCompletions(generatorNames(), cobra.ShellCompDirectiveNoFileComp),
+		RunE: func(_ *cobra.Command, args []string) error {
+			spec, err := gen.Parse(args[0])
+			if err != nil {
+				return usageError{err}
+			}
+			if len(out.all) == 0 {
+				return usagef("missing --out FILE, which ends in .parquet or .csv")
+			}
+			var t *trace.Trace
+			err = c.during("generating", func() (err error) {
+				if t, err = spec.Generate(); err == nil {
+					t, err = repeat.apply(t)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return saveTrace(c, t, out.all[0])
+		},
+	}
+	out.define(cmd, "out", once, parsePath, "the `FILE` to write, .parquet or .csv")
+	repeat.add(cmd, once)
+	return cmd
+}
+
+func generatorNames() (names []string) {
+	for _, info := range gen.List() {
+		names = append(names, info.Name)
+	}
+	return names
+}

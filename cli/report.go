@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/sim/result"
+)
+
+func reportCommand(c *console) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "report DIR",
+		Short: "Make the plots and the report again, from stored results",
+		Long: `Write plots/, report.html and report.md from the Parquet tables of a result folder, and print its
+rows. Nothing is replayed, so the traces need not be there.`,
+		Example:           `  simulate report results/quickstart`,
+		Args:              arguments("DIR"),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		RunE: func(_ *cobra.Command, args []string) error {
+			folder, err := result.Read(args[0])
+			if err != nil {
+				return err
+			}
+			if err := writeReport(c, args[0]); err != nil {
+				return err
+			}
+			if err := c.showRuns(folder.Runs, asJSON); err != nil {
+				return err
+			}
+			noteFolder(c, args[0])
+			return nil
+		},
+	}
+	addJSONFlag(cmd, &asJSON)
+	return cmd
+}

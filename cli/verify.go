@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+func verifyCommand(c *console) *cobra.Command {
+	var (
+		policy        policyFlag
+		memory        memoryFlags
+		input         traceFlags
+		check, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "verify TRACE",
+		Short: "Test the model of an allocator against a recording of the real one",
+		Long: `Replay a recording against the model of its own allocator, and count the allocations that the
+model puts at the recorded address. The exit status is 1 if the two diverge.
+
+The model chooses every placement itself. It takes from the recording only the starting state, the
+addresses that the driver returned and, if no capacity or limit is known, when the driver refused.`,
+		Example: `  simulate verify snapshot.pickle
+  simulate verify snapshot.pickle --policy torch:max_split_size_mb:128 --limit 20GiB`,
+		Args: arguments("TRACE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			t, err := input.openToReplay(c, args[0])
+			if err != nil {
+				return err
+			}
+			config, err := memory.config(t)
+			if err != nil {
+				return err
+			}
+			config.Policy, config.Check = policy.or(policies.Spec{}), check
+			var found sim.Verification
+			err = c.during("replaying", func() (err error) {
+				found, err = sim.Verify(cmd.Context(), config)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return showVerification(c, t, found, asJSON)
+		},
+	}
+	policy.add(cmd, once, "the model's `SPEC` (default: the policy and settings that the file shows)")
+	memory.add(cmd, once)
+	addCheckFlag(cmd, &check)
+	addJSONFlag(cmd, &asJSON)
+	input.add(cmd)
+	return cmd
+}
+
+func showVerification(c *console, t *trace.Trace, found sim.Verification, asJSON bool) error {
+	found.Run.Warnings = append([]string{}, found.Run.Warnings...)
+	c.warn(found.Run.Warnings...)
+	if asJSON {
+		if err := c.json(found); err != nil {
+			return err
+		}
+	} else {
+		c.columns(verificationRows(t, found))
+		showDivergence(c, found.FirstDivergence)
+	}
+	if found.FirstDivergence != nil {
+		return errors.New("the model diverges from the recording")
+	}
+	return faultOf([]result.Run{found.Run})
+}
+
+func verificationRows(t *trace.Trace, found sim.Verification) [][]string {
+	matching := grouped(found.MatchingAddresses) + " of " + grouped(found.Allocations)
+	if found.Allocations > 0 {
+		// Rounded down, so that 100% means all.
+		matching += fmt.Sprintf(" (%g%%)", math.Floor(1e4*float64(found.MatchingAddresses)/float64(found.Allocations))/100)
+	}
+	rows := [][]string{
+		{"trace", t.Name},
+		{"policy", found.Run.Spec},
+		{"matching addresses", matching},
+		{"peak pool, model", exactly(units.Bytes(found.Run.PeakPoolBytes))},
+	}
+	if t.Recorded.PeakPoolBytes > 0 {
+		rows = append(rows, []string{"peak pool, recorded", exactly(t.Recorded.PeakPoolBytes)})
+	}
+	return rows
+}
+
+func showDivergence(c *console, d *sim.Divergence) {
+	if d == nil {
+		c.printf("\nThe model reproduces the recording.")
+		return
+	}
+	c.printf("\nFirst divergence, at event %d, after %s allocations: %s", d.Event, grouped(d.Allocation), d.Reason)
+	if d.Size > 0 {
+		address := func(a *units.Address) string {
+			if a == nil {
+				return "out of memory"
+			}
+			return a.String()
+		}
+		c.columns([][]string{
+			{"  request", fmt.Sprintf("%s on stream %d, id %s", exactly(d.Size), d.Stream, d.ID)},
+			{"  recorded", address(d.RecordedAddress)},
+			{"  model", address(d.ModelAddress)},
+		})
+	}
+	if len(d.Context) > 0 {
+		c.printf("\nWhat led up to it in the recording:")
+	}
+	for _, line := range d.Context {
+		c.printf("  %s", line)
+	}
+	c.printf("\nIf the job ran with settings or a memory cap that the file does not show, give them with --policy and --limit.")
+}

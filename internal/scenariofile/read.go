@@ -1,0 +1,162 @@
+// Package scenariofile reads a scenario's TOML into the plan of a sweep, and writes a plan back as
+// a scenario that can be run again.
+package scenariofile
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/internal/tomlfile"
+)
+
+const version = 1
+
+var topKeys = []string{
+	"version", "name", "question", "hardware", "capacity", "limit", "spill", "device", "repeat",
+	"check", "keep_going", "allocations", "trace", "policy",
+}
+
+// reader turns one file into a plan.
+type reader struct {
+	// dir is what the file's paths are relative to.
+	dir     string
+	maxRuns int
+	// devices and repeats hold for the traces that give none of their own.
+	devices, repeats []int
+	plan             sweep.Plan
+}
+
+// Read returns the plan of a scenario, still to be resolved. It opens no trace, and stops as soon
+// as it is plain that the plan has more than maxRuns runs.
+func Read(path string, maxRuns int) (*sweep.Plan, error) {
+	root, err := tomlfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return planOf(root, path, maxRuns)
+}
+
+func planOf(root *tomlfile.Value, path string, maxRuns int) (*sweep.Plan, error) {
+	if err := root.CheckVersion("scenario", version); err != nil {
+		return nil, err
+	}
+	if err := root.Only(topKeys...); err != nil {
+		return nil, err
+	}
+	r := &reader{dir: physical(filepath.Dir(path)), maxRuns: maxRuns}
+	for _, entry := range root.Items {
+		if err := r.readSetting(entry); err != nil {
+			return nil, err
+		}
+	}
+	r.plan.Name = cmp.Or(r.plan.Name, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
+	if err := eachTable(root, "trace", `path = "snapshot.pickle"`, r.readTrace); err != nil {
+		return nil, err
+	}
+	if err := eachTable(root, "policy", `use = "torch"`, r.readPolicy); err != nil {
+		return nil, err
+	}
+	return &r.plan, r.checkSpill(root.Get("spill"))
+}
+
+func (r *reader) readSetting(entry *tomlfile.Value) (err error) {
+	switch plan := &r.plan; entry.Key {
+	case "name":
+		plan.Name, err = entry.Str()
+	case "question":
+		plan.Question, err = entry.Str()
+	case "hardware":
+		plan.Hardware, err = axis(entry, r.hardware)
+	case "capacity":
+		plan.Capacities, err = axis(entry, sweep.ParseSize)
+	case "limit":
+		plan.Limits, err = axis(entry, sweep.ParseLimit)
+	case "spill":
+		plan.Spills, err = axis(entry, sweep.ParseSpill)
+	case "device":
+		r.devices, err = axis(entry, sweep.ParseDevice)
+	case "repeat":
+		r.repeats, err = axis(entry, sweep.ParseCount)
+	case "check":
+		plan.Check, err = entry.Bool()
+	case "keep_going":
+		plan.KeepGoing, err = entry.Bool()
+	case "allocations":
+		plan.Allocations, err = entry.Bool()
+	}
+	return err
+}
+
+func (r *reader) hardware(nameOrPath string) (sweep.Hardware, error) {
+	if path := r.locate(nameOrPath); !sweep.IsBuiltIn(nameOrPath) && (exists(path) || strings.ContainsAny(nameOrPath, `./\`)) {
+		if sweep.IsBuiltIn(path) { // as "./l4" has become
+			path = "." + string(filepath.Separator) + path
+		}
+		return sweep.LoadHardware(path)
+	}
+	return sweep.LoadBuiltIn(nameOrPath)
+}
+
+func (r *reader) checkSpill(entry *tomlfile.Value) error {
+	if err := r.plan.CheckSpills(); err != nil {
+		return entry.Errorf("%w", err)
+	}
+	return nil
+}
+
+// eachTable reads the [[key]] tables, of which there must be one.
+func eachTable(root *tomlfile.Value, key, example string, read func(*tomlfile.Value) error) error {
+	tables := root.Get(key).List()
+	if len(tables) == 0 {
+		return root.Errorf("it has no %s; add one:\n\n    [[%[1]s]]\n    %s", key, example)
+	}
+	for _, table := range tables {
+		if table.Kind != tomlfile.Table {
+			return table.Errorf("each one is a table of its own:\n\n    [[%s]]\n    %s", key, example)
+		}
+		if err := read(table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scalars returns the values of an entry that may be a list.
+func scalars(entry *tomlfile.Value) ([]*tomlfile.Value, error) {
+	items := entry.List()
+	if len(items) == 0 {
+		return nil, entry.Errorf("the list is empty, so there would be no run")
+	}
+	for _, item := range items {
+		if _, err := item.Scalar(); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+// axis parses an entry that may be a list.
+func axis[T any](entry *tomlfile.Value, parse func(string) (T, error)) ([]T, error) {
+	items, err := scalars(entry)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]T, len(items))
+	for i, item := range items {
+		if values[i], err = parse(item.Text); err != nil {
+			return nil, item.Errorf("%w", err)
+		}
+	}
+	return values, nil
+}
+
+// misplaced explains a top-level key that TOML has put in the table above it, or returns nil.
+func misplaced(entry *tomlfile.Value) error {
+	if !slices.Contains(topKeys, entry.Key) {
+		return nil
+	}
+	return entry.Errorf("this key belongs to the whole scenario: move it above the first [[trace]] or [[policy]]")
+}

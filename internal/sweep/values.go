@@ -1,0 +1,102 @@
+package sweep
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/units"
+)
+
+// The values of an axis read the same in a flag and in a scenario.
+
+const noLimit = "none"
+
+// SpillNames are the rules that ParseSpill accepts.
+var SpillNames = []string{
+	string(sim.SpillLRU), string(sim.SpillFIFO), string(sim.SpillLargest), string(sim.SpillDirect), string(sim.SpillNone),
+}
+
+// ParseSize reads a size above 0.
+func ParseSize(text string) (units.Bytes, error) {
+	size, err := units.ParseBytes(text)
+	if err == nil && size == 0 {
+		return 0, errors.New("the size must be above 0")
+	}
+	return size, err
+}
+
+// ParseLimit reads a size above 0, or "none".
+func ParseLimit(text string) (units.Bytes, error) {
+	if strings.EqualFold(text, noLimit) {
+		return sim.NoLimit, nil
+	}
+	size, err := ParseSize(text)
+	if err != nil {
+		return 0, fmt.Errorf("%w (%q lifts the limit)", err, noLimit)
+	}
+	return size, nil
+}
+
+// FormatLimit is the inverse of ParseLimit.
+func FormatLimit(limit units.Bytes) string {
+	if limit == sim.NoLimit {
+		return noLimit
+	}
+	return limit.Exact()
+}
+
+// ParseSpill reads one of SpillNames.
+func ParseSpill(text string) (sim.Spill, error) {
+	if !slices.Contains(SpillNames, text) {
+		return "", fmt.Errorf("unknown rule %q: %s", text, suggest.Hint(text, SpillNames))
+	}
+	return sim.Spill(text), nil
+}
+
+// ParseDevice reads a device's number.
+func ParseDevice(text string) (int, error) { return parseFrom(0, text) }
+
+// ParseCount reads a whole number above 0.
+func ParseCount(text string) (int, error) { return parseFrom(1, text) }
+
+func parseFrom(least int, text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least {
+		return 0, fmt.Errorf("%q is not a whole number from %d up", text, least)
+	}
+	return n, nil
+}
+
+var builtInNames = sync.OnceValue(func() (names []string) {
+	for _, profile := range hw.List() {
+		names = append(names, profile.Name)
+	}
+	return names
+})
+
+// IsBuiltIn reports whether a name is that of a shipped profile, and so not a file's.
+func IsBuiltIn(name string) bool { return slices.Contains(builtInNames(), strings.ToLower(name)) }
+
+// LoadBuiltIn loads a shipped profile, whatever files lie in the working folder.
+func LoadBuiltIn(name string) (Hardware, error) {
+	if !IsBuiltIn(name) {
+		return Hardware{}, fmt.Errorf("%q is neither a shipped profile nor a file: %s", name, suggest.Hint(name, builtInNames()))
+	}
+	return LoadHardware(name)
+}
+
+// LoadHardware loads a shipped profile or a file.
+func LoadHardware(nameOrPath string) (Hardware, error) {
+	profile, err := hw.Load(nameOrPath)
+	if err != nil || IsBuiltIn(nameOrPath) {
+		return Hardware{Profile: profile}, err
+	}
+	return Hardware{Profile: profile, Path: nameOrPath}, nil
+}
