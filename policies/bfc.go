@@ -1,0 +1,262 @@
+package policies
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/internal/xlapool"
+	"github.com/allocsim/allocsim/units"
+)
+
+// bfc is XLA's "best fit with coalescing" allocator, as JAX 0.11.2 sets it up on a GPU.
+//
+// A request, rounded to 256 bytes, takes the low end of the smallest free chunk that holds it, the
+// lowest of equals. The chunk is split only if the rest is as large as the request or as the waste
+// cap. If none fits, a region is added: the whole limit at once, or in doubling steps. XLA's bins
+// do not affect placement, so there are none here.
+//
+// Invariants: chunks tile each region; no two free chunks are neighbours; every free chunk is in
+// the index, except the free top of a partitioned pool (the gap), which is tried last.
+// An operation takes constant time, or O(log n) among many free chunks of nearly one size.
+//
+// Departures: no request is for collective memory, which fills a partitioned pool from the top.
+// Where XLA would abort on adding a second region to such a pool, the request fails. The wait for
+// other threads' frees is a wait for pending frees. A device's alignment above 256 is the granule.
+type bfc struct {
+	driver Driver
+	host   Host
+	growth xlapool.Growth
+
+	granule, wasteCap     units.Bytes
+	partitioned, collects bool
+
+	chunks  chunks.Table[bfcChunk]
+	index   fitindex.Index[chunks.ID]
+	gap     chunks.ID
+	regions []chunks.ID // the lowest chunk of each, which no merge removes
+	bySlot  []chunks.ID
+
+	frees, retries int64
+}
+
+type bfcChunk struct {
+	entry fitindex.Handle
+	free  bool
+}
+
+type bfcOptions struct {
+	Preallocate bool    `option:"preallocate" help:"take the whole limit at the first request (XLA_PYTHON_CLIENT_PREALLOCATE)"`
+	MemFraction float64 `option:"mem_fraction" help:"the limit as a share of the device (XLA_CLIENT_MEM_FRACTION); 0 keeps the run's limit, or takes 0.75" min:"0" max:"1"`
+	Partitioned bool    `option:"spatial_partitioning" help:"try the free top of a preallocated pool last, as XLA does since June 2026"`
+	Collects    bool    `option:"garbage_collection" help:"return empty regions to the driver before failing"`
+	WasteShare  float64 `option:"fragmentation_fraction" help:"a rest of this share of the limit is always split off; 0 means 128MiB" min:"0" max:"1"`
+}
+
+const (
+	bfcMemFraction = 0.75
+	bfcWasteCap    = 128 * units.MiB
+)
+
+func init() {
+	Register(Definition[bfcOptions]{
+		Name:     "bfc",
+		Summary:  "XLA's best-fit allocator, as JAX uses it",
+		Defaults: bfcOptions{Preallocate: true, Partitioned: true},
+		New:      newBFC,
+		Traits:   func(bfcOptions) Traits { return Traits{OwnLimit: true} },
+		Variants: []string{
+			"preallocate=false", "spatial_partitioning=false,fragmentation_fraction=0.0001",
+			"preallocate=false,garbage_collection=true",
+		},
+	})
+}
+
+func newBFC(env Env, o bfcOptions) (Policy, error) {
+	limit := env.Limit
+	if limit == 0 || o.MemFraction > 0 {
+		// The fraction reaches XLA in single precision.
+		fraction := float64(float32(cmp.Or(o.MemFraction, bfcMemFraction)))
+		limit = max(1, units.Bytes(float64(env.DeviceBytes)*fraction)).RoundUp(env.PageSize)
+	}
+	b := &bfc{
+		driver: env.Driver, host: env.Host, growth: xlapool.NewGrowth(limit, env.PageSize, o.Preallocate),
+		granule: max(xlapool.Granule, env.Alignment), wasteCap: bfcWasteCap,
+		partitioned: o.Preallocate && o.Partitioned, collects: o.Collects,
+	}
+	if o.WasteShare > 0 {
+		b.wasteCap = max(1, units.Bytes(o.WasteShare*float64(limit)))
+	}
+	return b, nil
+}
+
+func (b *bfc) Alloc(r Request) (Placement, error) {
+	size := r.Size.RoundUp(b.granule)
+	id := b.find(size, r.Alignment)
+	if id == chunks.None {
+		var err error
+		if id, err = b.makeRoom(size, r.Alignment); err != nil {
+			return Placement{}, err
+		}
+	}
+	b.withdraw(id)
+	c := b.chunks.At(id)
+	if pad := paddingAt(c.Address, r.Alignment); pad > 0 {
+		aligned := b.chunks.Split(id, pad)
+		b.offer(id)
+		id, c = aligned, b.chunks.At(aligned)
+	}
+	placed := Placement{Address: c.Address, Size: c.Size}
+	if rest := c.Size - size; rest >= size || rest >= b.wasteCap {
+		b.offer(b.chunks.Split(id, size))
+		placed.Size = size
+	}
+	*slots.At(&b.bySlot, r.Slot) = id
+	return placed, nil
+}
+
+func (b *bfc) Free(block Block) {
+	b.frees++
+	id := b.bySlot[block.Slot]
+	c := b.chunks.At(id)
+	if b.chunks.At(c.Next).Data.free {
+		b.withdraw(c.Next)
+		b.chunks.Merge(id)
+	}
+	if b.chunks.At(c.Prev).Data.free {
+		id = c.Prev
+		b.withdraw(id)
+		b.chunks.Merge(id)
+	}
+	b.offer(id)
+}
+
+func (b *bfc) Stats() Stats {
+	return Stats{Retries: b.retries, Reservations: &ReservationStats{}, Limit: b.growth.Limit}
+}
+
+// paddingAt returns how far an address lies below the next multiple of alignment.
+func paddingAt(address units.Address, alignment units.Bytes) units.Bytes {
+	return address.RoundUp(alignment).Sub(address)
+}
+
+func (b *bfc) find(size, alignment units.Bytes) chunks.ID {
+	for entry := b.index.Ceiling(size); entry != fitindex.None; entry = b.index.Next(entry) {
+		if id := b.index.Value(entry); b.fits(id, size, alignment) {
+			return id
+		}
+	}
+	if b.gap != chunks.None && b.fits(b.gap, size, alignment) {
+		return b.gap
+	}
+	return chunks.None
+}
+
+func (b *bfc) fits(id chunks.ID, size, alignment units.Bytes) bool {
+	c := b.chunks.At(id)
+	return c.Size >= size+paddingAt(c.Address, alignment)
+}
+
+// offer makes a chunk free and withdraw takes it back.
+func (b *bfc) offer(id chunks.ID) {
+	c := b.chunks.At(id)
+	c.Data.free = true
+	if b.partitioned && c.Next == chunks.None {
+		b.gap = id
+	} else {
+		c.Data.entry = b.index.Insert(c.Size, uint64(c.Address), id)
+	}
+}
+
+func (b *bfc) withdraw(id chunks.ID) {
+	c := b.chunks.At(id)
+	c.Data.free = false
+	if id == b.gap {
+		b.gap = chunks.None
+	} else {
+		b.index.Remove(c.Data.entry)
+	}
+}
+
+// makeRoom goes through XLA's remedies in order until a chunk fits. A new region may not be
+// enough, since it leaves no room for alignment; XLA then tries again as well.
+func (b *bfc) makeRoom(size, alignment units.Bytes) (chunks.ID, error) {
+	for {
+		err := b.extend(size)
+		if isOutOfMemory(err) && b.collects && b.collect(size) {
+			b.retries++
+			err = b.extend(size)
+		}
+		if err != nil && (!isOutOfMemory(err) || !b.awaitFrees()) {
+			return chunks.None, err
+		}
+		if id := b.find(size, alignment); id != chunks.None {
+			return id, nil
+		}
+	}
+}
+
+func (b *bfc) extend(request units.Bytes) error {
+	if request > b.growth.Room() {
+		return fmt.Errorf("%w: no free chunk holds %v, and the pool has %v of its limit of %v",
+			hw.ErrOutOfMemory, request, b.growth.Pool, b.growth.Limit)
+	}
+	if b.partitioned && len(b.regions) > 0 {
+		return fmt.Errorf("%w: no free chunk holds %v; the driver gave only %v of the limit of %v, "+
+			"and a partitioned pool cannot have a second region", hw.ErrOutOfMemory, request, b.growth.Pool, b.growth.Limit)
+	}
+	err := errors.New("no region size was tried")
+	for size := range b.growth.Sizes(request) {
+		var base units.Address
+		if base, err = b.driver.Alloc(size); err == nil {
+			b.growth.Add(size)
+			id := b.chunks.Add(units.Extent{Address: base, Size: size}, bfcChunk{})
+			b.regions = append(b.regions, id)
+			b.offer(id)
+		}
+		if !isOutOfMemory(err) {
+			break
+		}
+	}
+	return err
+}
+
+// collect returns every empty region, unless the request could not be served even then.
+func (b *bfc) collect(request units.Bytes) bool {
+	isEmpty := func(id chunks.ID) bool { return b.chunks.At(id).Data.free && b.chunks.At(id).Whole() }
+	var empty units.Bytes
+	for _, id := range b.regions {
+		if isEmpty(id) {
+			empty += b.chunks.At(id).Size
+		}
+	}
+	if empty == 0 || request > b.growth.Room()+empty {
+		return false
+	}
+	kept := b.regions[:0]
+	for _, id := range b.regions {
+		if !isEmpty(id) {
+			kept = append(kept, id)
+			continue
+		}
+		b.withdraw(id)
+		b.driver.Free(b.chunks.At(id).Address)
+		b.chunks.Remove(id)
+	}
+	b.regions = kept
+	b.growth.Pool -= empty
+	return true
+}
+
+func (b *bfc) awaitFrees() bool {
+	before := b.frees
+	if b.host.CompleteFrees(); b.frees == before {
+		return false
+	}
+	b.retries++
+	return true
+}

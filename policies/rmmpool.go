@@ -1,0 +1,217 @@
+package policies
+
+import (
+	"fmt"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// rmmPool is the pool_memory_resource of RAPIDS' RMM 26.08, modelled from its source alone.
+//
+// Each stream has a free list. A request, rounded to 256 bytes, takes exactly that much from the
+// low end of the best fit, the lowest of equals: in its own list, else in the first other list that
+// has one, else in its own after absorbing the others one by one, else in a new region. A free
+// merges with its neighbours in its stream's list. Nothing ever goes back to the driver.
+//
+// Invariants: chunks tile each region; a free chunk is in one list, and no neighbour of it is in
+// the same. A hit in the stream's own list takes constant time, or O(log n) among many free chunks
+// of nearly one size, where RMM scans the list.
+//
+// Departures: other lists are visited in order of first use, not by the address of a CUDA event.
+// Taking from one costs no wait. A block is freed on the stream that it was allocated on. An
+// alignment above 256 is honoured. The initial region is taken at the first request.
+type rmmPool struct {
+	driver                 Driver
+	granule                units.Bytes
+	initial, maximum, pool units.Bytes
+
+	chunks   chunks.Table[rmmChunk]
+	lists    []*rmmList // lists[0] is the default stream's
+	byStream map[trace.Stream]*rmmList
+	bySlot   []chunks.ID
+}
+
+type rmmList struct {
+	id    int32 // from 1
+	index fitindex.Index[chunks.ID]
+}
+
+type rmmChunk struct {
+	list  int32 // 0 while in use
+	entry fitindex.Handle
+}
+
+const rmmGranule units.Bytes = 256
+
+type rmmPoolOptions struct {
+	InitialSize units.Bytes `option:"initial_size" help:"size of the first region; RMM's Python default is half of the free memory"`
+	MaximumSize units.Bytes `option:"maximum_size" help:"the most that the pool may hold; 0 keeps the run's limit, if any"`
+}
+
+func (o *rmmPoolOptions) Validate() error {
+	if o.InitialSize%rmmGranule != 0 || o.MaximumSize%rmmGranule != 0 {
+		return fmt.Errorf("initial_size and maximum_size must be multiples of %v", rmmGranule)
+	}
+	if o.MaximumSize > 0 && o.InitialSize > o.MaximumSize {
+		return fmt.Errorf("initial_size, %v, is above maximum_size, %v", o.InitialSize, o.MaximumSize)
+	}
+	return nil
+}
+
+func init() {
+	Register(Definition[rmmPoolOptions]{
+		Name:     "rmm-pool",
+		Summary:  "the pool of RAPIDS' RMM, with a free list per stream",
+		New:      newRMMPool,
+		Variants: []string{"initial_size=4MiB", "initial_size=2MiB,maximum_size=64GiB"},
+	})
+}
+
+func newRMMPool(env Env, o rmmPoolOptions) (Policy, error) {
+	p := &rmmPool{
+		driver: env.Driver, granule: max(rmmGranule, env.Alignment), initial: o.InitialSize, maximum: o.MaximumSize,
+		lists: []*rmmList{{id: 1}}, byStream: map[trace.Stream]*rmmList{},
+	}
+	if env.Limit > 0 && (p.maximum == 0 || env.Limit < p.maximum) {
+		p.maximum = env.Limit
+	}
+	return p, nil
+}
+
+func (p *rmmPool) Alloc(r Request) (Placement, error) {
+	size, list := r.Size.RoundUp(p.granule), p.listOf(r.Stream)
+	id := p.find(list, size, r.Alignment)
+	if id == chunks.None {
+		var err error
+		if list, id, err = p.findElsewhere(list, size, r.Alignment); err != nil {
+			return Placement{}, err
+		}
+	}
+	p.withdraw(list, id)
+	if pad := paddingAt(p.chunks.At(id).Address, r.Alignment); pad > 0 {
+		aligned := p.chunks.Split(id, pad)
+		p.offer(list, id)
+		id = aligned
+	}
+	if p.chunks.At(id).Size > size {
+		p.offer(list, p.chunks.Split(id, size))
+	}
+	*slots.At(&p.bySlot, r.Slot) = id
+	return Placement{Address: p.chunks.At(id).Address, Size: size}, nil
+}
+
+func (p *rmmPool) Free(b Block) { p.merge(p.listOf(b.Stream), p.bySlot[b.Slot]) }
+
+func (p *rmmPool) Stats() Stats { return Stats{Limit: p.maximum} }
+
+func (p *rmmPool) listOf(stream trace.Stream) *rmmList {
+	if stream == 0 {
+		return p.lists[0]
+	}
+	list := p.byStream[stream]
+	if list == nil {
+		list = &rmmList{id: int32(len(p.lists) + 1)}
+		p.lists, p.byStream[stream] = append(p.lists, list), list
+	}
+	return list
+}
+
+func (p *rmmPool) find(list *rmmList, size, alignment units.Bytes) chunks.ID {
+	for entry := list.index.Ceiling(size); entry != fitindex.None; entry = list.index.Next(entry) {
+		id := list.index.Value(entry)
+		if c := p.chunks.At(id); c.Size >= size+paddingAt(c.Address, alignment) {
+			return id
+		}
+	}
+	return chunks.None
+}
+
+// findElsewhere serves a request that its own list cannot, and says which list has the chunk.
+func (p *rmmPool) findElsewhere(own *rmmList, size, alignment units.Bytes) (*rmmList, chunks.ID, error) {
+	if p.pool == 0 && p.initial > 0 {
+		if err := p.addRegion(p.lists[0], p.initial); err != nil {
+			return nil, chunks.None, fmt.Errorf("taking initial_size: %w", err)
+		}
+	}
+	for _, list := range p.lists {
+		if id := p.find(list, size, alignment); id != chunks.None {
+			return list, id, nil
+		}
+	}
+	for _, other := range p.lists {
+		if other == own {
+			continue
+		}
+		for other.index.Len() > 0 {
+			id := other.index.Value(other.index.Smallest())
+			p.withdraw(other, id)
+			p.merge(own, id)
+		}
+		if id := p.find(own, size, alignment); id != chunks.None {
+			return own, id, nil
+		}
+	}
+	least := size
+	if p.granule%alignment != 0 {
+		least += alignment
+	}
+	err := p.grow(own, least)
+	return own, p.find(own, size, alignment), err
+}
+
+// grow doubles the pool, or takes half of what the maximum leaves; refused, it asks for half as much.
+func (p *rmmPool) grow(list *rmmList, least units.Bytes) error {
+	size := p.pool
+	if p.maximum > 0 {
+		if least > p.maximum-p.pool {
+			return fmt.Errorf("%w: no free block holds %v, and the pool has %v of its maximum of %v",
+				hw.ErrOutOfMemory, least, p.pool, p.maximum)
+		}
+		size = (p.maximum - p.pool) / 2
+	}
+	for ; ; size /= 2 {
+		if err := p.addRegion(list, max(size, least)); !isOutOfMemory(err) || size <= least {
+			return err
+		}
+	}
+}
+
+func (p *rmmPool) addRegion(list *rmmList, size units.Bytes) error {
+	base, err := p.driver.Alloc(size)
+	if err == nil {
+		p.pool += size
+		p.offer(list, p.chunks.Add(units.Extent{Address: base, Size: size}, rmmChunk{}))
+	}
+	return err
+}
+
+// merge adds a chunk to a list, joined with those of its neighbours that are in the list.
+func (p *rmmPool) merge(list *rmmList, id chunks.ID) {
+	c := p.chunks.At(id)
+	if p.chunks.At(c.Next).Data.list == list.id {
+		p.withdraw(list, c.Next)
+		p.chunks.Merge(id)
+	}
+	if p.chunks.At(c.Prev).Data.list == list.id {
+		id = c.Prev
+		p.withdraw(list, id)
+		p.chunks.Merge(id)
+	}
+	p.offer(list, id)
+}
+
+func (p *rmmPool) offer(list *rmmList, id chunks.ID) {
+	c := p.chunks.At(id)
+	c.Data = rmmChunk{list: list.id, entry: list.index.Insert(c.Size, uint64(c.Address), id)}
+}
+
+func (p *rmmPool) withdraw(list *rmmList, id chunks.ID) {
+	c := p.chunks.At(id)
+	list.index.Remove(c.Data.entry)
+	c.Data = rmmChunk{}
+}
