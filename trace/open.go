@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/tracename"
+	"github.com/allocsim/allocsim/internal/xplane"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -38,6 +39,8 @@ type format struct {
 // formats are tried in order: those with a signature, then the tables.
 var formats = []format{
 	// Signatures.
+	{name: "jax-profile", detect: xplane.Detect, read: readJAX, inFolder: findJAXProfile},
+	{name: "chrome-trace", detect: isChromeTrace, read: readChrome},
 
 	// Tables.
 	{name: "parquet", detect: isParquet, read: readParquet},

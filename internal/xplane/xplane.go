@@ -1,0 +1,244 @@
+// Package xplane decodes the XSpace protobuf that the JAX and TensorFlow profilers write.
+//
+// A space has planes (the host, each device), a plane has lines (threads, streams), and a line has
+// events with statistics. Events name things by number, and a plane's tables of names follow its
+// events, so a file is streamed twice: once by ReadSpace, then by Space.ReadEvents.
+package xplane
+
+import (
+	"errors"
+	"io"
+	"math"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/allocsim/allocsim/units"
+)
+
+// Field numbers of xplane.proto.
+const (
+	spacePlane, spaceError, spaceWarning                               = 1, 2, 3
+	planeID, planeName, planeLine                                      = 1, 2, 3
+	planeEventNames, planeStatNames, planeStat                         = 4, 5, 6
+	lineStart, lineEvent                                               = 3, 4
+	eventName, eventOffset, eventDuration, eventStat                   = 1, 2, 3, 4
+	statName, statDouble, statUint, statInt, statString, statReference = 1, 2, 3, 4, 5, 7
+	entryKey, entryValue, metadataName                                 = 1, 2, 2
+)
+
+const picosPerNano = 1000
+
+// Space is a profile without its events.
+type Space struct {
+	Planes []*Plane
+	// Notes are the profiler's own errors and warnings.
+	Notes []string
+}
+
+// Plane is the host or a device.
+type Plane struct {
+	Name  string
+	Stats Stats
+
+	eventNames, statNames map[uint64]string
+	lineStarts            []units.Nanos
+}
+
+// Event is a span or an instant.
+type Event struct {
+	Name string
+	// Line numbers the event's thread or stream within the file.
+	Line           int
+	Time, Duration units.Nanos
+	Stats          Stats
+	// Offset is where the event lies in the file.
+	Offset int64
+}
+
+// Detect reports whether a file begins as a profile does. Protobuf has no magic number, so this
+// looks for a first plane that is named as profilers name them.
+func Detect(head []byte) bool {
+	f, n, err := parseHeader(head)
+	if err != nil || f.number != spacePlane || f.kind != protowire.BytesType {
+		return false
+	}
+	head = head[n:]
+	if f, n, err = parseHeader(head); err == nil && f.number == planeID && f.kind == protowire.VarintType {
+		head = head[n:]
+		f, n, err = parseHeader(head)
+	}
+	if err != nil || f.number != planeName || f.kind != protowire.BytesType {
+		return false
+	}
+	name := string(head[n:min(len(head), n+32)])
+	return strings.HasPrefix(name, "/") || strings.HasPrefix(name, "Task Environment")
+}
+
+// ReadSpace reads all of a profile but its events. Its errors are of type *Error.
+func ReadSpace(r io.Reader) (*Space, error) {
+	w, space := newWire(r), &Space{}
+	err := w.each(wholeFile, func(f field) error {
+		switch f.number {
+		case spacePlane:
+			plane := &Plane{}
+			space.Planes = append(space.Planes, plane)
+			return plane.read(w, f)
+		case spaceError, spaceWarning:
+			note, err := w.text(f)
+			space.Notes = append(space.Notes, note)
+			return err
+		}
+		return nil
+	})
+	return space, err
+}
+
+func (p *Plane) read(w *wire, message field) error {
+	err := w.each(message, func(f field) (err error) {
+		switch f.number {
+		case planeName:
+			p.Name, err = w.text(f)
+		case planeLine:
+			err = p.readLineStart(w, f)
+		case planeEventNames:
+			err = readName(w, f, &p.eventNames)
+		case planeStatNames:
+			err = readName(w, f, &p.statNames)
+		case planeStat:
+			err = p.Stats.read(w, f)
+		}
+		return err
+	})
+	p.Stats.resolve(p.statNames)
+	return err
+}
+
+func (p *Plane) readLineStart(w *wire, line field) error {
+	var start units.Nanos
+	err := w.each(line, func(f field) error {
+		if f.number == lineStart {
+			start = units.Nanos(f.value)
+		}
+		return nil
+	})
+	p.lineStarts = append(p.lineStarts, start)
+	return err
+}
+
+// readName reads one entry of a map from numbers to metadata, of which only the name matters.
+func readName(w *wire, entry field, names *map[uint64]string) error {
+	var key uint64
+	var name string
+	err := w.each(entry, func(f field) error {
+		switch f.number {
+		case entryKey:
+			key = f.value
+		case entryValue:
+			return w.each(f, func(f field) (err error) {
+				if f.number == metadataName {
+					name, err = w.text(f)
+				}
+				return err
+			})
+		}
+		return nil
+	})
+	if *names == nil {
+		*names = map[uint64]string{}
+	}
+	(*names)[key] = name
+	return err
+}
+
+var errChanged = errors.New("the file changed while it was being read")
+
+// ReadEvents reads the same file again, and calls visit for the events with one of the given
+// names, in file order. The event is valid only during the call. Its own errors are of type *Error.
+func (s *Space) ReadEvents(r io.Reader, names []string, visit func(*Event) error) error {
+	reader := eventReader{wire: newWire(r), visit: visit}
+	planes := s.Planes
+	return reader.each(wholeFile, func(f field) error {
+		if f.number != spacePlane {
+			return nil
+		}
+		if len(planes) == 0 {
+			return reader.fault(errChanged)
+		}
+		reader.plane, planes = planes[0], planes[1:]
+		if reader.wanted = reader.plane.numbersOf(names); len(reader.wanted) == 0 {
+			return nil
+		}
+		return reader.readPlane(f)
+	})
+}
+
+func (p *Plane) numbersOf(names []string) map[uint64]string {
+	numbers := map[uint64]string{}
+	for number, name := range p.eventNames {
+		for _, wanted := range names {
+			if name == wanted {
+				numbers[number] = name
+			}
+		}
+	}
+	return numbers
+}
+
+type eventReader struct {
+	*wire
+	plane  *Plane
+	wanted map[uint64]string
+	event  Event
+	visit  func(*Event) error
+}
+
+func (r *eventReader) readPlane(plane field) error {
+	starts := r.plane.lineStarts
+	return r.each(plane, func(line field) error {
+		if line.number != planeLine {
+			return nil
+		}
+		if len(starts) == 0 {
+			return r.fault(errChanged)
+		}
+		start := starts[0]
+		starts = starts[1:]
+		r.event.Line++
+		return r.each(line, func(f field) error {
+			if f.number != lineEvent {
+				return nil
+			}
+			return r.readEvent(f, start)
+		})
+	})
+}
+
+func (r *eventReader) readEvent(message field, start units.Nanos) error {
+	e := &r.event
+	*e = Event{Name: r.wanted[0], Line: e.Line, Time: start, Stats: e.Stats[:0], Offset: r.offset}
+	named := false
+	err := r.each(message, func(f field) error {
+		switch f.number {
+		case eventName:
+			e.Name, named = r.wanted[f.value], true
+		case eventOffset:
+			e.Time = start + units.Nanos(f.value)/picosPerNano
+		case eventDuration:
+			e.Duration = units.Nanos(f.value) / picosPerNano
+		case eventStat:
+			if e.Name != "" || !named {
+				return e.Stats.read(r.wire, f)
+			}
+		}
+		return nil
+	})
+	if err != nil || e.Name == "" {
+		return err
+	}
+	if start < math.MinInt64/2 || start > math.MaxInt64/2 {
+		return &Error{Offset: e.Offset, Err: errors.New("the event's time is out of range")}
+	}
+	e.Stats.resolve(r.plane.statNames)
+	return r.visit(e)
+}

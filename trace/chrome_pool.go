@@ -1,0 +1,237 @@
+package trace
+
+import (
+	"cmp"
+
+	"github.com/allocsim/allocsim/internal/kineto"
+	"github.com/allocsim/allocsim/internal/ledger"
+	"github.com/allocsim/allocsim/units"
+)
+
+// chromePool works out what PyTorch's allocator asked of its driver. A Chrome trace shows that only
+// as steps in "Total Reserved", and as the calls of cudaMalloc and cudaFree between memory events.
+type chromePool struct {
+	memory []kineto.MemoryEvent
+	totals bool
+	// usable is about what the device can give to one process, or 0 if its size is unknown.
+	usable units.Bytes
+	// expandable says that the steps are those of expandable_segments.
+	expandable bool
+	initial    units.Bytes
+	steps      []poolStep
+}
+
+// poolStep is what happened to the pool between a memory event and the one before.
+type poolStep struct {
+	event           int
+	released, added units.Bytes
+	calls           driverCalls
+	// refused is a size that the pool tried to reach and could not, or 0.
+	refused units.Bytes
+}
+
+// emptied says that memory was released for the program's sake, not to make room.
+func (s *poolStep) emptied() bool {
+	return s.released > 0 && (s.refused == 0 || s.calls.freesOutside > 0)
+}
+
+type driverCalls struct{ mallocs, freesInOperator, freesOutside int }
+
+const (
+	chromeSmallPage, chromeLargePage = 2 * units.MiB, 20 * units.MiB
+	// chromeContext is a generous guess at what CUDA keeps for itself on a device.
+	chromeContext = units.GiB
+)
+
+// chromeSegmentSize is the size of the segment that PyTorch's defaults take for a block.
+func chromeSegmentSize(block units.Bytes) units.Bytes {
+	switch {
+	case block <= units.MiB:
+		return chromeSmallPage
+	case block < chromeLargePage/2:
+		return chromeLargePage
+	}
+	return block.RoundUp(chromeSmallPage)
+}
+
+func newChromePool(memory []kineto.MemoryEvent, calls []kineto.Call, totals bool, deviceBytes units.Bytes) *chromePool {
+	p := &chromePool{memory: memory, totals: totals, usable: max(0, min(deviceBytes, units.MaxBytes)-chromeContext)}
+	if !totals {
+		return p
+	}
+	p.expandable, p.initial = p.looksExpandable(), memory[0].Reserved
+	if first := &memory[0]; first.Kind == ledger.Alloc && first.Total == first.Held && first.Reserved == p.firstGrowth(first.Held) {
+		p.initial = 0
+	}
+	reserved := p.initial
+	for i := range memory {
+		var between driverCalls
+		for ; len(calls) > 0 && calls[0].End <= memory[i].Time; calls = calls[1:] {
+			if i > 0 {
+				between.count(calls[0].Kind)
+			}
+		}
+		step := p.stepAt(i, memory[i].Reserved-reserved, between)
+		if step.released > 0 || step.added > 0 || step.refused > 0 {
+			p.steps = append(p.steps, step)
+		}
+		reserved = memory[i].Reserved
+	}
+	return p
+}
+
+func (c *driverCalls) count(kind kineto.CallKind) {
+	switch kind {
+	case kineto.Malloc:
+		c.mallocs++
+	case kineto.FreeInOperator:
+		c.freesInOperator++
+	case kineto.FreeOutside:
+		c.freesOutside++
+	}
+}
+
+func (p *chromePool) firstGrowth(block units.Bytes) units.Bytes {
+	if p.expandable && block > units.MiB {
+		return block.RoundUp(chromeLargePage)
+	}
+	return chromeSegmentSize(block)
+}
+
+// looksExpandable counts the steps that only one of the two kinds of segment explains.
+func (p *chromePool) looksExpandable() bool {
+	votes := 0
+	var reserved units.Bytes
+	for i := range p.memory {
+		m := &p.memory[i]
+		if step := m.Reserved - reserved; m.Kind == ledger.Alloc && step > 0 && (i > 0 || m.Total == m.Held) {
+			ordinary, paged := step == chromeSegmentSize(m.Held), step%chromeLargePage == 0 && step < m.Held+chromeLargePage
+			if paged && !ordinary {
+				votes++
+			} else if ordinary && !paged && m.Held > units.MiB {
+				votes--
+			}
+		}
+		reserved = m.Reserved
+	}
+	return votes > 0
+}
+
+// stepAt splits a net change into a release and a growth, which may hide each other.
+func (p *chromePool) stepAt(i int, change units.Bytes, calls driverCalls) poolStep {
+	m := &p.memory[i]
+	step := poolStep{event: i, added: max(0, change), calls: calls}
+	// Libraries call cudaMalloc and cudaFree as they start, inside operators, and change nothing here.
+	regrew := calls.mallocs > 0 && (change < 0 || calls.freesOutside > 0)
+	if m.Kind == ledger.Alloc && !p.expandable && (change > 0 || regrew) {
+		step.added = max(change, min(chromeSegmentSize(m.Held), m.Reserved))
+	}
+	step.released = step.added - change
+	wanted := m.Reserved - change + chromeSegmentSize(m.Held)
+	underPressure := calls.freesOutside == 0 && (calls.freesInOperator > 0 || p.usable > 0 && wanted > p.usable)
+	if m.Kind == ledger.Failure {
+		step.refused = m.Reserved + chromeSegmentSize(m.Held)
+	} else if m.Kind == ledger.Alloc && step.released > 0 && underPressure {
+		step.refused = wanted
+	}
+	return step
+}
+
+// addSteps adds what came before memory event i. Call it for each in turn.
+func (p *chromePool) addSteps(out *batcher, i int) {
+	if len(p.steps) == 0 || p.steps[0].event != i {
+		return
+	}
+	step, m := p.steps[0], &p.memory[i]
+	p.steps = p.steps[1:]
+	// The segments' own sizes are unknown. What they cost goes mainly by their number and sum.
+	parts := units.Bytes(max(1, step.calls.freesInOperator+step.calls.freesOutside))
+	for left := step.released; left > 0; parts-- {
+		size := min(left, max(1, left/parts).RoundUp(chromeSmallPage))
+		out.add(p.segmentEvent(SegmentFree, SegmentUnmap, m.Time, size))
+		left -= size
+	}
+	if step.emptied() {
+		out.add(Event{Op: EmptyCache, Time: m.Time})
+	}
+	if step.added > 0 {
+		e := p.segmentEvent(SegmentAlloc, SegmentMap, m.Time, step.added)
+		if m.Kind == ledger.Alloc && !p.expandable {
+			e.Address = m.Address
+		}
+		out.add(e)
+	}
+}
+
+func (p *chromePool) segmentEvent(ordinary, expandable Op, time units.Nanos, size units.Bytes) Event {
+	switch {
+	case !p.expandable:
+		return Event{Op: ordinary, Time: time, Size: size}
+	case size < chromeLargePage:
+		return Event{Op: expandable, Time: time, Size: size, Alignment: uint32(chromeSmallPage)}
+	}
+	return Event{Op: expandable, Time: time, Size: size, Alignment: uint32(chromeLargePage)}
+}
+
+// describe fills in what the header says of the recorded allocator.
+func (p *chromePool) describe(header *Header) {
+	recorded := &header.Recorded
+	if p.memory[0].CUDA {
+		recorded.Policies = []string{"torch", "torch:expandable_segments:True"}
+		if p.expandable {
+			recorded.Policies[0], recorded.Policies[1] = recorded.Policies[1], recorded.Policies[0]
+			header.warnf("The pool grows in pages of 20 MiB, so expandable_segments is taken to have been on.")
+		}
+	}
+	for i := range p.memory {
+		m := &p.memory[i]
+		if p.totals {
+			recorded.PeakPoolBytes = max(recorded.PeakPoolBytes, m.Reserved)
+		}
+		if m.Kind == ledger.Failure {
+			recorded.OOM = &OOM{Size: m.Size, PoolBytes: m.Reserved}
+		}
+	}
+	if header.Start.PoolBytes = p.initial; p.initial > 0 {
+		header.startsLate()
+		header.warnf("The profile starts mid-run, with %v reserved in a layout that it does not show.", p.initial)
+	}
+	calls := 0
+	for _, step := range p.steps {
+		if step.emptied() {
+			calls++
+		}
+	}
+	if calls > 0 {
+		header.warnf("Falls in Total Reserved (%d) are replayed as calls of empty_cache.", calls)
+	}
+	if recorded.PeakPoolBytes > 0 {
+		p.describeCeiling(header)
+	}
+}
+
+// describeCeiling brackets what the pool could hold: at least its peak, and less than it ever
+// asked for in vain. Under a memory fraction, PyTorch refuses without asking the driver.
+func (p *chromePool) describeCeiling(header *Header) {
+	var refused units.Bytes
+	physical := false
+	for _, step := range p.steps {
+		if step.refused > 0 {
+			refused = min(cmp.Or(refused, step.refused), step.refused)
+			physical = physical || step.calls.mallocs > 1 || step.calls.mallocs == 1 && step.added == 0
+		}
+	}
+	recorded := &header.Recorded
+	switch peak, usable := recorded.PeakPoolBytes, p.usable; {
+	case refused <= peak: // never refused, or not by a fixed ceiling
+	case physical || usable > 0 && refused > usable:
+		if recorded.Capacity = peak; refused > usable {
+			recorded.Capacity = max(peak, usable)
+		}
+		header.warnf("The device could not give %v. The profile does not tell how much it could, so the capacity is taken as %v.",
+			refused, recorded.Capacity)
+	default:
+		recorded.Limit, recorded.LimitBelow = peak, refused
+		header.warnf("The pool reached %v and was refused %v, so its limit is taken as the lower figure.", peak, refused)
+	}
+}
