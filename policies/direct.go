@@ -12,8 +12,7 @@ import (
 //
 // Departure: the real cudaMalloc packs requests smaller than a page into shared pages.
 type direct struct {
-	driver  Driver
-	page    units.Bytes
+	env     Env
 	regions []units.Address // by slot
 }
 
@@ -22,24 +21,35 @@ func init() {
 		Name:    "direct",
 		Summary: "a driver call per request, with no cache",
 		New: func(env Env, _ struct{}) (Policy, error) {
-			return &direct{driver: env.Driver, page: env.PageSize}, nil
+			return &direct{env: env}, nil
 		},
 	})
 }
 
 func (d *direct) Alloc(r Request) (Placement, error) {
-	size := r.Size
-	if d.page%r.Alignment != 0 {
-		size += r.Alignment - 1
-	}
-	size = size.RoundUp(d.page)
-	base, err := d.driver.Alloc(size)
+	region, err := allocRegion(&d.env, r)
 	if err != nil {
 		return Placement{}, err
 	}
-	*slots.At(&d.regions, r.Slot) = base
-	address := base.RoundUp(r.Alignment)
-	return Placement{Address: address, Size: size - address.Sub(base)}, nil
+	*slots.At(&d.regions, r.Slot) = region.Address
+	return placeInRegion(region, r.Alignment), nil
 }
 
-func (d *direct) Free(b Block) { d.driver.Free(d.regions[b.Slot]) }
+func (d *direct) Free(b Block) { d.env.Driver.Free(d.regions[b.Slot]) }
+
+// allocRegion gets a region for one request alone, with room to align it.
+func allocRegion(env *Env, r Request) (units.Extent, error) {
+	size := r.Size
+	if env.PageSize%r.Alignment != 0 {
+		size += r.Alignment - 1
+	}
+	size = size.RoundUp(env.PageSize)
+	base, err := env.Driver.Alloc(size)
+	return units.Extent{Address: base, Size: size}, err
+}
+
+// placeInRegion gives a block all of a region from its first aligned address on.
+func placeInRegion(region units.Extent, alignment units.Bytes) Placement {
+	address := region.Address.RoundUp(alignment)
+	return Placement{Address: address, Size: region.End().Sub(address)}
+}

@@ -1,0 +1,68 @@
+package policies
+
+import (
+	"fmt"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// bumpArena places each block right above the last. A free gives nothing back, but when the last
+// live block goes, placing starts again from the bottom. It suits programs that free everything
+// between steps; one long-lived block makes it grow without end.
+//
+// Invariant: every live block lies below top. Every operation takes constant time.
+type bumpArena struct {
+	heap    *heap
+	granule units.Bytes
+	top     units.Bytes
+	live    int
+	resets  int64
+}
+
+func init() {
+	Register(Definition[heapOptions]{
+		Name:     "arena",
+		Summary:  "bump allocation, reset when the last block is freed",
+		Variants: []string{"preallocate=true"},
+		New: func(env Env, o heapOptions) (Policy, error) {
+			h, err := newHeap(env, o)
+			return &bumpArena{heap: h, granule: env.Alignment}, err
+		},
+	})
+}
+
+func (a *bumpArena) Alloc(r Request) (Placement, error) {
+	size := r.Size.RoundUp(a.granule)
+	// The padding is known only once the address is, so room is made for the most there can be.
+	room := size + r.Alignment - a.granule
+	if room > a.heap.span {
+		return Placement{}, fmt.Errorf("%w: a block of %v is larger than the arena's %v", hw.ErrOutOfMemory, room, a.heap.span)
+	}
+	offset := a.top
+	if rest := a.heap.untilSeam(offset); room > rest {
+		offset += rest
+	}
+	if err := a.heap.grow(offset + room); err != nil {
+		return Placement{}, err
+	}
+	unaligned := a.heap.address(offset)
+	address := unaligned.RoundUp(r.Alignment)
+	a.top = offset + address.Sub(unaligned) + size
+	a.live++
+	return Placement{Address: address, Size: size}, nil
+}
+
+func (a *bumpArena) Free(Block) {
+	if a.live--; a.live == 0 {
+		a.top = 0
+		a.resets++
+	}
+}
+
+func (a *bumpArena) Trim(trace.Pool) { a.heap.shrink(a.top) }
+
+func (a *bumpArena) Stats() Stats {
+	return Stats{Other: map[string]float64{"resets": float64(a.resets)}}
+}

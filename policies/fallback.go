@@ -1,0 +1,63 @@
+package policies
+
+import (
+	"fmt"
+
+	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// fallbackOptions are embedded in the options of a policy that leaves some requests to another.
+type fallbackOptions struct {
+	Fallback string `option:"fallback" help:"the policy for the other requests: a SPEC, in brackets if it has options"`
+}
+
+// resolve checks the SPEC and respells it, so that equal policies compare equal.
+func (o *fallbackOptions) resolve() error {
+	spec, err := Parse(o.Fallback)
+	if err != nil {
+		return &options.Error{Key: "fallback", Err: fmt.Errorf("option fallback: %w", err)}
+	}
+	o.Fallback = spec.String()
+	return nil
+}
+
+// traits are the fallback's, but the driver enforces the limit, since two policies share it.
+func (o *fallbackOptions) traits() Traits {
+	spec, _ := Parse(o.Fallback) // resolve has accepted it
+	return Traits{MovesData: spec.traits.MovesData, NeedsFuture: spec.traits.NeedsFuture}
+}
+
+// fallback is a policy inside another. Both share the driver and the slots.
+type fallback struct{ policy Policy }
+
+func newFallback(env Env, o fallbackOptions) (fallback, error) {
+	spec, err := Parse(o.Fallback)
+	if err != nil {
+		return fallback{}, err
+	}
+	policy, err := spec.New(env)
+	return fallback{policy: policy}, err
+}
+
+func (f fallback) trim(pool trace.Pool) {
+	if trimmer, ok := f.policy.(Trimmer); ok {
+		trimmer.Trim(pool)
+	}
+}
+
+func (f fallback) touch(slot trace.Slot) {
+	if toucher, ok := f.policy.(Toucher); ok {
+		toucher.Touch(slot)
+	}
+}
+
+// stats returns those of the fallback's statistics that hold for the whole.
+func (f fallback) stats() Stats {
+	reporter, ok := f.policy.(Reporter)
+	if !ok {
+		return Stats{}
+	}
+	stats := reporter.Stats()
+	return Stats{Retries: stats.Retries, Limit: stats.Limit}
+}
