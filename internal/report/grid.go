@@ -26,8 +26,8 @@ type heading struct {
 type row struct {
 	Cells []cell
 	// Case is set in a table of runs.
-	Case         *study.Case
-	Best, Failed bool
+	Case                            *study.Case
+	Best, Failed, Baseline, Special bool
 	// Note is a cause of failure that the cells have no room for.
 	Note string
 }
@@ -130,7 +130,7 @@ func runGrid(cases []*study.Case, perCase int, columns []column[*study.Run]) gri
 	}
 	g := newGrid(runs, columns)
 	for i, r := range runs {
-		g.Rows[i].Case, g.Rows[i].Best, g.Rows[i].Failed = r.Case, best[r], !r.Completed()
+		g.Rows[i] = row{Cells: g.Rows[i].Cells, Case: r.Case, Best: best[r], Failed: !r.Completed(), Baseline: r.Baseline, Special: !r.Ordinary()}
 		if r.Error != nil && r.Status != result.StatusOOM {
 			g.Rows[i].Note = plaintext.Line(*r.Error)
 		}
@@ -149,9 +149,7 @@ func standingsGrid(standings []study.Standing) grid {
 	}
 	return newGrid(standings, []column[standing]{
 		words("policy", standing.Marked),
-		{heading{Top: "runs", Bottom: "completed"}, func(s standing) cell {
-			return cell{fmt.Sprintf("%d of %d", s.Completed, len(s.Runs)), float64(s.Completed)}
-		}},
+		{heading{Top: "runs", Bottom: "completed"}, func(s standing) cell { return completedCell(s.Series) }},
 		{heading{Top: "cases", Bottom: "won"}, func(s standing) cell {
 			if !s.Runs[0].Ordinary() {
 				return cell{"", math.NaN()}
@@ -169,6 +167,11 @@ func standingsGrid(standings []study.Standing) grid {
 		mean("mean", "moved", study.Moved),
 		mean("mean", "spilled", study.SpilledOut),
 	})
+}
+
+func completedCell(s study.Series) cell {
+	completed := len(study.Filter(s.Runs, (*study.Run).Completed))
+	return cell{fmt.Sprintf("%d of %d", completed, len(s.Runs)), float64(completed)}
 }
 
 const standingsNote = "Means are over completed runs only. A case is won by the best policy that neither moves data nor needs the future."

@@ -9,16 +9,30 @@ import (
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-// Write makes the reports of a result folder from its tables alone.
+// Write makes the plots and the reports of a result folder from its tables alone. It removes the
+// plots of an earlier result that it does not draw again, and nothing else.
 func Write(dir string) error {
 	folder, err := result.Read(dir)
 	if err != nil {
 		return err
 	}
-	return safefile.WriteBytes(filepath.Join(dir, "report.md"), markdown(folder.About, study.New(folder.Runs)))
+	figures, omitted, err := plots.Figures(folder)
+	if err != nil {
+		return err
+	}
+	pictures, err := writePlots(filepath.Join(dir, "plots"), figures)
+	if err != nil {
+		return err
+	}
+	s := study.New(folder.Runs)
+	if err := safefile.WriteBytes(filepath.Join(dir, "report.md"), markdown(folder.About, s)); err != nil {
+		return err
+	}
+	return safefile.Write(filepath.Join(dir, "report.html"), newDocument(folder.About, s, pictures, omitted).write)
 }
 
 func title(about result.About, s *study.Study) string {

@@ -67,7 +67,7 @@ func (c *Case) Featured(limit int) []*Run {
 
 // Standing is how one policy, with its options, did over all the cases.
 type Standing struct {
-	Runs []*Run
+	Series
 	// Completed counts its completed runs, and Wins the cases in which it was the best ordinary policy.
 	Completed, Wins int
 	// Overhead is the mean over its completed runs.
@@ -85,7 +85,7 @@ func (s *Study) Standings() []Standing {
 	var standings []Standing
 	for _, runs := range GroupBy(s.Runs, (*Run).Name) {
 		mean, _ := Spread(Overhead.Values(runs))
-		standings = append(standings, Standing{runs, len(Filter(runs, (*Run).Completed)), wins[runs[0].Name()], mean})
+		standings = append(standings, Standing{Series{runs[0].Name(), runs}, len(Filter(runs, (*Run).Completed)), wins[runs[0].Name()], mean})
 	}
 	last := func(v float64) float64 {
 		if math.IsNaN(v) {
@@ -97,16 +97,4 @@ func (s *Study) Standings() []Standing {
 		return cmp.Or(cmp.Compare(len(a.Runs)-a.Completed, len(b.Runs)-b.Completed), cmp.Compare(last(a.Overhead), last(b.Overhead)))
 	})
 	return standings
-}
-
-// Marked is the policy's name, with the marks of all the caveats that apply to any of its runs.
-func (s Standing) Marked() string {
-	marks := ""
-	for _, caveat := range CaveatsOf(s.Runs) {
-		marks += caveat.Mark
-	}
-	if marks == "" {
-		return s.Runs[0].Name()
-	}
-	return s.Runs[0].Name() + " " + marks
 }

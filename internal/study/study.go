@@ -28,7 +28,9 @@ type Run struct {
 type Case struct {
 	// Title gives all that the runs have in common; Label only what tells the case from the others.
 	Title, Label string
-	Runs         []*Run
+	// Family is the label without the seed.
+	Family string
+	Runs   []*Run
 
 	// baseline is the recorded allocator's run, if there is exactly one.
 	baseline *Run
@@ -78,6 +80,7 @@ func newCase(runs []*Run, swept []Setting) *Case {
 		telling = []Setting{Trace}
 	}
 	c.Title, c.Label = first.Describe(common), first.Describe(telling)
+	c.Family = first.Describe(Filter(telling, func(axis Setting) bool { return axis != Seed }))
 	if baselines := Filter(runs, func(r *Run) bool { return r.Baseline }); Distinct(baselines, func(r *Run) string { return r.RunID }) == 1 {
 		c.baseline = baselines[0]
 	}
@@ -106,19 +109,8 @@ func (r *Run) Ordinary() bool { return !r.MovesData && !r.NeedsFuture }
 // Spilled reports whether some blocks lay outside the pool, which then says little about the policy.
 func (r *Run) Spilled() bool { return r.BytesSpilled != nil && *r.BytesSpilled > 0 }
 
-// Marks returns a sign for each caveat of the run, as Caveats explains them.
-func (r *Run) Marks() string {
-	var marks string
-	for _, caveat := range Caveats {
-		if caveat.Applies(r) {
-			marks += caveat.Mark
-		}
-	}
-	return marks
-}
-
-// Marked is the label followed by the marks.
-func (r *Run) Marked() string { return strings.TrimSpace(r.Label + " " + r.Marks()) }
+// Marked is the label, followed by the marks of the caveats that apply.
+func (r *Run) Marked() string { return Series{r.Label, []*Run{r}}.Marked() }
 
 // Caveat is something that a reader must know before comparing a run with another.
 type Caveat struct {

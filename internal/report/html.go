@@ -1,0 +1,194 @@
+package report
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/sim/result"
+)
+
+// These keep the page under 5 MB.
+const (
+	maxPageRows      = 2500
+	maxEmbeddedBytes = 3_200_000
+)
+
+var (
+	//go:embed page/report.html
+	pageTemplate string
+	//go:embed page/report.css
+	pageStyle string
+	//go:embed page/report.js
+	pageScript string
+)
+
+// document is what report.html shows.
+type document struct {
+	Title, Question, Finding, Scope, Command string
+
+	Runs, Standings, Seeds  grid
+	RunsNote, StandingsNote string
+	Legend                  []string
+	// Failed and Special say whether there are rows for the filters to hide.
+	Failed, Special bool
+
+	Sections []section
+	Omitted  []string
+
+	Assumptions, Warnings []string
+}
+
+// section is the figures of one case, or those that span the cases.
+type section struct {
+	Title, Finding string
+	Figures        []figure
+}
+
+type figure struct {
+	picture
+	// Source is empty if the page has no room left for the image.
+	Source template.URL
+}
+
+func newDocument(about result.About, s *study.Study, pictures []picture, omitted []string) *document {
+	d := &document{
+		Title: title(about, s), Question: oneLine(about.Question), Finding: finding(s), Command: plaintext.Block(about.Command),
+		Scope: strings.Join([]string{
+			study.Count(len(s.Runs), "run"), study.Count(study.Distinct(s.Runs, (*study.Run).Name), "policy"), study.Count(len(s.Cases), "case"),
+		}, " · "),
+		Legend: legend(s.Runs), Assumptions: assumptions(s), Warnings: warnings(s), Omitted: omitted,
+		Failed:  slices.ContainsFunc(s.Runs, func(r *study.Run) bool { return !r.Completed() }),
+		Special: slices.ContainsFunc(s.Runs, func(r *study.Run) bool { return !r.Ordinary() }),
+	}
+	if len(s.Cases) == 1 {
+		d.Scope = study.Count(len(s.Runs), "run") + " · " + s.Cases[0].Title
+	}
+	d.addRuns(s)
+	if standings := s.Standings(); len(s.Cases) > 3 && len(standings) > 1 {
+		d.Standings, d.StandingsNote = standingsGrid(standings[:min(len(standings), maxPageRows/5)]), standingsNote
+		if len(d.Standings.Rows) < len(standings) {
+			d.StandingsNote += fmt.Sprintf(" These are the best %d of %s.", len(d.Standings.Rows), study.Count(len(standings), "policy"))
+		}
+	}
+	if seeds := s.Seeds(); len(seeds) <= maxPageRows/5 {
+		d.Seeds = seedGrid(seeds)
+	} else {
+		d.Omitted = append(d.Omitted, fmt.Sprintf("The table across seeds is left out: it would have %d rows.", len(seeds)))
+	}
+	d.addSections(s, pictures)
+	return d
+}
+
+func (d *document) addRuns(s *study.Study) {
+	columns := []column[*study.Run]{policyColumn, statusColumn}
+	if len(s.Cases) > 1 {
+		columns = slices.Insert(columns, 0, words("case", func(r *study.Run) string { return r.Case.Label }))
+	}
+	bounds := map[*study.Case]cell{}
+	for _, c := range s.Cases {
+		bytes, exact := c.LowerBound()
+		bounds[c] = cell{map[bool]string{false: "≥ "}[exact] + study.Size(float64(bytes)), float64(bytes)}
+	}
+	columns = append(columns, column[*study.Run]{heading{Top: "lower", Bottom: "bound"}, func(r *study.Run) cell { return bounds[r.Case] }})
+	cases, perCase := s.Cases, maxPageRows
+	if len(s.Runs) > maxPageRows {
+		cases = cases[:min(len(cases), maxPageRows)]
+		perCase = maxPageRows / len(cases)
+	}
+	d.Runs = runGrid(cases, perCase, slices.Concat(columns, memoryColumns, []column[*study.Run]{baselineColumn}, costColumns))
+	if len(d.Runs.Rows) < len(s.Runs) {
+		d.RunsNote = fmt.Sprintf("The table has the leading %s of %s; runs.parquet has them all.",
+			study.Grouped(int64(len(d.Runs.Rows))), study.Count(len(s.Runs), "run"))
+	}
+}
+
+// addSections puts the figures that span the cases first, since they answer a sweep's question.
+func (d *document) addSections(s *study.Study, pictures []picture) {
+	groups := study.GroupBy(pictures, func(p picture) string { return p.Case })
+	slices.SortStableFunc(groups, func(a, b []picture) int { return min(len(a[0].Case), 1) - min(len(b[0].Case), 1) })
+	room := maxEmbeddedBytes
+	for _, group := range groups {
+		sec := section{Title: "Sweeps and comparisons"}
+		if i := slices.IndexFunc(s.Cases, func(c *study.Case) bool { return c.Title == group[0].Case }); i >= 0 {
+			if sec.Title = s.Cases[i].Title; len(s.Cases) > 1 {
+				sec.Finding = caseFinding(s.Cases[i])
+			}
+		}
+		for _, p := range group {
+			f := figure{picture: p}
+			if source := "data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString(p.svg); len(source) <= room {
+				f.Source, room = template.URL(source), room-len(source) //nolint:gosec // our own image
+			}
+			sec.Figures = append(sec.Figures, f)
+		}
+		d.Sections = append(d.Sections, sec)
+	}
+}
+
+func (d *document) write(w io.Writer) error {
+	// A browser hashes the script after it has made the line ends uniform.
+	script := strings.ReplaceAll(pageScript, "\r\n", "\n")
+	hash := sha256.Sum256([]byte(script))
+	page, err := template.New("report").Funcs(template.FuncMap{
+		"style":      func() template.CSS { return template.CSS(pageStyle) }, //nolint:gosec // embedded
+		"script":     func() template.JS { return template.JS(script) },      //nolint:gosec // embedded
+		"scriptHash": func() string { return base64.StdEncoding.EncodeToString(hash[:]) },
+		"cells":      cellsHTML,
+	}).Parse(pageTemplate)
+	if err != nil {
+		return err
+	}
+	return page.Execute(w, d)
+}
+
+// cellsHTML writes the cells of a row, which the template would take many times as long over.
+func cellsHTML(columns []heading, r row) template.HTML {
+	var out strings.Builder
+	for i, c := range r.Cells {
+		text := template.HTMLEscapeString(plaintext.Shorten(c.Text, 300))
+		switch {
+		case columns[i].Words && columns[i].Bottom == statusColumn.Bottom && r.Note != "":
+			out.WriteString("<td class=words>" + text + "<small>" + template.HTMLEscapeString(plaintext.Shorten(r.Note, 200)) + "</small>")
+		case columns[i].Words:
+			out.WriteString("<td class=words>" + text)
+		case math.IsNaN(c.Value):
+			out.WriteString("<td>–")
+		default:
+			out.WriteString("<td data-v=" + strconv.FormatFloat(c.Value, 'g', 14, 64) + ">" + text)
+		}
+	}
+	return template.HTML(out.String()) //nolint:gosec // escaped above
+}
+
+// seedGrid gives the mean and the spread of each group of runs that differ only in their seed.
+func seedGrid(groups []study.Series) grid {
+	spread := func(top, bottom string, m study.Measure) column[study.Series] {
+		return column[study.Series]{heading{Top: top, Bottom: bottom}, func(s study.Series) cell {
+			mean, deviation := study.Spread(m.Values(s.Runs))
+			if math.IsNaN(deviation) {
+				return cell{m.Unit.Format(mean), mean}
+			}
+			return cell{m.Unit.Format(mean) + " ± " + m.Unit.Format(deviation), mean}
+		}}
+	}
+	return newGrid(groups, []column[study.Series]{
+		words("policy", study.Series.Marked),
+		{heading{Top: "seeds", Bottom: "completed"}, completedCell},
+		spread("peak", "footprint", study.Footprint),
+		spread("over", "bound", study.Overhead),
+		spread("modelled", "time", study.Elapsed),
+		spread("modelled", "stall", study.Stall),
+		spread("", "moved", study.Moved),
+		spread("", "spilled", study.SpilledOut),
+	})
+}

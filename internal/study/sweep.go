@@ -1,0 +1,212 @@
+package study
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/internal/plaintext"
+)
+
+// Sweep is an axis along which some runs differ in nothing else, but for their seeds.
+type Sweep struct {
+	// Axis is a setting or an option. Subject is the trace of the one, or the policy of the other.
+	Axis, Subject string
+	IsOption      bool
+	// Unit is that of the levels' numbers.
+	Unit   Unit
+	Of     func(*Run) Level
+	Levels []Level
+	Series []Series
+}
+
+// Series is runs that differ in one thing.
+type Series struct {
+	Label string
+	Runs  []*Run
+}
+
+// Marked is the label, followed by the marks of the caveats that apply to any of the runs.
+func (s Series) Marked() string {
+	marks := " "
+	for _, caveat := range CaveatsOf(s.Runs) {
+		marks += caveat.Mark
+	}
+	return s.Label + strings.TrimRight(marks, " ")
+}
+
+// Runs returns the runs of all the series.
+func (s Sweep) Runs() []*Run {
+	var runs []*Run
+	for _, series := range s.Series {
+		runs = append(runs, series.Runs...)
+	}
+	return runs
+}
+
+// At returns those of the runs that are at a level.
+func (s Sweep) At(level Level, runs []*Run) []*Run {
+	return Filter(runs, func(r *Run) bool { return s.Of(r) == level })
+}
+
+// Sweeps returns the swept settings of each trace and the swept options of each policy, those with
+// most levels first.
+func (s *Study) Sweeps() []Sweep {
+	var sweeps []Sweep
+	for _, runs := range GroupBy(s.Runs, func(r *Run) Level { return r.Settings[Trace] }) {
+		for axis := Hardware; axis < settingAxes; axis++ {
+			sweeps = append(sweeps, settingSweep(runs, axis))
+		}
+	}
+	for _, runs := range GroupBy(s.Runs, func(r *Run) string { return r.Policy }) {
+		table := newOptionTable(runs)
+		for _, key := range table.varied(runs) {
+			sweeps = append(sweeps, table.sweep(runs, key))
+		}
+	}
+	sweeps = Filter(sweeps, func(s Sweep) bool { return len(s.Series) > 0 })
+	slices.SortStableFunc(sweeps, func(a, b Sweep) int { return len(b.Levels) - len(a.Levels) })
+	return sweeps
+}
+
+// Seeds returns the groups of runs that differ only in the seed of their trace.
+func (s *Study) Seeds() []Series {
+	groups := Filter(GroupBy(s.Runs, func(r *Run) place { return r.place(r.Name()) }), func(runs []*Run) bool {
+		return Distinct(runs, func(r *Run) Level { return r.Settings[Seed] }) > 1
+	})
+	return labelled(groups, func(r *Run) string { return r.Name() })
+}
+
+// place is a run's position on all the axes but the seed and those that are ignored.
+type place struct {
+	policy   string
+	settings [settingAxes]Level
+}
+
+func (r *Run) place(policy string, ignored ...Setting) place {
+	p := place{policy, r.Settings}
+	p.settings[Seed] = absent
+	for _, axis := range ignored {
+		p.settings[axis] = absent
+	}
+	return p
+}
+
+// labelled names each group by its policy and by the settings in which the groups differ.
+func labelled(groups [][]*Run, policy func(*Run) string, ignored ...Setting) []Series {
+	firsts := make([]*Run, len(groups))
+	for i, runs := range groups {
+		firsts[i] = &Run{Run: runs[0].Run, Settings: runs[0].place("", ignored...).settings}
+	}
+	axes, series := varying(firsts), make([]Series, len(groups))
+	for i, runs := range groups {
+		series[i] = Series{join(policy(runs[0]), runs[0].Describe(axes)), runs}
+	}
+	return series
+}
+
+// swept keeps the groups that have several levels, and collects those.
+func (s *Sweep) swept(groups [][]*Run) [][]*Run {
+	groups = Filter(groups, func(runs []*Run) bool { return Distinct(runs, s.Of) > 1 })
+	for _, runs := range GroupBy(slices.Concat(groups...), s.Of) {
+		s.Levels = append(s.Levels, s.Of(runs[0]))
+	}
+	slices.SortStableFunc(s.Levels, Level.compare)
+	return groups
+}
+
+func settingSweep(runs []*Run, axis Setting) Sweep {
+	s := Sweep{
+		Axis: runs[0].SettingName(axis), Subject: runs[0].Settings[Trace].Text, Unit: Bytes,
+		Of: func(r *Run) Level { return r.Settings[axis] },
+	}
+	ignored := []Setting{axis}
+	for _, follower := range []Setting{Capacity, Spill} {
+		own := Distinct(runs, func(r *Run) [2]Level { return [2]Level{r.Settings[axis], r.Settings[follower]} })
+		if axis == Hardware && own == Distinct(runs, s.Of) {
+			ignored = append(ignored, follower) // it comes with the device
+		}
+	}
+	groups := s.swept(GroupBy(runs, func(r *Run) place { return r.place(r.Name(), ignored...) }))
+	s.Series = labelled(groups, (*Run).Name, ignored...)
+	return s
+}
+
+// optionTable holds the options of one policy's runs.
+type optionTable struct {
+	levels map[*Run]map[string]Level
+	units  map[string]Unit
+}
+
+func newOptionTable(runs []*Run) optionTable {
+	t := optionTable{map[*Run]map[string]Level{}, map[string]Unit{}}
+	// The stored options are bare numbers; only a SPEC shows which are sizes or durations.
+	for _, r := range runs {
+		_, settings, _ := options.ParseSpec(r.Spec)
+		for _, s := range settings {
+			if _, err := time.ParseDuration(s.Value); err == nil && s.Value != "0" {
+				t.units[s.Key] = Nanoseconds
+			} else if strings.HasSuffix(s.Value, "B") {
+				t.units[s.Key] = Bytes
+			}
+		}
+	}
+	for _, r := range runs {
+		var values map[string]json.RawMessage
+		_ = json.Unmarshal([]byte(r.Options), &values) // a row without them takes part in no option's sweep
+		t.levels[r] = map[string]Level{}
+		for key, raw := range values {
+			t.levels[r][key] = optionLevel(string(raw), t.units[key])
+		}
+	}
+	return t
+}
+
+func optionLevel(raw string, unit Unit) Level {
+	if n, err := strconv.ParseFloat(raw, 64); err == nil {
+		if unit != Plain {
+			raw = unit.Format(n)
+		}
+		return Level{raw, n, true}
+	}
+	text := raw
+	if _ = json.Unmarshal([]byte(raw), &text); text == "" || raw == "null" {
+		text = "unset"
+	}
+	return Level{Text: plaintext.Line(text)}
+}
+
+// varied returns the options in which the runs differ, by name.
+func (t optionTable) varied(runs []*Run) []string {
+	if len(runs) == 0 {
+		return nil
+	}
+	return Filter(slices.Sorted(maps.Keys(t.levels[runs[0]])), func(key string) bool {
+		return slices.ContainsFunc(runs, func(r *Run) bool { return t.levels[r][key] != t.levels[runs[0]][key] })
+	})
+}
+
+func (t optionTable) sweep(runs []*Run, key string) Sweep {
+	s := Sweep{
+		Axis: plaintext.Line(key), Subject: plaintext.Line(runs[0].Policy), IsOption: true, Unit: t.units[key],
+		Of: func(r *Run) Level { return t.levels[r][key] },
+	}
+	others := func(runs []*Run) func(*Run) string {
+		keys := Filter(t.varied(runs), func(other string) bool { return other != key })
+		return func(r *Run) string {
+			parts := make([]string, len(keys))
+			for i, other := range keys {
+				parts[i] = plaintext.Line(other) + "=" + t.levels[r][other].Text
+			}
+			return strings.Join(parts, ", ")
+		}
+	}
+	rest := others(runs)
+	groups := s.swept(GroupBy(runs, func(r *Run) place { return r.place(rest(r)) }))
+	s.Series = labelled(groups, others(slices.Concat(groups...)))
+	return s
+}

@@ -1,0 +1,145 @@
+package plots
+
+import (
+	"strings"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/allocsim/allocsim/internal/study"
+)
+
+// Lengths are in points. The width is that of a two-column paper's text.
+const (
+	pageWidth  vg.Length = 6.75 * vg.Inch
+	margin     vg.Length = 8
+	lineHeight vg.Length = 12
+	keyWidth   vg.Length = 20
+	panelGap   vg.Length = 10
+)
+
+// page lays a figure out from the top: title, subtitle, body, legend, notes.
+type page struct {
+	subtitle   string
+	bodyHeight vg.Length
+	body       func(draw.Canvas)
+	legend     []key
+	// marked is the runs whose marks the figure shows, and so must explain.
+	marked []*study.Run
+	note   string
+}
+
+// key is an entry of the legend. Its sample is centred on the given point.
+type key struct {
+	label  string
+	sample func(draw.Canvas, vg.Point)
+}
+
+func lineKey(label string, l look) key {
+	return key{label, func(c draw.Canvas, at vg.Point) { c.StrokeLine2(l.stroke(1.6), at.X-7, at.Y, at.X+7, at.Y) }}
+}
+
+func markerKey(label string, l look) key {
+	return key{label, func(c draw.Canvas, at vg.Point) { l.mark(c, at, markerRadius) }}
+}
+
+func boxKey(label string, l look) key {
+	return key{label, func(c draw.Canvas, at vg.Point) {
+		fillBox(c, l.colour, at.Sub(vg.Point{X: 7, Y: 3.5}), at.Add(vg.Point{X: 7, Y: 3.5}))
+	}}
+}
+
+// legendGrid returns as many equal columns as the longest label allows.
+func (p page) legendGrid() (columns, lines int, columnWidth vg.Length) {
+	if len(p.legend) == 0 {
+		return 0, 0, 0
+	}
+	room := pageWidth - 2*margin
+	for _, k := range p.legend {
+		columnWidth = max(columnWidth, keyWidth+labelText.Width(fit(labelText, k.label, room-keyWidth-12))+12)
+	}
+	columns = max(int(room/columnWidth), 1)
+	return columns, (len(p.legend) + columns - 1) / columns, columnWidth
+}
+
+func (p page) notes() []string {
+	var marks []string
+	for _, caveat := range study.CaveatsOf(p.marked) {
+		marks = append(marks, caveat.Mark+" "+caveat.Name)
+	}
+	return study.Filter([]string{strings.Join(marks, " · "), p.note}, func(line string) bool { return line != "" })
+}
+
+const headHeight = 3*lineHeight + 1
+
+func (p page) height() vg.Length {
+	_, lines, _ := p.legendGrid()
+	return 2*margin + headHeight + p.bodyHeight + vg.Length(lines+len(p.notes()))*lineHeight + 4
+}
+
+func (p page) draw(title string, c draw.Canvas) {
+	c = draw.Crop(c, margin, -margin, margin, -margin)
+	room := c.Size().X
+	c.FillText(titleText, vg.Point{X: c.Min.X, Y: c.Max.Y - 6}, fit(titleText, title, room))
+	c.FillText(noteText, vg.Point{X: c.Min.X, Y: c.Max.Y - 20}, fit(noteText, p.subtitle, room))
+
+	body := c
+	body.Max.Y -= headHeight
+	body.Min.Y = body.Max.Y - p.bodyHeight
+	p.body(body)
+
+	top := body.Min.Y - 6 - lineHeight/2
+	columns, lines, columnWidth := p.legendGrid()
+	for i, k := range p.legend {
+		at := vg.Point{X: c.Min.X + vg.Length(i%columns)*columnWidth, Y: top - vg.Length(i/columns)*lineHeight}
+		k.sample(c, at.Add(vg.Point{X: 8}))
+		c.FillText(labelText, at.Add(vg.Point{X: keyWidth}), fit(labelText, k.label, room-keyWidth-12))
+	}
+	for i, note := range p.notes() {
+		c.FillText(noteText, vg.Point{X: c.Min.X, Y: top - vg.Length(lines+i)*lineHeight}, fit(noteText, note, room))
+	}
+}
+
+// setPanels makes the body a grid of panels. Each has a data area of the given height, and those in
+// a column share their left edge.
+func (p *page) setPanels(columns int, dataHeight vg.Length, panels ...*panel) {
+	const tickRoom, nameRoom = 13, 14
+	var titleRoom vg.Length
+	heights := make([]vg.Length, (len(panels)+columns-1)/columns)
+	below := func(pn *panel) vg.Length {
+		if pn.x.name != "" {
+			return tickRoom + nameRoom
+		}
+		return tickRoom
+	}
+	for i, pn := range panels {
+		if pn.title != "" {
+			titleRoom = lineHeight + 1
+		}
+		heights[i/columns] = max(heights[i/columns], dataHeight+below(pn))
+	}
+	tops := make([]vg.Length, len(heights))
+	for i, height := range heights {
+		tops[i] = p.bodyHeight + titleRoom
+		p.bodyHeight += titleRoom + height + panelGap
+	}
+	p.bodyHeight -= panelGap
+	p.body = func(c draw.Canvas) {
+		width := (c.Size().X+panelGap)/vg.Length(columns) - panelGap
+		plots, cells := make([]*plot.Plot, len(panels)), make([]draw.Canvas, len(panels))
+		insets, widest := make([]vg.Length, len(panels)), make([]vg.Length, columns)
+		for i, pn := range panels {
+			corner := vg.Point{X: c.Min.X + vg.Length(i%columns)*(width+panelGap), Y: c.Max.Y - tops[i/columns]}
+			plots[i], cells[i] = pn.plot(), c
+			cells[i].Min, cells[i].Max = corner.Sub(vg.Point{Y: dataHeight + below(pn)}), corner.Add(vg.Point{X: width})
+			insets[i] = plots[i].DataCanvas(cells[i]).Min.X - corner.X
+			widest[i%columns] = max(widest[i%columns], insets[i])
+		}
+		for i, pn := range panels {
+			inset := widest[i%columns]
+			c.FillText(labelText, vg.Point{X: cells[i].Min.X + inset, Y: cells[i].Max.Y + 7}, fit(labelText, pn.title, width-inset))
+			plots[i].Draw(draw.Crop(cells[i], inset-insets[i], 0, 0, 0))
+		}
+	}
+}

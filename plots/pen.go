@@ -1,0 +1,112 @@
+package plots
+
+import (
+	"image/color"
+	"math"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+)
+
+type xy struct{ x, y float64 }
+
+// pen draws in a panel, in the coordinates of its data.
+type pen struct {
+	draw.Canvas
+	plot *plot.Plot
+}
+
+// layer is a part of a panel, drawn over those before it.
+type layer func(pen)
+
+// Plot makes a layer a plot.Plotter.
+func (l layer) Plot(c draw.Canvas, p *plot.Plot) { l(pen{c, p}) }
+
+func (p pen) at(x, y float64) vg.Point {
+	// Far outside the panel all is alike, and the rasteriser's time grows with the distance.
+	near := func(share float64) float64 { return min(max(share, -10), 10) }
+	return vg.Point{X: p.X(near(p.plot.X.Norm(x))), Y: p.Y(near(p.plot.Y.Norm(y)))}
+}
+
+func (p pen) all(points []xy) []vg.Point {
+	places := make([]vg.Point, len(points))
+	for i, point := range points {
+		places[i] = p.at(point.x, point.y)
+	}
+	return places
+}
+
+// line leaves a gap at a point whose y is NaN.
+func (p pen) line(l look, width vg.Length, points ...xy) {
+	for start, end := 0, 0; end <= len(points); end++ {
+		if end < len(points) && !math.IsNaN(points[end].y) {
+			continue
+		}
+		if end-start > 1 {
+			p.StrokeLines(l.stroke(width), p.ClipLinesXY(p.all(points[start:end]))...)
+		}
+		start = end + 1
+	}
+}
+
+// area fills what lies under a line.
+func (p pen) area(colour color.Color, points []xy) {
+	if len(points) > 1 {
+		outline := append(p.all(points), p.at(points[len(points)-1].x, 0), p.at(points[0].x, 0))
+		p.FillPolygon(colour, p.ClipPolygonXY(outline))
+	}
+}
+
+func (p pen) marker(l look, x, y float64) {
+	if !math.IsNaN(x + y) {
+		l.mark(p.Canvas, p.at(x, y), markerRadius)
+	}
+}
+
+func (l look) stroke(width vg.Length) draw.LineStyle {
+	return draw.LineStyle{Color: l.colour, Width: width, Dashes: l.dashes}
+}
+
+func fillBox(c draw.Canvas, colour color.Color, from, to vg.Point) {
+	c.SetColor(colour)
+	c.Fill(vg.Rectangle{Min: from, Max: to}.Path())
+}
+
+type shape int
+
+const (
+	circle shape = iota
+	square
+	triangle
+	diamond
+	wedge
+	cross
+
+	markerRadius vg.Length = 2.8
+)
+
+func (l look) mark(c draw.Canvas, at vg.Point, radius vg.Length) {
+	l.dashes = nil
+	if l.shape == cross {
+		c.StrokeLine2(l.stroke(1.3), at.X-radius, at.Y-radius, at.X+radius, at.Y+radius)
+		c.StrokeLine2(l.stroke(1.3), at.X-radius, at.Y+radius, at.X+radius, at.Y-radius)
+		return
+	}
+	// Each is a regular polygon, scaled so that all look equally large.
+	polygon := [...]struct{ corners, turn, scale float64 }{
+		circle: {16, 0, 1}, square: {4, 1.0 / 8, 1.25}, triangle: {3, 1.0 / 4, 1.35}, diamond: {4, 0, 1.3}, wedge: {3, 3.0 / 4, 1.35},
+	}[l.shape]
+	fill := func(colour color.Color, radius vg.Length) {
+		var outline []vg.Point
+		for i := 0.0; i < polygon.corners; i++ {
+			sin, cos := math.Sincos(2 * math.Pi * (polygon.turn + i/polygon.corners))
+			outline = append(outline, at.Add(vg.Point{X: vg.Length(cos), Y: vg.Length(sin)}.Scale(radius*vg.Length(polygon.scale))))
+		}
+		c.FillPolygon(colour, outline)
+	}
+	fill(l.colour, radius)
+	if l.hollow {
+		fill(paper, 0.55*radius)
+	}
+}

@@ -1,0 +1,46 @@
+package plots
+
+import (
+	"bytes"
+	"image/png"
+	"io"
+	"strings"
+
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
+	"gonum.org/v1/plot/vg/vgsvg"
+)
+
+const dotsPerInch = 180
+
+// WritePNG writes the figure as a PNG image.
+func (f Figure) WritePNG(w io.Writer) error {
+	canvas := vgimg.NewWith(vgimg.UseWH(pageWidth, f.page.height()), vgimg.UseDPI(dotsPerInch))
+	f.page.draw(f.Title, draw.New(canvas))
+	return (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(w, canvas.Image())
+}
+
+// svgRepairs mends the library's output. Each pattern holds a quotation mark, which the library
+// escapes in text, so none can match a user's name.
+var svgRepairs = strings.NewReplacer(
+	// The fallbacks have the same widths.
+	`"font-family:Liberation Sans;`, `"font-family:Liberation Sans,Arial,Helvetica,sans-serif;`,
+	`"data:image/jpg;`, `"data:image/png;`,
+	`<image x="`, `<image preserveAspectRatio="none" x="`,
+	`<svg width="`, `<svg stroke-linejoin="round" width="`,
+)
+
+// WriteSVG writes the figure as an SVG image that refers to no other file.
+func (f Figure) WriteSVG(w io.Writer) error {
+	canvas := vgsvg.New(pageWidth, f.page.height())
+	c := draw.New(canvas)
+	fillBox(c, paper, vg.Point{}, c.Max)
+	f.page.draw(f.Title, c)
+	var svg bytes.Buffer
+	if _, err := canvas.WriteTo(&svg); err != nil {
+		return err
+	}
+	_, err := svgRepairs.WriteString(w, svg.String())
+	return err
+}

@@ -1,0 +1,199 @@
+package plots
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/allocsim/allocsim/internal/study"
+)
+
+const (
+	maxNamedSeries    = 10
+	maxBackdropSeries = 60
+)
+
+// sweepMeasures returns what is worth following along a sweep.
+func sweepMeasures(sweep study.Sweep) []study.Measure {
+	runs := sweep.Runs()
+	measures := []study.Measure{study.Footprint, study.Elapsed, study.Stall, study.Energy, study.Moved}
+	switch {
+	case slices.ContainsFunc(runs, (*study.Run).Spilled):
+		measures = []study.Measure{study.SpilledOut, study.Elapsed, study.Throughput, study.Energy}
+	case sweep.IsOption: // its series may be different traces, which only a ratio can compare
+		measures = []study.Measure{study.Overhead, study.Stall, study.Moved}
+	}
+	rest := study.Filter(measures[1:], func(m study.Measure) bool { return len(m.Values(runs)) > 0 })
+	return append(measures[:1], rest[:min(len(rest), 3)]...)
+}
+
+// sweepChart is the lines of one sweep.
+type sweepChart struct {
+	study.Sweep
+	named, others []study.Series
+	looks         []look
+	x             axis
+	// places has the position of each level. Unless ordered, there is nothing between them.
+	places  []float64
+	ordered bool
+}
+
+func sweepLines(sweep study.Sweep, colours palette) Figure {
+	measures := sweepMeasures(sweep)
+	c := &sweepChart{Sweep: sweep, named: sweep.Series}
+	p := page{subtitle: sweep.Subject}
+	if len(sweep.Series) > maxNamedSeries {
+		sorted := bestFirst(sweep.Series, measures[0])
+		c.named, c.others = sorted[:maxNamedSeries], evenly(sorted[maxNamedSeries:], maxBackdropSeries)
+		p.note = fmt.Sprintf("Named: the best %d of %d series. Grey: %d of the others.", len(c.named), len(sorted), len(c.others))
+	}
+	c.looks = colours.looksOf(c.named)
+	columns := min(len(measures), 2)
+	if !c.placeLevels(columns) {
+		columns = 1
+		c.placeLevels(columns)
+	}
+	for i, series := range c.named {
+		series.Label = cmp.Or(series.Label, series.Runs[0].Case.Label)
+		l := c.looks[i]
+		p.legend = append(p.legend, key{series.Marked(), func(canvas draw.Canvas, at vg.Point) {
+			if c.ordered {
+				canvas.StrokeLine2(l.stroke(1.1), at.X-7, at.Y, at.X+7, at.Y)
+			}
+			l.mark(canvas, at, markerRadius)
+		}})
+		p.marked = append(p.marked, series.Runs...)
+	}
+	panels := make([]*panel, len(measures))
+	for i, m := range measures {
+		panels[i] = c.panel(m)
+		if i < len(measures)-columns {
+			panels[i].x = panels[i].x.unnamed()
+		}
+	}
+	if slices.ContainsFunc(p.marked, func(r *study.Run) bool { return !r.Completed() }) {
+		p.legend = append(p.legend, markerKey("run failed", failure))
+		c.addFailures(panels[0])
+	}
+	p.setPanels(columns, 115, panels...)
+	return Figure{
+		Name: fileName("sweep", sweep.Subject, sweep.Axis), Title: "Effect of " + sweep.Axis, page: p,
+		Caption: "The runs of a series differ only along the axis. Where there are several seeds a point is their mean, and it fails if any does.",
+	}
+}
+
+func bestFirst(series []study.Series, by study.Measure) []study.Series {
+	score := func(s study.Series) (failed int, mean float64) {
+		values := by.Values(s.Runs)
+		mean, _ = study.Spread(values)
+		return len(s.Runs) - len(values), mean
+	}
+	return slices.SortedStableFunc(slices.Values(series), func(a, b study.Series) int {
+		failedA, meanA := score(a)
+		failedB, meanB := score(b)
+		return cmp.Or(failedA-failedB, cmp.Compare(meanA, meanB))
+	})
+}
+
+// placeLevels sets the horizontal axis, and reports whether it suits so many columns of panels.
+// A few levels are spaced evenly, each with its name; many numbers get a scale.
+func (c *sweepChart) placeLevels(columns int) bool {
+	room := pageWidth/vg.Length(columns) - 60
+	c.ordered = !slices.ContainsFunc(c.Levels, func(l study.Level) bool { return !l.Numeric })
+	c.places = make([]float64, len(c.Levels))
+	if c.ordered && len(c.Levels) > 6 {
+		for i, level := range c.Levels {
+			c.places[i] = level.Number
+		}
+		if c.x = around(c.Axis, c.Unit, c.places); c.places[len(c.places)-1] > 30*c.places[0] && c.places[0] > 0 {
+			c.x = logarithmic(c.Axis, c.Unit, c.places).padded()
+		}
+		return true
+	}
+	const maxLabels = 12
+	labels, fits := make([]string, len(c.Levels)), true
+	for i, level := range c.Levels {
+		c.places[i], labels[i] = float64(i), fit(noteText, level.Text, room/vg.Length(min(len(labels), maxLabels)))
+		fits = fits && labels[i] == level.Text
+	}
+	c.x = categories(c.Axis, labels, maxLabels)
+	return fits
+}
+
+// place moves the series a little apart, if no line joins their points.
+func (c *sweepChart) place(level, series int) float64 {
+	if c.ordered || series < 0 {
+		return c.places[level]
+	}
+	return c.places[level] + (float64(series)-float64(len(c.named)-1)/2)*min(0.6/float64(len(c.named)), 0.12)
+}
+
+// points has a point, which is NaN if a run failed, for each level that the series has runs at.
+func (c *sweepChart) points(series study.Series, index int, m study.Measure) (points []xy) {
+	for i, level := range c.Levels {
+		if runs := c.At(level, series.Runs); len(runs) > 0 {
+			mean, _ := study.Spread(m.Values(runs))
+			if len(m.Values(runs)) < len(runs) {
+				mean = math.NaN()
+			}
+			points = append(points, xy{c.place(i, index), mean})
+		}
+	}
+	return points
+}
+
+func (c *sweepChart) panel(m study.Measure) *panel {
+	var lines [][]xy
+	var values []float64
+	for i, series := range slices.Concat(c.others, c.named) {
+		lines = append(lines, c.points(series, i-len(c.others), m))
+		for _, p := range lines[i] {
+			values = append(values, p.y)
+		}
+	}
+	pn := &panel{x: c.x, y: fitting(axisName(m), m.Unit, values).padded()}
+	pn.add(func(pen pen) {
+		for i, points := range lines {
+			l, width, radius := backdrop, vg.Length(0.5), vg.Length(1)
+			if i >= len(c.others) {
+				l, width, radius = c.looks[i-len(c.others)], 1.1, markerRadius-0.4
+			}
+			if c.ordered {
+				pen.line(l, width, points...)
+			}
+			for _, p := range evenly(study.Filter(points, func(p xy) bool { return !math.IsNaN(p.y) }), 16) {
+				l.mark(pen.Canvas, pen.at(p.x, p.y), radius)
+			}
+		}
+	})
+	return pn
+}
+
+// addFailures marks failed runs in a band above the data, with a row for each series that has any.
+func (c *sweepChart) addFailures(pn *panel) {
+	failed := func(r *study.Run) bool { return !r.Completed() }
+	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, failed) }))
+	if stretch := 1 / (1 - 0.05*float64(rows)); pn.y.log {
+		pn.y.max = pn.y.min * math.Pow(pn.y.max/pn.y.min, stretch)
+	} else {
+		pn.y.max = pn.y.min + (pn.y.max-pn.y.min)*stretch
+	}
+	pn.add(func(pen pen) {
+		y := pen.Max.Y - 3
+		for i, series := range c.named {
+			failures := study.Filter(series.Runs, failed)
+			for j, level := range c.Levels {
+				if len(c.At(level, failures)) > 0 {
+					look{colour: c.looks[i].colour, shape: cross}.mark(pen.Canvas, vg.Point{X: pen.at(c.place(j, i), pn.y.max).X, Y: y}, 2)
+				}
+			}
+			if len(failures) > 0 {
+				y -= 0.05 * pen.Size().Y
+			}
+		}
+	})
+}
