@@ -91,7 +91,7 @@ func (r *replay) endStretch(event int64, landmark bool) {
 	if t.sampled(end) && !landmark {
 		return
 	}
-	if t.sampled(end) && t.last.time == end.time && t.samples[len(t.samples)-1].LargestFreeBlockBytes != nil {
+	if len(t.samples) > 0 && t.sampled(end) && t.last.time == end.time && t.samples[len(t.samples)-1].LargestFreeBlockBytes != nil {
 		t.layout.draw(r, end, landmark)
 		return
 	}
