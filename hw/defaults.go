@@ -84,6 +84,6 @@ func (d *draft) deriveCopyCost() {
 	}
 	const length = units.GiB
 	transfer := units.Nanos(math.Round(2 * float64(length) / max(speed, lowestRate) * float64(units.Second)))
-	d.Costs.Copy = Curve{{Size: 0, Cost: d.Costs.Sync}, {Size: length, Cost: d.Costs.Sync + transfer}}
+	d.Costs.Copy = Curve{{Size: 0, Cost: d.Costs.Sync}, {Size: length, Cost: min(d.Costs.Sync+transfer, longestCost)}}
 	d.marks[key] = mark{Assumed, "one read and one write at the memory's speed, and a wait"}
 }

@@ -1,6 +1,7 @@
 package hw
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -100,7 +101,7 @@ func (c count) read(v *tomlfile.Value) error {
 
 func (c count) check() error {
 	if *c.at < 0 {
-		return fmt.Errorf("it is negative; 0 means no limit")
+		return errors.New("it is negative; 0 means no limit")
 	}
 	return nil
 }

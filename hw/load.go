@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/internal/tomlfile"
@@ -66,7 +67,14 @@ func Recognize(deviceName string) (*Profile, bool) {
 	return nil, false
 }
 
+// parsed keeps each shipped profile by name, since every run asks for one or two.
+var parsed sync.Map
+
+// shipped returns a copy of a shipped profile.
 func shipped(name string) (*Profile, error) {
+	if p, ok := parsed.Load(name); ok {
+		return p.(*Profile).clone(), nil
+	}
 	if !slices.Contains(shippedNames, name) {
 		return nil, fmt.Errorf("no shipped profile is called %q: %s", name, suggest.Hint(name, shippedNames))
 	}
@@ -74,7 +82,26 @@ func shipped(name string) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(name+".toml", data)
+	p, err := Parse(name+".toml", data)
+	if err != nil {
+		return nil, err
+	}
+	parsed.Store(name, p)
+	return p.clone(), nil
+}
+
+func (p *Profile) clone() *Profile {
+	c := *p
+	c.Figures = slices.Clone(p.Figures)
+	if p.SRAM != nil {
+		c.SRAM = new(*p.SRAM)
+	}
+	for _, f := range c.fields() {
+		if curve, ok := f.value.(curve); ok {
+			*curve.at = slices.Clone(*curve.at)
+		}
+	}
+	return &c
 }
 
 func mustShipped(name string) *Profile {

@@ -1,6 +1,7 @@
 package hw
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -62,6 +63,8 @@ func (p *Profile) fault() *figureError {
 			fmt.Sprintf("the largest region, %v, is less than the page_size, %v", p.MaxRegionSize, p.PageSize)},
 		{p.SRAM != nil && p.SRAM.Capacity < p.PageSize, "sram.capacity memory.page_size",
 			fmt.Sprintf("the SRAM is smaller than memory.page_size, %v", p.PageSize)},
+		{p.timeToMapAll() > float64(longestMapping), "costs.map costs.create costs.unmap costs.release memory.page_size memory.capacity",
+			"mapping the whole memory page by page would take over a year"},
 		{p.AchievedBandwidth > p.Bandwidth, "memory.achieved_bandwidth memory.bandwidth", "the achieved bandwidth is above the peak"},
 		{p.AchievedOperations > p.PeakOperations, "compute.achieved_operations compute.peak_operations", "the achieved rate is above the peak"},
 		{power.Idle == 0 && power != Power{}, "power.idle power.memory power.compute power.sram power.limit",
@@ -72,8 +75,16 @@ func (p *Profile) fault() *figureError {
 	}
 	for _, rule := range rules {
 		if rule.broken {
-			return &figureError{strings.Fields(rule.keys), fmt.Errorf("%s", rule.cause)}
+			return &figureError{strings.Fields(rule.keys), errors.New(rule.cause)}
 		}
 	}
 	return nil
+}
+
+// longestMapping keeps a count of pages times their cost from overflowing.
+const longestMapping = 365 * 24 * 3600 * units.Second
+
+func (p *Profile) timeToMapAll() float64 {
+	c, page := &p.Costs, p.PageSize
+	return float64(p.Capacity/page) * float64(c.Create.At(page)+c.Map.At(page)+c.Unmap.At(page)+c.Release.At(page))
 }

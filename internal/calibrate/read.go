@@ -1,0 +1,198 @@
+package calibrate
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Measurements is what the calibration programs have printed, in order of precedence.
+type Measurements struct {
+	timings []timings
+	card    *card
+}
+
+// timings is the output of driver_costs.cu: for each operation, its samples by rising size.
+type timings map[string][]sample
+
+type sample struct {
+	size             units.Bytes
+	p10, median, p90 float64
+}
+
+// card is the output of power.py. The first version of that program printed no FreeBytes or CallNanos.
+type card struct {
+	Device     string      `json:"device"`
+	Driver     string      `json:"driver"`
+	TotalBytes units.Bytes `json:"total_bytes"`
+	FreeBytes  units.Bytes `json:"free_bytes"`
+	Limit      float64     `json:"power_limit_watts"`
+	CallNanos  float64     `json:"cached_call_ns"`
+	Idle       load        `json:"idle_with_context"`
+	Copy       load        `json:"copy_bytes_read_plus_written"`
+	Matmul     load        `json:"matmul_bf16_flops"`
+}
+
+type load struct {
+	Watts     float64 `json:"watts"`
+	PerSecond float64 `json:"per_second"`
+}
+
+// Read reads the outputs of both programs, which it tells apart by content. Where several files
+// give a figure, the first counts.
+func Read(paths ...string) (*Measurements, error) {
+	m := &Measurements{}
+	for _, path := range paths {
+		data, err := readSmall(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := m.add(data); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return m, nil
+}
+
+func readSmall(path string) ([]byte, error) {
+	const largest = units.MiB
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, int64(largest)+1))
+	if units.Bytes(len(data)) > largest {
+		return nil, fmt.Errorf("%s: it is larger than %v, so it is not a calibration program's output", path, largest)
+	}
+	return data, err
+}
+
+func (m *Measurements) add(data []byte) error {
+	text, err := table.Text(data)
+	if err != nil {
+		return err
+	}
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return m.addCard(text)
+	}
+	t, err := parseTimings(text)
+	m.timings = append(m.timings, t)
+	return err
+}
+
+func (m *Measurements) addCard(text []byte) error {
+	var c card
+	if err := json.Unmarshal(text, &c); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return fmt.Errorf("byte %d: %w", syntax.Offset, err)
+		}
+		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return fmt.Errorf("byte %d: %s cannot be a %s", mismatch.Offset, mismatch.Field, mismatch.Value)
+		}
+		return err
+	}
+	if err := c.check(); err != nil {
+		return err
+	}
+	if m.card == nil {
+		m.card = &c
+	} else if c.Device != m.card.Device {
+		return fmt.Errorf("it is from the device %q, and an earlier file is from %q", c.Device, m.card.Device)
+	}
+	if m.card.FreeBytes == 0 && c.FreeBytes > 0 {
+		m.card.FreeBytes = m.card.TotalBytes - (c.TotalBytes - c.FreeBytes)
+	}
+	m.card.CallNanos = cmp.Or(m.card.CallNanos, c.CallNanos)
+	return nil
+}
+
+func (c *card) check() error {
+	if c.Device == "" || strings.ContainsFunc(c.Device+c.Driver, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return errors.New("device is missing or is not plain text: is this the output of power.py?")
+	}
+	for _, figure := range []struct {
+		key   string
+		value float64
+	}{
+		{"total_bytes", float64(c.TotalBytes)},
+		{"power_limit_watts", c.Limit},
+		{"idle_with_context.watts", c.Idle.Watts},
+		{"copy_bytes_read_plus_written.watts", c.Copy.Watts},
+		{"copy_bytes_read_plus_written.per_second", c.Copy.PerSecond},
+		{"matmul_bf16_flops.watts", c.Matmul.Watts},
+		{"matmul_bf16_flops.per_second", c.Matmul.PerSecond},
+	} {
+		if figure.value <= 0 {
+			return fmt.Errorf("%s is missing or not above 0", figure.key)
+		}
+	}
+	if c.FreeBytes < 0 || c.FreeBytes > c.TotalBytes || c.CallNanos < 0 {
+		return errors.New("free_bytes or cached_call_ns is out of range")
+	}
+	return nil
+}
+
+const (
+	opColumn = iota
+	bytesColumn
+	p10Column
+	medianColumn
+	p90Column
+)
+
+var columns = []table.Column{
+	{Name: "op", Required: true},
+	{Name: "bytes", Required: true},
+	{Name: "p10_ns", Required: true},
+	{Name: "median_ns", Required: true},
+	{Name: "p90_ns", Required: true},
+}
+
+func parseTimings(text []byte) (timings, error) {
+	rows, err := table.NewCSV(bytes.NewReader(text), columns)
+	if err != nil {
+		return nil, fmt.Errorf("it is not the output of driver_costs.cu or power.py: %w", err)
+	}
+	defer rows.Close()
+	t := timings{}
+	for rows.Next() {
+		if err := t.addRow(rows); err != nil {
+			return nil, fmt.Errorf("row %d: %w", rows.Row(), err)
+		}
+	}
+	return t, rows.Err()
+}
+
+func (t timings) addRow(rows *table.Reader) error {
+	for i, column := range columns {
+		if rows.Empty(i) {
+			return fmt.Errorf("%s is empty", column.Name)
+		}
+	}
+	op := rows.Text(opColumn)
+	s := sample{rows.Size(bytesColumn), rows.Float(p10Column), rows.Float(medianColumn), rows.Float(p90Column)}
+	if err := rows.Fault(); err != nil {
+		return err
+	}
+	const hour = 3600e9
+	if s.p10 <= 0 || s.median < s.p10 || s.p90 < s.median || s.p90 > hour {
+		return errors.New("p10_ns, median_ns and p90_ns must rise, from above 0 to at most an hour")
+	}
+	at, twice := slices.BinarySearchFunc(t[op], s.size, func(s sample, size units.Bytes) int { return cmp.Compare(s.size, size) })
+	if twice {
+		return fmt.Errorf("%q at %v is there twice", op, s.size)
+	}
+	t[op] = slices.Insert(t[op], at, s)
+	return nil
+}
