@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/pickle"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/internal/xplane"
 	"github.com/allocsim/allocsim/units"
@@ -41,6 +42,7 @@ var formats = []format{
 	// Signatures.
 	{name: "jax-profile", detect: xplane.Detect, read: readJAX, inFolder: findJAXProfile},
 	{name: "chrome-trace", detect: isChromeTrace, read: readChrome},
+	{name: "pytorch-snapshot", detect: pickle.Detect, read: readSnapshot},
 
 	// Tables.
 	{name: "parquet", detect: isParquet, read: readParquet},

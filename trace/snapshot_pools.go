@@ -1,0 +1,3 @@
+package trace
+
+func (s *snapshot) inferPools() {}
