@@ -1,0 +1,106 @@
+// Package fidelity holds the models against recordings of the real allocators. It makes the tables
+// of docs/fidelity.md, and its tests assert what that page claims.
+package fidelity
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// TorchRun is a run of PyTorch as tools/record/record_torch.py describes it, with its snapshot.
+type TorchRun struct {
+	// Name is WORKLOAD.SETTING.
+	Name    string           `json:"-"`
+	Trace   *trace.Trace     `json:"-"`
+	Conf    string           `json:"alloc_conf"`
+	Limit   units.Bytes      `json:"limit_bytes"`
+	OOM     string           `json:"ended_in_oom"`
+	Seconds float64          `json:"seconds"`
+	Stats   map[string]int64 `json:"memory_stats"`
+}
+
+// LoadTorch reads every run in a folder that has a snapshot, by name.
+func LoadTorch(dir string) ([]*TorchRun, error) {
+	paths, err := filepath.Glob(filepath.Join(dir, "*.pickle*"))
+	if err != nil || len(paths) == 0 {
+		return nil, fmt.Errorf("%s holds no snapshots", dir)
+	}
+	runs := make([]*TorchRun, len(paths))
+	for i, path := range paths {
+		stem := path[:strings.LastIndex(path, ".pickle")]
+		runs[i] = &TorchRun{Name: filepath.Base(stem)}
+		if err := readJSON(stem+".json", runs[i]); err != nil {
+			return nil, err
+		}
+		if runs[i].Trace, err = trace.Open(path, trace.Options{}); err != nil {
+			return nil, err
+		}
+	}
+	return runs, nil
+}
+
+func readJSON(path string, into any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Workload returns the first part of the run's name.
+func (r *TorchRun) Workload() string {
+	workload, _, _ := strings.Cut(r.Name, ".")
+	return workload
+}
+
+// Complete reports whether the history has every allocation that the run's statistics count.
+func (r *TorchRun) Complete() bool {
+	return !r.Trace.Start.MidRun() && r.Trace.Summary.Allocations == r.Stats["allocation.all.allocated"]
+}
+
+// Check is a recording verified against its own allocator.
+type Check struct {
+	Name string
+	sim.Verification
+	// Compared says that the run's real statistics are known, and Differences lists those that the model missed.
+	Compared    bool
+	Differences []string
+}
+
+func (c *Check) compare(name string, model, recorded int64) {
+	if c.Compared = true; model != recorded {
+		c.Differences = append(c.Differences, fmt.Sprintf("%s is %d, not %d", name, model, recorded))
+	}
+}
+
+// Verify replays the run under its own settings and limit.
+func (r *TorchRun) Verify(ctx context.Context) (Check, error) {
+	v, err := sim.Verify(ctx, sim.Config{Trace: r.Trace, Limit: r.Limit, Check: true})
+	check := Check{Name: r.Name, Verification: v}
+	if err != nil || !r.Complete() {
+		return check, err
+	}
+	for _, stat := range []struct {
+		key   string
+		model int64
+	}{
+		{"reserved_bytes.all.peak", v.Run.PeakPoolBytes}, {"reserved_bytes.all.current", v.Run.PoolBytes},
+		{"allocated_bytes.all.peak", v.Run.PeakBytesInUse}, {"allocated_bytes.all.current", v.Run.BytesInUse},
+		{"num_alloc_retries", v.Run.NumAllocRetries}, {"num_ooms", v.Run.Failures},
+		{"num_device_alloc", v.Run.DriverAllocs}, {"num_device_free", v.Run.DriverFrees},
+	} {
+		check.compare(stat.key, stat.model, r.Stats[stat.key])
+	}
+	return check, nil
+}
