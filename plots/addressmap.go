@@ -25,22 +25,10 @@ func (s *subject) addressMap() []Figure {
 	if len(runs) == 1 {
 		columns, height = 1, 190
 	}
-	// A policy with SRAM holds no more than that, however much is requested.
-	top := 0.0
-	for _, r := range runs {
-		if peak := study.Footprint.Of(r); peak <= usualTop(runs) {
-			top = max(top, peak)
-		}
-	}
+	top := usualMax(runs, study.Footprint.Of)
 	panels := make([]*panel, len(runs))
 	for i, r := range runs {
-		pn := &panel{title: r.Marked(), x: linear(eventsName, study.Plain, 0, float64(events))}
-		if !r.Completed() {
-			pn.title += " (failed)"
-		}
-		if study.Footprint.Of(r) > top {
-			pn.title += " (own scale)"
-		}
+		pn := &panel{title: panelTitle(r, study.Footprint.Of(r) > top), x: linear(eventsName, study.Plain, 0, float64(events))}
 		pn.y = linear("Address", study.Bytes, 0, max(top, study.Footprint.Of(r)))
 		if i < len(runs)-columns {
 			pn.x = pn.x.unnamed()
@@ -64,6 +52,17 @@ func (s *subject) addressMap() []Figure {
 		Caption: "Each policy's pool, with its regions laid end to end. Amber between blue is fragmentation: " +
 			"memory that is held but unused, and that live blocks keep apart. White is not held.",
 	}}
+}
+
+func panelTitle(r *study.Run, ownScale bool) string {
+	title := r.Marked()
+	if !r.Completed() {
+		title += " (failed)"
+	}
+	if ownScale {
+		title += " (own scale)"
+	}
+	return title
 }
 
 const mapShades = 32

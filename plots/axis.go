@@ -33,18 +33,24 @@ func (s logScale) Normalize(low, high, v float64) float64 {
 
 // linear spans low to high, with round ticks in a unit that the name gives.
 func linear(name string, unit study.Unit, low, high float64) axis {
+	return linearIn(6, name, unit, low, high)
+}
+
+// linearIn is linear with at most so many steps between ticks.
+func linearIn(steps float64, name string, unit study.Unit, low, high float64) axis {
 	if !(high > low) {
-		high = low + max(math.Abs(low)/10, map[bool]float64{true: 0.01, false: 1}[unit == study.Ratio])
+		one, _ := unit.Scale(math.Abs(low))
+		high = low + one
 	}
 	divisor, unitName := unit.Scale(max(math.Abs(low), math.Abs(high)))
 	a := axis{name: name, min: low, max: high, grid: true}
 	if unitName != "" && name != "" {
 		a.name += " (" + unitName + ")"
 	}
-	step := roundStep((high - low) / divisor / 6)
+	step := roundStep((high - low) / divisor / steps)
 	decimals := max(0, -int(math.Floor(math.Log10(step)+1e-9)))
 	for i := math.Ceil(low / divisor / step); i*step*divisor <= high*(1+1e-12) && len(a.ticks) < 10; i++ {
-		label := strconv.FormatFloat(i*step+0, 'f', decimals, 64)
+		label := strconv.FormatFloat(i*step, 'f', decimals, 64)
 		if decimals == 0 || i == 0 {
 			label = study.Grouped(int64(i * step))
 		}
@@ -112,11 +118,16 @@ func logarithmic(name string, unit study.Unit, values []float64) axis {
 	if unit == study.Ratio {
 		low = max(low, 1e-4)
 	}
-	first, last := math.Floor(math.Log(low)/math.Log(base)), math.Ceil(math.Log(high*1.05)/math.Log(base))
-	stride := math.Ceil((last - first) / 7)
-	a := axis{name: name + " (log scale)", min: math.Pow(base, first), max: math.Pow(base, last), log: true, grid: true}
+	from, to := math.Log(low)/math.Log(base), math.Log(high)/math.Log(base)
+	if to-from < 2 { // too short to be sure of two ticks
+		from, to = math.Floor(from), math.Floor(to)+1
+	} else {
+		from, to = from-0.04*(to-from), to+0.04*(to-from)
+	}
+	first, last, stride := math.Ceil(from), math.Floor(to), math.Ceil((to-from)/7)
+	a := axis{name: name + " (log scale)", min: math.Pow(base, from), max: math.Pow(base, to), log: true, grid: true}
 	if slices.Contains(values, 0) {
-		a.min /= math.Pow(base, stride)
+		a.min /= math.Pow(base, max(stride/2, (to-from)/8))
 		a.ticks = append(a.ticks, plot.Tick{Value: a.min, Label: "0"})
 	}
 	for power := first; power <= last; power += stride {
@@ -180,6 +191,7 @@ func (p *panel) plot() *plot.Plot {
 	made.BackgroundColor = nil
 	p.x.apply(&made.X)
 	p.y.apply(&made.Y)
+	made.X.Tick.Label.YAlign = -1.15 // clear of the ticks
 	made.Add(layer(p.drawGrid))
 	for _, l := range p.layers {
 		made.Add(l)

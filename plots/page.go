@@ -104,7 +104,7 @@ func (p page) draw(title string, c draw.Canvas) {
 // setPanels makes the body a grid of panels. Each has a data area of the given height, and those in
 // a column share their left edge.
 func (p *page) setPanels(columns int, dataHeight vg.Length, panels ...*panel) {
-	const tickRoom, nameRoom = 13, 14
+	const tickRoom, nameRoom = 13, 15
 	var titleRoom vg.Length
 	heights := make([]vg.Length, (len(panels)+columns-1)/columns)
 	below := func(pn *panel) vg.Length {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -52,15 +53,14 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		p.note = fmt.Sprintf("Named: the best %d of %d series. Grey: %d of the others.", len(c.named), len(sorted), len(c.others))
 	}
 	c.looks = colours.looksOf(c.named)
-	columns := min(len(measures), 2)
+	columns := []int{1: 1, 2: 2, 3: 3, 4: 2}[len(measures)]
 	if !c.placeLevels(columns) {
 		columns = 1
 		c.placeLevels(columns)
 	}
 	for i, series := range c.named {
-		series.Label = cmp.Or(series.Label, series.Runs[0].Case.Label)
 		l := c.looks[i]
-		p.legend = append(p.legend, key{series.Marked(), func(canvas draw.Canvas, at vg.Point) {
+		p.legend = append(p.legend, key{cmp.Or(series.Label, series.Runs[0].Case.Family) + c.marks(series.Runs, false), func(canvas draw.Canvas, at vg.Point) {
 			if c.ordered {
 				canvas.StrokeLine2(l.stroke(1.1), at.X-7, at.Y, at.X+7, at.Y)
 			}
@@ -79,7 +79,7 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		p.legend = append(p.legend, markerKey("run failed", failure))
 		c.addFailures(panels[0])
 	}
-	p.setPanels(columns, 115, panels...)
+	p.setPanels(columns, vg.Length(80+20*min(columns, 2)), panels...)
 	return Figure{
 		Name: fileName("sweep", sweep.Subject, sweep.Axis), Title: "Effect of " + sweep.Axis, page: p,
 		Caption: "The runs of a series differ only along the axis. Where there are several seeds a point is their mean, and it fails if any does.",
@@ -102,7 +102,7 @@ func bestFirst(series []study.Series, by study.Measure) []study.Series {
 // placeLevels sets the horizontal axis, and reports whether it suits so many columns of panels.
 // A few levels are spaced evenly, each with its name; many numbers get a scale.
 func (c *sweepChart) placeLevels(columns int) bool {
-	room := pageWidth/vg.Length(columns) - 60
+	room := pageWidth/vg.Length(columns) - 50
 	c.ordered = !slices.ContainsFunc(c.Levels, func(l study.Level) bool { return !l.Numeric })
 	c.places = make([]float64, len(c.Levels))
 	if c.ordered && len(c.Levels) > 6 {
@@ -112,16 +112,33 @@ func (c *sweepChart) placeLevels(columns int) bool {
 		if c.x = around(c.Axis, c.Unit, c.places); c.places[len(c.places)-1] > 30*c.places[0] && c.places[0] > 0 {
 			c.x = logarithmic(c.Axis, c.Unit, c.places).padded()
 		}
-		return true
+		return columns < 3
 	}
 	const maxLabels = 12
 	labels, fits := make([]string, len(c.Levels)), true
 	for i, level := range c.Levels {
-		c.places[i], labels[i] = float64(i), fit(noteText, level.Text, room/vg.Length(min(len(labels), maxLabels)))
-		fits = fits && labels[i] == level.Text
+		label := level.Text + c.marks(c.At(level, c.Runs()), true)
+		c.places[i], labels[i] = float64(i), fit(noteText, label, room/vg.Length(min(len(labels), maxLabels))-2)
+		fits = fits && labels[i] == label
 	}
 	c.x = categories(c.Axis, labels, maxLabels)
 	return fits
+}
+
+// marks returns the caveats of a series or a level. One that depends on the level alone goes with
+// the level; any other goes with the series.
+func (c *sweepChart) marks(runs []*study.Run, ofLevel bool) string {
+	all, marks := c.Runs(), " "
+	for _, caveat := range study.CaveatsOf(runs) {
+		everyRun := func(runs []*study.Run) bool { return len(study.Filter(runs, caveat.Applies)) == len(runs) }
+		byLevel := !everyRun(all) && !slices.ContainsFunc(study.GroupBy(all, c.Of), func(at []*study.Run) bool {
+			return slices.ContainsFunc(at, caveat.Applies) && !everyRun(at)
+		})
+		if byLevel == ofLevel {
+			marks += caveat.Mark
+		}
+	}
+	return strings.TrimRight(marks, " ")
 }
 
 // place moves the series a little apart, if no line joins their points.
@@ -155,7 +172,8 @@ func (c *sweepChart) panel(m study.Measure) *panel {
 			values = append(values, p.y)
 		}
 	}
-	pn := &panel{x: c.x, y: fitting(axisName(m), m.Unit, values).padded()}
+	y := fitting(axisName(m), m.Unit, values).padded()
+	pn := &panel{title: y.name, x: c.x, y: y.unnamed()}
 	pn.add(func(pen pen) {
 		for i, points := range lines {
 			l, width, radius := backdrop, vg.Length(0.5), vg.Length(1)

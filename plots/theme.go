@@ -3,12 +3,12 @@ package plots
 import (
 	"image/color"
 	"math"
+	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 
 	xfont "golang.org/x/image/font"
 
@@ -37,11 +37,13 @@ var (
 	}
 )
 
+const firstSpareInk = 6
+
 func textStyle(size vg.Length, colour color.Color) text.Style {
 	return text.Style{
 		Color:   colour,
 		Font:    font.Font{Typeface: "Liberation", Variant: "Sans", Size: size},
-		YAlign:  draw.YCenter,
+		YAlign:  -0.41, // centres the small letters, not the box
 		Handler: plot.DefaultTextHandler,
 	}
 }
@@ -125,16 +127,14 @@ func (p palette) lookOf(r *study.Run) look {
 	return l
 }
 
-// looksOf keeps the policies' own looks if the series are policies.
+// looksOf keeps the policies' own looks if the series are policies. Any other series start with
+// the looks that policies get last, so as not to pass for them.
 func (p palette) looksOf(series []study.Series) []look {
-	looks, own := make([]look, len(series)), true
+	own := !slices.ContainsFunc(series, func(s study.Series) bool { return p[s.Label].colour.A == 0 })
+	looks := make([]look, len(series))
 	for i, s := range series {
-		_, known := p[s.Label]
-		looks[i], own = nthLook(i), own && known
-	}
-	for i, s := range series {
-		if own {
-			looks[i] = p[s.Label]
+		if looks[i] = p[s.Label]; !own {
+			looks[i] = nthLook((i + firstSpareInk) % len(seriesInks))
 		}
 	}
 	return looks

@@ -84,11 +84,11 @@ func average(points []xy) (mean xy) {
 }
 
 // addCurves draws the later runs thinner, so that lines which coincide can all be seen.
-func (s *subject) addCurves(p *panel, curves []curve, resolution float64, reduce func([]xy) xy) {
+func (s *subject) addCurves(p *panel, curves []curve, reduce func([]xy) xy) {
 	p.add(func(pen pen) {
 		for i, c := range curves {
 			l := s.lookOf(c.run)
-			pen.line(l, 1.5-0.7*vg.Length(i)/vg.Length(max(len(curves)-1, 1)), thinned(c.points, p.x.max/resolution, reduce)...)
+			pen.line(l, 1.5-0.7*vg.Length(i)/vg.Length(max(len(curves)-1, 1)), thinned(c.points, p.x.max/lineResolution, reduce)...)
 		}
 		for _, c := range curves {
 			if end := c.points[len(c.points)-1]; !c.run.Completed() {
@@ -116,14 +116,19 @@ func inPanels(curves []curve) [][]curve {
 
 // usualTop returns the greatest footprint that is not so far above most as to flatten them.
 func usualTop(runs []*study.Run) float64 {
-	peaks, top := make([]float64, len(runs)), 0.0
-	for i, r := range runs {
-		peaks[i] = float64(max(r.PeakPoolBytes, r.PeakRequestedBytes))
+	return usualMax(runs, func(r *study.Run) float64 { return float64(max(r.PeakPoolBytes, r.PeakRequestedBytes)) })
+}
+
+// usualMax judges what is usual by the completed runs, since the others stop short.
+func usualMax(runs []*study.Run, of func(*study.Run) float64) (top float64) {
+	typical := study.Filter(runs, (*study.Run).Completed)
+	if len(typical) == 0 {
+		typical = runs
 	}
-	slices.Sort(peaks)
-	for _, peak := range peaks {
-		if peak <= 2.5*peaks[(len(peaks)-1)/2] || top == 0 {
-			top = peak
+	median := of(study.Measure{Of: of}.Sorted(typical)[(len(typical)-1)/2])
+	for _, r := range runs {
+		if v := of(r); v <= 2.5*median || median == 0 {
+			top = max(top, v)
 		}
 	}
 	return top
@@ -172,7 +177,7 @@ func (s *subject) memory() []Figure {
 				pen.line(reference, 0.7, xy{0, ceiling}, xy{x.max, ceiling})
 			}
 		})
-		s.addCurves(pn, curves, lineResolution, highest)
+		s.addCurves(pn, curves, highest)
 		panels = append(panels, pn)
 	}
 	panels[len(panels)-1].x = x
@@ -202,7 +207,7 @@ func (s *subject) fragmentation() []Figure {
 		}
 		_, ys := coordinates(smoothed)
 		pn.y = fromZero(name, study.Ratio, ys)
-		s.addCurves(pn, smoothed, lineResolution, average)
+		s.addCurves(pn, smoothed, average)
 		panels = append(panels, pn)
 	}
 	if len(external) > 0 {
@@ -225,59 +230,4 @@ func (s *subject) fragmentation() []Figure {
 		Caption: "External fragmentation is 1 − largest free extent ÷ free bytes in the pool, so it can be high while few bytes are free. " +
 			"Internal fragmentation is 1 − requested bytes ÷ bytes of the blocks held for them. Lines are means over short stretches.",
 	}}
-}
-
-func (s *subject) power() []Figure {
-	timeOf := func(s *result.Sample) float64 { return float64(s.TimeNs) }
-	var panels []*panel
-	var all []curve
-	add := func(name string, unit study.Unit, value func(*result.Sample) float64) {
-		curves := s.curves(timeOf, value)
-		if len(curves) == 0 {
-			return
-		}
-		xs, _ := coordinates(curves)
-		pn := &panel{x: linear("Modelled time", study.Nanoseconds, 0, slices.Max(xs))}
-		for i, c := range curves {
-			curves[i].points = steps(c.points, 100)
-		}
-		_, ys := coordinates(curves)
-		pn.y = fromZero(name, unit, ys)
-		s.addCurves(pn, curves, math.Inf(1), average)
-		if panels = append(panels, pn); len(curves) > len(all) {
-			all = curves
-		}
-	}
-	add("Throughput (GOPS)", study.Plain, func(s *result.Sample) float64 { return study.Value(s.ThroughputGOPS) })
-	add("Power", study.Watts, func(s *result.Sample) float64 { return study.Value(s.PowerWatts) })
-	if len(panels) == 0 {
-		return nil
-	}
-	if len(panels) > 1 {
-		panels[0].x = panels[0].x.unnamed()
-	}
-	p := s.curvePage(all, (*study.Run).Marked)
-	p.setPanels(1, 95, panels...)
-	return []Figure{{
-		Name: "power", Title: "Modelled throughput and power over time", page: p,
-		Caption: "Means over short stretches, from the hardware profile's roofline and power model. A policy that stalls more ends later.",
-	}}
-}
-
-// steps draws rates, each of which holds from the point before up to its own, as at most count
-// steps. Joined rates are weighted by their time, so the area under the line is kept.
-func steps(rates []xy, count float64) []xy {
-	var line []xy
-	var start, previous, area float64
-	for i, p := range rates {
-		area, previous = area+p.y*(p.x-previous), p.x
-		if span := p.x - start; span > 0 && (span >= rates[len(rates)-1].x/count || i == len(rates)-1) {
-			line = append(line, xy{start, area / span}, xy{p.x, area / span})
-			start, area = p.x, 0
-		}
-	}
-	if line == nil {
-		return rates
-	}
-	return line
 }

@@ -3,6 +3,8 @@ package plots
 import (
 	"slices"
 
+	"gonum.org/v1/plot/vg"
+
 	"github.com/allocsim/allocsim/internal/study"
 )
 
@@ -73,7 +75,7 @@ func (s *subject) pareto() []Figure {
 
 func (s *subject) moved() []Figure {
 	movers := study.Filter(s.Runs, func(r *study.Run) bool { return r.Completed() && r.MovesData })
-	if len(movers) == 0 {
+	if !slices.ContainsFunc(movers, func(r *study.Run) bool { return r.BytesMoved > 0 }) {
 		return nil
 	}
 	still := study.Footprint.Sorted(study.Filter(s.Ranked(), (*study.Run).Ordinary))
@@ -90,6 +92,6 @@ func (s *subject) moved() []Figure {
 	pn := &panel{x: fitting("Bytes moved", study.Bytes, study.Moved.Values(movers)).padded(), y: fromZero(axisName(y), y.Unit, y.Values(movers)).padded()}
 	pn.add(func(pen pen) { pen.line(backdrop, 0.7, xy{pn.x.min, 0}, xy{pn.x.max, 0}) })
 	p := s.scatter(pn, movers, study.Moved.Of, y.Of)
-	p.setPanels(1, 150, pn)
+	p.setPanels(1, vg.Length(min(100+10*len(movers), 170)), pn)
 	return []Figure{{Name: "moved", Title: title, Caption: caption, page: p}}
 }

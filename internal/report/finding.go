@@ -171,7 +171,7 @@ func overheadRange(runs []*study.Run) string {
 	if low != high {
 		low += " to " + high
 	}
-	return ", and ends up " + low + " above the lower bound"
+	return ", with footprints " + low + " above the lower bound"
 }
 
 // mostWins names the ordinary policy that is best in most cases, and says how often it is beaten by

@@ -81,13 +81,14 @@ var (
 		numbers("over", "bound", study.Signed, study.Overhead.Of),
 	}
 	baselineColumn = numbers("against", "baseline", study.Signed, study.VsBaseline.Of)
+	internalColumn = numbers("int.", "frag.", fraction, func(r *study.Run) float64 { return study.Value(r.InternalFragmentation) })
 	costColumns    = []column[*study.Run]{
 		numbers("ext.", "frag.", fraction, func(r *study.Run) float64 { return study.Value(r.ExternalFragmentation) }),
-		numbers("int.", "frag.", fraction, func(r *study.Run) float64 { return study.Value(r.InternalFragmentation) }),
-		measured("modelled", "time", study.Elapsed),
-		measured("modelled", "stall", study.Stall),
+		internalColumn,
 		measured("", "moved", study.Moved),
 		measured("", "spilled", study.SpilledOut),
+		measured("modelled", "time", study.Elapsed),
+		measured("modelled", "stall", study.Stall),
 		measured("modelled", "GOPS", study.Throughput),
 		measured("modelled", "energy", study.Energy),
 	}

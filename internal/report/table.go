@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -67,10 +68,11 @@ func (t *terminal) paragraph(style, indent, text string) {
 }
 
 func (t *terminal) grid(g grid) {
+	g = narrowed(g)
 	widths := columnWidths(g)
-	var tops, bottoms []string
+	var bottoms []string
 	for _, c := range g.Columns {
-		tops, bottoms = append(tops, c.Top), append(bottoms, c.Bottom)
+		bottoms = append(bottoms, c.Bottom)
 	}
 	for i, rows := range study.GroupBy(g.Rows, func(r row) *study.Case { return r.Case }) {
 		if i > 0 {
@@ -81,7 +83,7 @@ func (t *terminal) grid(g grid) {
 		}
 		// Short groups share one header, which would otherwise outweigh them.
 		if i == 0 || len(rows) > 3 {
-			t.line(faint, align(tops, g.Columns, widths))
+			t.line(faint, topLine(g.Columns, widths))
 			t.line(faint, align(bottoms, g.Columns, widths))
 		}
 		for _, r := range rows {
@@ -110,12 +112,59 @@ func (t *terminal) row(r row, columns []heading, widths []int) {
 	t.paragraph(faint, gutter+gutter, plaintext.Shorten(r.Note, 3*terminalWidth))
 }
 
+// narrowed gives up the columns that say least, as long as some name does not fit beside the rest.
+func narrowed(g grid) grid {
+	spare := []heading{internalColumn.heading}
+	if !slices.ContainsFunc(g.Rows, func(r row) bool { return r.Failed }) {
+		spare = append(spare, statusColumn.heading)
+	}
+	tooLong := func(g grid) int {
+		room := columnWidths(g)[0]
+		return len(study.Filter(g.Rows, func(r row) bool { return plaintext.Width(r.Cells[0].Text) > room }))
+	}
+	best := g
+	for _, column := range spare {
+		if i := slices.Index(g.Columns, column); i >= 0 {
+			g = grid{slices.Delete(slices.Clone(g.Columns), i, i+1), slices.Clone(g.Rows)}
+			for j := range g.Rows {
+				g.Rows[j].Cells = slices.Delete(slices.Clone(g.Rows[j].Cells), i, i+1)
+			}
+		}
+		if tooLong(g) < tooLong(best) {
+			best = g
+		}
+	}
+	return best
+}
+
+func sharesTop(columns []heading, left, right int) bool {
+	return left >= 0 && right < len(columns) && columns[left].Top != "" && columns[left].Top == columns[right].Top
+}
+
+// topLine writes a word that neighbouring columns share once, across them.
+func topLine(columns []heading, widths []int) string {
+	var line strings.Builder
+	for i := 0; i < len(columns); i++ {
+		top, width, first := columns[i].Top, widths[i], i
+		for ; sharesTop(columns, i, i+1); i++ {
+			width += len(gutter) + widths[i+1]
+		}
+		if rule := (width - len(top) - 2) / 2; i > first && rule > 0 {
+			top = strings.Repeat("-", width-len(top)-2-rule) + " " + top + " " + strings.Repeat("-", rule)
+		}
+		fmt.Fprintf(&line, "%s%*s", gutter, width, top)
+	}
+	return line.String()
+}
+
 // columnWidths gives the names what the other columns leave of the terminal's width.
 func columnWidths(g grid) []int {
 	widths := make([]int, len(g.Columns))
 	room := terminalWidth - len(gutter)
 	for i, c := range slices.Backward(g.Columns) {
-		widths[i] = max(len(c.Top), len(c.Bottom))
+		if widths[i] = len(c.Bottom); !sharesTop(g.Columns, i-1, i) && !sharesTop(g.Columns, i, i+1) {
+			widths[i] = max(widths[i], len(c.Top))
+		}
 		for _, r := range g.Rows {
 			if width := plaintext.Width(r.Cells[i].Text); i > 0 || width <= max(room, minNameWidth) {
 				widths[i] = max(widths[i], width)
