@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/allocsim/allocsim/internal/study"
 )
@@ -98,7 +97,7 @@ func around(name string, unit study.Unit, values []float64) axis {
 func fitting(name string, unit study.Unit, values []float64) axis {
 	least, _ := extent(values)
 	low, high := extent(study.Filter(values, func(v float64) bool { return v > 0 }))
-	if least < 0 || high <= 30*low || unit == study.Ratio && high < 1.5 {
+	if least < 0 || high <= 50*low || unit == study.Ratio && high < 1.5 {
 		return fromZero(name, unit, values)
 	}
 	return logarithmic(name, unit, values)
@@ -154,7 +153,7 @@ func categories(name string, labels []string, limit int) axis {
 func rows(labels []string) axis {
 	a := axis{min: 0.4 - float64(len(labels)), max: 0.6}
 	for i, label := range labels {
-		a.ticks = append(a.ticks, plot.Tick{Value: -float64(i), Label: fit(labelText, label, 0.42*pageWidth)})
+		a.ticks = append(a.ticks, plot.Tick{Value: -float64(i), Label: fitTwoLines(noteText, label, 0.38*pageWidth)})
 	}
 	return a
 }
@@ -168,48 +167,10 @@ func (a axis) unnamed() axis {
 func (a axis) apply(to *plot.Axis) {
 	to.Min, to.Max, to.Padding = a.min, a.max, 0
 	to.Color, to.Tick.Color, to.Tick.Length = mutedInk, mutedInk, 2.5
-	to.Label.Text, to.Label.Padding = a.name, 4
-	to.Label.TextStyle.Font, to.Label.TextStyle.Color = labelText.Font, ink
 	to.Tick.Label.Font, to.Tick.Label.Color = noteText.Font, ink
 	to.Tick.Marker = plot.ConstantTicks(a.ticks)
 	if a.log {
 		to.Scale = logScale{a.floor}
-	}
-}
-
-// panel is a pair of axes with what is drawn between them.
-type panel struct {
-	title  string
-	x, y   axis
-	layers []layer
-}
-
-func (p *panel) add(l layer) { p.layers = append(p.layers, l) }
-
-func (p *panel) plot() *plot.Plot {
-	made := plot.New()
-	made.BackgroundColor = nil
-	p.x.apply(&made.X)
-	p.y.apply(&made.Y)
-	made.X.Tick.Label.YAlign = -1.15 // clear of the ticks
-	made.Add(layer(p.drawGrid))
-	for _, l := range p.layers {
-		made.Add(l)
-	}
-	return made
-}
-
-func (p *panel) drawGrid(pen pen) {
-	style := draw.LineStyle{Color: gridInk, Width: 0.5}
-	for _, tick := range p.x.ticks {
-		if x := pen.at(tick.Value, p.y.min).X; p.x.grid && tick.Value > p.x.min {
-			pen.StrokeLine2(style, x, pen.Min.Y, x, pen.Max.Y)
-		}
-	}
-	for _, tick := range p.y.ticks {
-		if y := pen.at(p.x.min, tick.Value).Y; p.y.grid && tick.Value > p.y.min {
-			pen.StrokeLine2(style, pen.Min.X, y, pen.Max.X, y)
-		}
 	}
 }
 

@@ -109,14 +109,20 @@ func optionGrids(sweeps []study.Sweep) (figures []Figure) {
 func (h heatMap) setBody(p *page) {
 	var left vg.Length
 	for i, label := range h.rows {
-		h.rows[i] = fit(labelText, label, 0.36*pageWidth)
-		left = max(left, labelText.Width(h.rows[i])+6)
+		h.rows[i] = fitTwoLines(smallText, label, 0.36*pageWidth)
+		left = max(left, smallText.Width(h.rows[i])+6)
 	}
 	width := min((pageWidth-2*margin-left)/vg.Length(len(h.columns)), 130)
 	heads, headLines := make([][]string, len(h.columns)), 0
 	for i, label := range h.columns {
 		heads[i] = wrap(label, width-3)
 		headLines = max(headLines, len(heads[i]))
+	}
+	for i := range len(h.rows) * len(h.columns) {
+		if _, text := h.cell(i/len(h.columns), i%len(h.columns)); strings.HasSuffix(text, "×") {
+			p.note = strings.TrimSpace("× some runs failed, and the mean is of the rest. " + p.note)
+			break
+		}
 	}
 	const headLine = 9.5
 	head := headLine*vg.Length(headLines) + 3
@@ -126,11 +132,11 @@ func (h heatMap) setBody(p *page) {
 		for column, lines := range heads {
 			for i, line := range lines {
 				at := corner.Add(vg.Point{X: width * (vg.Length(column) + 0.5), Y: headLine*vg.Length(len(lines)-i) - 3})
-				c.FillText(aligned(textStyle(7.5, ink), draw.XCenter), at, line)
+				c.FillText(aligned(smallText, draw.XCenter), at, line)
 			}
 		}
 		for row, label := range h.rows {
-			c.FillText(aligned(labelText, draw.XRight), corner.Sub(vg.Point{X: 5, Y: rowHeight * (vg.Length(row) + 0.5)}), label)
+			c.FillText(aligned(smallText, draw.XRight), corner.Sub(vg.Point{X: 5, Y: rowHeight * (vg.Length(row) + 0.5)}), label)
 		}
 		h.drawCells(c, corner, width)
 	}
@@ -138,7 +144,7 @@ func (h heatMap) setBody(p *page) {
 
 // wrap breaks a column's label between its parts, and within a part after punctuation.
 func wrap(label string, room vg.Length) (lines []string) {
-	style := textStyle(7.5, ink)
+	style := smallText
 	for part := range strings.SplitSeq(label, " · ") {
 		for style.Width(part) > room && len(lines) < 5 {
 			cut := 0
@@ -173,9 +179,9 @@ func (h heatMap) drawCells(c draw.Canvas, corner vg.Point, width vg.Length) {
 		if !math.IsNaN(mean) {
 			share := math.Log1p(max(mean-low, 0)/knee) / math.Log1p(max((high-low)/knee, 1))
 			if fill = blend(rgb(0xfff6e0), unusedInk, 2*share); share > 0.5 {
-				fill = blend(unusedInk, rgb(0x9c3a06), 2*share-1)
+				fill = blend(unusedInk, rgb(0x9c3a06), math.Pow(2*share-1, 2))
 			}
-			if share > 0.78 {
+			if share > 0.9 {
 				style.Color = paper
 			}
 		}

@@ -3,7 +3,6 @@ package plots
 import (
 	"strings"
 
-	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
@@ -16,7 +15,6 @@ const (
 	margin     vg.Length = 8
 	lineHeight vg.Length = 12
 	keyWidth   vg.Length = 20
-	panelGap   vg.Length = 10
 )
 
 // page lays a figure out from the top: title, subtitle, body, legend, notes.
@@ -98,48 +96,5 @@ func (p page) draw(title string, c draw.Canvas) {
 	}
 	for i, note := range p.notes() {
 		c.FillText(noteText, vg.Point{X: c.Min.X, Y: top - vg.Length(lines+i)*lineHeight}, fit(noteText, note, room))
-	}
-}
-
-// setPanels makes the body a grid of panels. Each has a data area of the given height, and those in
-// a column share their left edge.
-func (p *page) setPanels(columns int, dataHeight vg.Length, panels ...*panel) {
-	const tickRoom, nameRoom = 13, 15
-	var titleRoom vg.Length
-	heights := make([]vg.Length, (len(panels)+columns-1)/columns)
-	below := func(pn *panel) vg.Length {
-		if pn.x.name != "" {
-			return tickRoom + nameRoom
-		}
-		return tickRoom
-	}
-	for i, pn := range panels {
-		if pn.title != "" {
-			titleRoom = lineHeight + 1
-		}
-		heights[i/columns] = max(heights[i/columns], dataHeight+below(pn))
-	}
-	tops := make([]vg.Length, len(heights))
-	for i, height := range heights {
-		tops[i] = p.bodyHeight + titleRoom
-		p.bodyHeight += titleRoom + height + panelGap
-	}
-	p.bodyHeight -= panelGap
-	p.body = func(c draw.Canvas) {
-		width := (c.Size().X+panelGap)/vg.Length(columns) - panelGap
-		plots, cells := make([]*plot.Plot, len(panels)), make([]draw.Canvas, len(panels))
-		insets, widest := make([]vg.Length, len(panels)), make([]vg.Length, columns)
-		for i, pn := range panels {
-			corner := vg.Point{X: c.Min.X + vg.Length(i%columns)*(width+panelGap), Y: c.Max.Y - tops[i/columns]}
-			plots[i], cells[i] = pn.plot(), c
-			cells[i].Min, cells[i].Max = corner.Sub(vg.Point{Y: dataHeight + below(pn)}), corner.Add(vg.Point{X: width})
-			insets[i] = plots[i].DataCanvas(cells[i]).Min.X - corner.X
-			widest[i%columns] = max(widest[i%columns], insets[i])
-		}
-		for i, pn := range panels {
-			inset := widest[i%columns]
-			c.FillText(labelText, vg.Point{X: cells[i].Min.X + inset, Y: cells[i].Max.Y + 7}, fit(labelText, pn.title, width-inset))
-			plots[i].Draw(draw.Crop(cells[i], inset-insets[i], 0, 0, 0))
-		}
 	}
 }

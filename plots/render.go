@@ -1,11 +1,12 @@
 package plots
 
 import (
-	"bytes"
+	"fmt"
 	"image/png"
 	"io"
 	"strings"
 
+	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgimg"
@@ -33,14 +34,36 @@ var svgRepairs = strings.NewReplacer(
 
 // WriteSVG writes the figure as an SVG image that refers to no other file.
 func (f Figure) WriteSVG(w io.Writer) error {
-	canvas := vgsvg.New(pageWidth, f.page.height())
+	canvas := &svgCanvas{Canvas: vgsvg.New(pageWidth, f.page.height())}
 	c := draw.New(canvas)
 	fillBox(c, paper, vg.Point{}, c.Max)
 	f.page.draw(f.Title, c)
-	var svg bytes.Buffer
+	var svg strings.Builder
 	if _, err := canvas.WriteTo(&svg); err != nil {
 		return err
 	}
-	_, err := svgRepairs.WriteString(w, svg.String())
+	_, err := svgRepairs.WriteString(w, canvas.withTextLengths(svg.String()))
 	return err
+}
+
+// svgCanvas notes the width of each text. A viewer that has only a wider font would otherwise run
+// labels into the data.
+type svgCanvas struct {
+	*vgsvg.Canvas
+	widths []vg.Length
+}
+
+func (c *svgCanvas) FillString(face font.Face, at vg.Point, text string) {
+	c.widths = append(c.widths, face.Width(text))
+	c.Canvas.FillString(face, at, text)
+}
+
+func (c *svgCanvas) withTextLengths(svg string) string {
+	var out strings.Builder
+	for _, width := range c.widths {
+		before, after, _ := strings.Cut(svg, `<text x="`)
+		fmt.Fprintf(&out, `%s<text textLength="%.1f" lengthAdjust="spacingAndGlyphs" x="`, before, width.Points())
+		svg = after
+	}
+	return out.String() + svg
 }

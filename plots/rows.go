@@ -15,10 +15,7 @@ import (
 
 // This file has the figures with one row for each policy.
 
-const (
-	rowHeight   vg.Length = 16
-	maxSeedRows           = 24
-)
+const rowHeight vg.Length = 18
 
 func runRows(runs []*study.Run) axis {
 	labels := make([]string, len(runs))
@@ -54,8 +51,12 @@ func (s *subject) footprint() []Figure {
 	})
 	p := page{marked: runs, legend: []key{lineKey(s.BoundText(), reference)}}
 	p.setPanels(1, rowsHeight(len(runs)), pn)
+	title := "Peak footprint against the lower bound"
+	if slices.ContainsFunc(s.Runs, (*study.Run).Spilled) {
+		title = "Peak footprint in SRAM against requested bytes"
+	}
 	return []Figure{{
-		Name: "footprint", Title: "Peak footprint against the lower bound", page: p,
+		Name: "footprint", Title: title, page: p,
 		Caption: "The most memory that each policy held, and how far that is above the peak of requested bytes. A pale bar is a run that failed.",
 	}}
 }
@@ -121,52 +122,6 @@ func (s *subject) latency() []Figure {
 	return []Figure{{
 		Name: "latency", Title: "Modelled allocation latency", page: p,
 		Caption: "Requests that are served from the pool are fast; the tail is driver calls, copies and waiting for the device.",
-	}}
-}
-
-func seedSpread(s *study.Study, colours palette) []Figure {
-	all := s.Seeds()
-	by := study.Overhead
-	if objective := study.Objective(s.Runs); objective.Unit != study.Bytes {
-		by = objective
-	}
-	series := study.Filter(all, func(s study.Series) bool { return len(by.Values(s.Runs)) > 0 })
-	if len(series) == 0 {
-		return nil
-	}
-	p := page{subtitle: "Runs that differ only in the seed of their trace", legend: []key{
-		markerKey("one seed", backdrop), markerKey("mean", look{colour: mutedInk, shape: diamond}), lineKey("± one standard deviation", look{colour: mutedInk}),
-	}}
-	if series = series[:min(len(series), maxSeedRows)]; len(series) < len(all) {
-		p.note = fmt.Sprintf("Shown: the first %d of %d groups that have a completed run.", len(series), len(all))
-	}
-	var labels []string
-	var values []float64
-	for _, one := range series {
-		labels, values = append(labels, one.Marked()), append(values, by.Values(one.Runs)...)
-		if failed := len(one.Runs) - len(by.Values(one.Runs)); failed > 0 {
-			labels[len(labels)-1] += fmt.Sprintf(" (%d failed)", failed)
-		}
-		p.marked = append(p.marked, one.Runs...)
-	}
-	pn := &panel{x: fitting(axisName(by), by.Unit, values).padded(), y: rows(labels)}
-	pn.add(func(pen pen) {
-		for i, one := range series {
-			y, l := -float64(i), look{colour: colours.lookOf(one.Runs[0]).colour, shape: diamond}
-			for _, v := range evenly(slices.Sorted(slices.Values(by.Values(one.Runs))), 50) {
-				backdrop.mark(pen.Canvas, pen.at(v, y-0.28), 1.5)
-			}
-			mean, deviation := study.Spread(by.Values(one.Runs))
-			if !math.IsNaN(deviation) {
-				pen.line(l, 1.6, xy{mean - deviation, y}, xy{mean + deviation, y})
-			}
-			pen.marker(l, mean, y)
-		}
-	})
-	p.setPanels(1, rowsHeight(len(series)), pn)
-	return []Figure{{
-		Name: "seeds", Title: "Mean and spread across seeds", page: p,
-		Caption: "Over completed runs. A difference between policies that is smaller than their spread may be chance.",
 	}}
 }
 

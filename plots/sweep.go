@@ -50,7 +50,7 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 	if len(sweep.Series) > maxNamedSeries {
 		sorted := bestFirst(sweep.Series, measures[0])
 		c.named, c.others = sorted[:maxNamedSeries], evenly(sorted[maxNamedSeries:], maxBackdropSeries)
-		p.note = fmt.Sprintf("Named: the best %d of %d series. Grey: %d of the others.", len(c.named), len(sorted), len(c.others))
+		p.note = fmt.Sprintf("Named: the best %d of %d series. Grey: %d of the others, where in range.", len(c.named), len(sorted), len(c.others))
 	}
 	c.looks = colours.looksOf(c.named)
 	columns := []int{1: 1, 2: 2, 3: 3, 4: 2}[len(measures)]
@@ -146,8 +146,10 @@ func (c *sweepChart) place(level, series int) float64 {
 	if c.ordered || series < 0 {
 		return c.places[level]
 	}
-	return c.places[level] + (float64(series)-float64(len(c.named)-1)/2)*min(0.6/float64(len(c.named)), 0.12)
+	return c.places[level] + (float64(series)-float64(len(c.named)-1)/2)*c.pitch()
 }
+
+func (c *sweepChart) pitch() float64 { return min(0.8/float64(len(c.named)), 0.4) }
 
 // points has a point, which is NaN if a run failed, for each level that the series has runs at.
 func (c *sweepChart) points(series study.Series, index int, m study.Measure) (points []xy) {
@@ -169,33 +171,63 @@ func (c *sweepChart) panel(m study.Measure) *panel {
 	for i, series := range slices.Concat(c.others, c.named) {
 		lines = append(lines, c.points(series, i-len(c.others), m))
 		for _, p := range lines[i] {
-			values = append(values, p.y)
+			if i >= len(c.others) {
+				values = append(values, p.y)
+			}
 		}
 	}
-	y := fitting(axisName(m), m.Unit, values).padded()
+	y := fitting(axisName(m), m.Unit, values)
+	bars := !c.ordered && !y.log && len(c.others) == 0
+	if c.ordered && m.Name == study.Footprint.Name && !y.log {
+		y = around(axisName(m), m.Unit, values)
+	} else if !bars {
+		y = y.padded()
+	}
 	pn := &panel{title: y.name, x: c.x, y: y.unnamed()}
 	pn.add(func(pen pen) {
-		for i, points := range lines {
-			l, width, radius := backdrop, vg.Length(0.5), vg.Length(1)
-			if i >= len(c.others) {
-				l, width, radius = c.looks[i-len(c.others)], 1.1, markerRadius-0.4
-			}
-			if c.ordered {
-				pen.line(l, width, points...)
-			}
-			for _, p := range evenly(study.Filter(points, func(p xy) bool { return !math.IsNaN(p.y) }), 16) {
-				l.mark(pen.Canvas, pen.at(p.x, p.y), radius)
+		for _, points := range lines[:len(c.others)] {
+			c.drawSeries(pen, points, backdrop, overlap{count: 1}, 0.45)
+		}
+		named := lines[len(c.others):]
+		for i, place := range pen.overlaps(named) {
+			if bars {
+				c.drawBars(pen, named[i], c.looks[i])
+			} else {
+				c.drawSeries(pen, named[i], c.looks[i], place, 1)
 			}
 		}
 	})
 	return pn
 }
 
+func known(p xy) bool { return !math.IsNaN(p.y) }
+
+func (c *sweepChart) drawSeries(pen pen, points []xy, l look, place overlap, weight vg.Length) {
+	var shift vg.Point
+	if c.ordered {
+		pen.line(place.apply(l), 1.1*weight, points...)
+		shift = place.shift()
+	}
+	for _, p := range evenly(study.Filter(points, known), 16) {
+		if at := pen.at(p.x, p.y); pen.Contains(at) {
+			l.mark(pen.Canvas, at.Add(shift), 2.4*weight)
+		}
+	}
+}
+
+// drawBars tops each bar with the marker of its series, which also tells a zero from a failure.
+func (c *sweepChart) drawBars(pen pen, points []xy, l look) {
+	for _, p := range study.Filter(points, known) {
+		fillBox(pen.Canvas, blend(l.colour, paper, 0.45), pen.at(p.x-0.44*c.pitch(), 0), pen.at(p.x+0.44*c.pitch(), p.y))
+		l.mark(pen.Canvas, pen.at(p.x, p.y), 2.2)
+	}
+}
+
 // addFailures marks failed runs in a band above the data, with a row for each series that has any.
 func (c *sweepChart) addFailures(pn *panel) {
 	failed := func(r *study.Run) bool { return !r.Completed() }
 	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, failed) }))
-	if stretch := 1 / (1 - 0.05*float64(rows)); pn.y.log {
+	if stretch := 1 / (1 - 0.04*float64(rows)); pn.y.log {
 		pn.y.max = pn.y.min * math.Pow(pn.y.max/pn.y.min, stretch)
 	} else {
 		pn.y.max = pn.y.min + (pn.y.max-pn.y.min)*stretch
@@ -206,11 +238,11 @@ func (c *sweepChart) addFailures(pn *panel) {
 			failures := study.Filter(series.Runs, failed)
 			for j, level := range c.Levels {
 				if len(c.At(level, failures)) > 0 {
-					look{colour: c.looks[i].colour, shape: cross}.mark(pen.Canvas, vg.Point{X: pen.at(c.place(j, i), pn.y.max).X, Y: y}, 2)
+					look{colour: c.looks[i].colour, shape: cross}.mark(pen.Canvas, vg.Point{X: pen.at(c.place(j, i), pn.y.max).X, Y: y}, 1.8)
 				}
 			}
 			if len(failures) > 0 {
-				y -= 0.05 * pen.Size().Y
+				y -= 0.04 * pen.Size().Y
 			}
 		}
 	})

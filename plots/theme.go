@@ -4,6 +4,7 @@ import (
 	"image/color"
 	"math"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -61,6 +62,7 @@ func aligned(style text.Style, x text.XAlignment) text.Style {
 var (
 	titleText = bold(textStyle(11, ink))
 	labelText = textStyle(8.5, ink)
+	smallText = textStyle(7.5, ink)
 	noteText  = textStyle(8, mutedInk)
 )
 
@@ -76,6 +78,24 @@ func fit(style text.Style, line string, room vg.Length) string {
 		short = plaintext.Shorten(line, columns)
 	}
 	return short
+}
+
+// fitTwoLines breaks a long name near its middle before it gives up any of it, since the names in a
+// sweep may differ anywhere.
+func fitTwoLines(style text.Style, line string, room vg.Length) string {
+	if fit(style, line, room) == line {
+		return line
+	}
+	cut := 0
+	for i, r := range line {
+		if strings.ContainsRune(" ,:", r) && math.Abs(float64(2*(i+1)-len(line))) < math.Abs(float64(2*cut-len(line))) {
+			cut = i + 1
+		}
+	}
+	if cut == 0 {
+		return fit(style, line, room)
+	}
+	return fit(style, strings.TrimSpace(line[:cut]), room) + "\n" + fit(style, strings.TrimSpace(line[cut:]), room)
 }
 
 // look is how a series is drawn. Shapes repeat what colours say, for print in grey.

@@ -1,14 +1,10 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/allocsim/allocsim/internal/study"
-	"github.com/allocsim/allocsim/sim/result"
 )
 
 // finding says in one sentence what the runs show. It ranks only completed runs, keeps policies
@@ -20,7 +16,7 @@ func finding(s *study.Study) string {
 	case len(s.Cases) == 1:
 		return caseFinding(s.Cases[0])
 	case !slices.ContainsFunc(s.Runs, (*study.Run).Completed):
-		return sentence("No run completed", failures(s.Runs))
+		return sentence("Over "+study.Count(len(s.Cases), "case")+", "+noneCompleted(s.Runs), estimates(s.Runs))
 	}
 	byTime := study.Objective(s.Runs).Unit == study.Nanoseconds
 	oneTrace := study.Distinct(s.Runs, func(r *study.Run) string { return r.TraceHash }) == 1
@@ -38,12 +34,12 @@ func finding(s *study.Study) string {
 }
 
 func caseFinding(c *study.Case) string {
-	on, ranked := "On "+c.Label+", ", c.Ranked()
+	on, ranked := "On "+c.Runs[0].Settings[study.Trace].Text+", ", c.Ranked()
 	switch {
 	case len(c.Runs) == 1 && len(ranked) == 0:
 		return sentence(on+c.Runs[0].Label+" "+failure(c.Runs[0]), estimates(c.Runs))
 	case len(ranked) == 0:
-		return sentence(on+"no run completed", failures(c.Runs), estimates(c.Runs))
+		return sentence(on+noneCompleted(c.Runs), estimates(c.Runs))
 	case len(ranked) > 1 && (study.Objective(c.Runs).Unit == study.Nanoseconds ||
 		study.Distinct(ranked, func(r *study.Run) string { return r.Hardware }) > 1):
 		return sentence(on+timeRange(ranked), failures(c.Runs), estimates(c.Runs))
@@ -55,81 +51,39 @@ func caseFinding(c *study.Case) string {
 // smallest names the winner by footprint, and a policy that beats it by means that it lacks.
 func smallest(c *study.Case) (lead, rival string) {
 	ranked := c.Ranked()
-	best := c.Best(study.Footprint)
+	best := study.Elapsed.Sorted(c.Best(study.Footprint))
 	special := study.Footprint.Least(study.Filter(ranked, func(r *study.Run) bool { return !r.Ordinary() }))
 	switch {
 	case len(ranked) == 1:
 		r := ranked[0]
 		return fmt.Sprintf("%s completes%s with a peak footprint of %s", r.Label, means(r), footprint(r)), ""
 	case len(best) == 0:
-		return fmt.Sprintf("%s the smallest peak footprint%s: %s", have(special), means(special[0]), footprint(special[0])), ""
+		return fmt.Sprintf("%s the smallest peak footprint%s: %s", have(special), means(special[0]), footprint(special[0])) + timeCost(special[:1]), ""
 	}
 	among := ""
 	if len(special) > 0 {
-		among = " among " + ordinaryPolicies(ranked)
+		ordinary, _ := distinction(ranked)
+		among = " among " + ordinary
 		if r := special[0]; r.PeakPoolBytes < best[0].PeakPoolBytes {
 			rival = fmt.Sprintf("%s reaches %s%s", r.Label, study.Footprint.Text(r), means(r))
 		}
 	}
-	return fmt.Sprintf("%s the smallest peak footprint%s: %s", have(best), among, footprint(best[0])), rival
+	return fmt.Sprintf("%s the smallest peak footprint%s: %s", have(best), among, footprint(best[0])) + timeCost(best[:1]), rival
 }
 
-func ordinaryPolicies(runs []*study.Run) string {
+// distinction names the ordinary policies, and what the others among the runs do.
+func distinction(runs []*study.Run) (ordinary, advantage string) {
 	moves := slices.ContainsFunc(runs, func(r *study.Run) bool { return r.MovesData })
 	future := slices.ContainsFunc(runs, func(r *study.Run) bool { return r.NeedsFuture })
 	switch {
 	case moves && future:
-		return "online policies that move no data"
+		return "online policies that move no data", "moving live data or knowing the future"
 	case moves:
-		return "policies that move no data"
+		return "policies that move no data", "moving live data"
 	case future:
-		return "online policies"
+		return "online policies", "knowing the future"
 	}
-	return ""
-}
-
-func have(tied []*study.Run) string {
-	labels := study.GroupBy(tied, func(r *study.Run) string { return r.Label })
-	switch len(labels) {
-	case 1:
-		return tied[0].Label + " has"
-	case 2:
-		return tied[0].Label + " and " + labels[1][0].Label + " share"
-	}
-	return fmt.Sprintf("%s and %d others share", tied[0].Label, len(labels)-1)
-}
-
-func footprint(r *study.Run) string {
-	text := study.Footprint.Text(r)
-	if over := study.Overhead.Of(r); over == 0 {
-		text += ", the lower bound itself"
-	} else if !math.IsNaN(over) {
-		text += ", " + relative(over) + " the lower bound"
-	}
-	if change := study.VsBaseline.Of(r); !math.IsNaN(change) && change != 0 {
-		text += " and " + relative(change) + " the recorded allocator"
-	}
-	return text
-}
-
-func relative(ratio float64) string {
-	if ratio < 0 {
-		return study.Ratio.Format(-ratio) + " below"
-	}
-	return study.Ratio.Format(ratio) + " above"
-}
-
-// means says what a run did that an ordinary allocator cannot.
-func means(r *study.Run) string {
-	switch {
-	case r.NeedsFuture:
-		return " by knowing the future"
-	case r.MovesData && r.BytesMoved > 0:
-		return " by moving " + study.Moved.Text(r) + " of live data"
-	case r.MovesData:
-		return " (it may move data, but did not)"
-	}
-	return ""
+	return "the policies compared", ""
 }
 
 func timeRange(runs []*study.Run) string {
@@ -142,6 +96,9 @@ func timeRange(runs []*study.Run) string {
 		}
 		if who += means(r); r.Spilled() {
 			who += ", spilling " + study.SpilledOut.Text(r)
+		}
+		if tied := len(study.Filter(sorted, func(other *study.Run) bool { return other.ElapsedNs == r.ElapsedNs })); tied > 1 {
+			who += ", and " + study.Count(tied-1, "other run")
 		}
 		return fmt.Sprintf("%s (%s)", study.Elapsed.Text(r), who)
 	}
@@ -160,18 +117,6 @@ func onePolicy(runs []*study.Run) string {
 		text += ", free to move live data"
 	}
 	return text + overheadRange(runs)
-}
-
-func overheadRange(runs []*study.Run) string {
-	values := study.Overhead.Values(runs)
-	if len(values) == 0 {
-		return ""
-	}
-	low, high := study.Ratio.Format(slices.Min(values)), study.Ratio.Format(slices.Max(values))
-	if low != high {
-		low += " to " + high
-	}
-	return ", with footprints " + low + " above the lower bound"
 }
 
 // mostWins names the ordinary policy that is best in most cases, and says how often it is beaten by
@@ -195,20 +140,17 @@ func mostWins(s *study.Study) string {
 		shared = shared || study.Distinct(best, (*study.Run).Name) > 1 &&
 			slices.ContainsFunc(best, func(r *study.Run) bool { return r.Name() == name })
 	}
-	text, verb := "Of the policies compared", "has"
-	if ordinary := ordinaryPolicies(s.Runs); ordinary != "" {
-		text = "Among " + ordinary
-	}
+	verb := "has"
 	if shared {
 		verb = "has or shares"
 	}
-	text += fmt.Sprintf(", %s %s %s in %s", name, verb, goal, ofCases(top.Wins, s))
+	ordinary, advantage := distinction(s.Runs)
+	text := fmt.Sprintf("Among %s, %s %s %s in %s", ordinary, name, verb, goal, ofCases(top.Wins, s))
 	if by.Unit == study.Bytes {
-		text += overheadRange(top.Runs)
+		text += overheadRange(top.Runs) + timeCost(top.Runs)
 	}
 	if beaten > 0 {
-		how := map[string]string{"policies that move no data": "moving live data", "online policies": "knowing the future"}[ordinaryPolicies(s.Runs)]
-		text += fmt.Sprintf("; %s does better still in %s", cmp.Or(how, "moving live data or knowing the future"), ofCases(beaten, s))
+		text += fmt.Sprintf("; %s does better still in %s", advantage, ofCases(beaten, s))
 	}
 	return text
 }
@@ -221,67 +163,4 @@ func ofCases(n int, s *study.Study) string {
 		return fmt.Sprintf("all %d cases", n)
 	}
 	return fmt.Sprintf("%d of %d cases", n, len(s.Cases))
-}
-
-func failure(r *study.Run) string {
-	text := failureVerb(r.Status)
-	if r.FailedRequestBytes != nil {
-		text += " at a request for " + study.Size(float64(*r.FailedRequestBytes))
-	}
-	return text
-}
-
-func failureVerb(status result.Status) string {
-	switch status {
-	case result.StatusOOM:
-		return "ran out of memory"
-	case result.StatusRejected:
-		return "refused a request"
-	default:
-		return "ended in an error"
-	}
-}
-
-func failures(runs []*study.Run) string {
-	var parts []string
-	failed := study.Filter(runs, func(r *study.Run) bool { return !r.Completed() })
-	oneCase := study.Distinct(runs, func(r *study.Run) *study.Case { return r.Case }) == 1
-	for _, alike := range study.GroupBy(failed, func(r *study.Run) string { return failureVerb(r.Status) }) {
-		who := fmt.Sprintf("%s of %s", study.Grouped(int64(len(alike))), study.Count(len(runs), "run"))
-		if oneCase && len(alike) == 1 {
-			who = alike[0].Label
-		}
-		if oneCase && slices.ContainsFunc(alike, func(r *study.Run) bool { return r.Baseline }) {
-			who += map[bool]string{true: " (the recorded allocator)", false: " (the recorded allocator among them)"}[len(alike) == 1]
-		}
-		parts = append(parts, who+" "+failureVerb(alike[0].Status))
-	}
-	return strings.Join(parts, " and ")
-}
-
-func unranked(c *study.Case) string {
-	ranked := c.Ranked()
-	for _, r := range c.Runs {
-		if r.Completed() && !slices.Contains(ranked, r) {
-			return fmt.Sprintf("the recorded allocator (%s) is not ranked, as it alone resumed from the recorded layout", study.Footprint.Text(r))
-		}
-	}
-	return ""
-}
-
-func estimates(runs []*study.Run) string {
-	switch n := len(study.Filter(runs, func(r *study.Run) bool { return r.Estimate })); {
-	case n == 0:
-		return ""
-	case n == len(runs):
-		return "these figures are estimates"
-	case n == 1:
-		return fmt.Sprintf("1 of the %d runs is an estimate", len(runs))
-	default:
-		return fmt.Sprintf("%s of the %s are estimates", study.Grouped(int64(n)), study.Count(len(runs), "run"))
-	}
-}
-
-func sentence(clauses ...string) string {
-	return strings.Join(study.Filter(clauses, func(clause string) bool { return clause != "" }), "; ") + "."
 }

@@ -34,7 +34,7 @@ var (
 
 // document is what report.html shows.
 type document struct {
-	Title, Question, Finding, Scope, Command string
+	Title, Question, Finding, Scope, Command, Objective string
 
 	Runs, Standings, Seeds  grid
 	RunsNote, StandingsNote string
@@ -73,6 +73,9 @@ func newDocument(about result.About, s *study.Study, pictures []picture, omitted
 	if len(s.Cases) == 1 {
 		d.Scope = study.Count(len(s.Runs), "run") + " · " + s.Cases[0].Title
 	}
+	if d.Objective = "smallest footprint"; study.Objective(s.Runs).Unit != study.Bytes {
+		d.Objective += " (or, where blocks were spilled, the shortest time)"
+	}
 	d.addRuns(s)
 	if standings := s.Standings(); len(s.Cases) > 3 && len(standings) > 1 {
 		d.Standings, d.StandingsNote = standingsGrid(standings[:min(len(standings), maxPageRows/5)]), standingsNote
@@ -97,7 +100,10 @@ func (d *document) addRuns(s *study.Study) {
 	bounds := map[*study.Case]cell{}
 	for _, c := range s.Cases {
 		bytes, exact := c.LowerBound()
-		bounds[c] = cell{map[bool]string{false: "≥ "}[exact] + study.Size(float64(bytes)), float64(bytes)}
+		bounds[c] = cell{study.Size(float64(bytes)), float64(bytes)}
+		if !exact {
+			bounds[c] = cell{"≥ " + bounds[c].Text, bounds[c].Value}
+		}
 	}
 	columns = append(columns, column[*study.Run]{heading{Top: "lower", Bottom: "bound"}, func(r *study.Run) cell { return bounds[r.Case] }})
 	cases, perCase := s.Cases, maxPageRows
@@ -157,8 +163,10 @@ func cellsHTML(columns []heading, r row) template.HTML {
 	for i, c := range r.Cells {
 		text := template.HTMLEscapeString(plaintext.Shorten(c.Text, 300))
 		switch {
-		case columns[i].Words && columns[i].Bottom == statusColumn.Bottom && r.Note != "":
-			out.WriteString("<td class=words>" + text + "<small>" + template.HTMLEscapeString(plaintext.Shorten(r.Note, 200)) + "</small>")
+		case columns[i] == statusColumn.heading:
+			if out.WriteString(`<td class="words status">` + text); r.Note != "" {
+				out.WriteString(" <small>" + template.HTMLEscapeString(plaintext.Shorten(r.Note, 200)) + "</small>")
+			}
 		case columns[i].Words:
 			out.WriteString("<td class=words>" + text)
 		case math.IsNaN(c.Value):

@@ -1,0 +1,177 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/sim/result"
+)
+
+// This file has the phrases that findings are made of.
+
+func have(tied []*study.Run) string {
+	labels := study.GroupBy(tied, func(r *study.Run) string { return r.Label })
+	switch len(labels) {
+	case 1:
+		return tied[0].Label + " has"
+	case 2:
+		return tied[0].Label + " and " + labels[1][0].Label + " share"
+	}
+	return fmt.Sprintf("%s and %d others share", tied[0].Label, len(labels)-1)
+}
+
+func footprint(r *study.Run) string {
+	text := study.Footprint.Text(r)
+	if over := study.Overhead.Of(r); over == 0 {
+		text += ", the lower bound itself"
+	} else if !math.IsNaN(over) {
+		text += ", " + relative(over) + " the lower bound"
+	}
+	if change := study.VsBaseline.Of(r); !math.IsNaN(change) && change != 0 {
+		text += " and " + relative(change) + " the recorded allocator"
+	}
+	return text
+}
+
+func relative(ratio float64) string {
+	if ratio < 0 {
+		return study.Ratio.Format(-ratio) + " below"
+	}
+	return study.Ratio.Format(ratio) + " above"
+}
+
+// means says what a run did that an ordinary allocator cannot.
+func means(r *study.Run) string {
+	switch {
+	case r.NeedsFuture:
+		return " by knowing the future"
+	case r.MovesData && r.BytesMoved > 0:
+		return " by moving " + study.Moved.Text(r) + " of live data"
+	case r.MovesData:
+		return " (it may move data, but did not)"
+	}
+	return ""
+}
+
+// overheadRange sets a policy's footprints against the lower bound and, if all can be, the baseline.
+func overheadRange(runs []*study.Run) string {
+	overheads, changes := study.Overhead.Values(runs), study.VsBaseline.Values(runs)
+	if len(overheads) == 0 {
+		return ""
+	}
+	text := ", with footprints " + relativeRange(overheads) + " the lower bound"
+	if len(changes) == len(overheads) {
+		text += " and " + relativeRange(changes) + " the recorded allocator"
+	}
+	return text
+}
+
+// timeCost says how much slower the runs are than the fastest of their cases, if that is notable.
+func timeCost(runs []*study.Run) string {
+	const notable = 0.01
+	extra := study.Measure{Of: func(r *study.Run) float64 {
+		fastest := slices.Min(study.Elapsed.Values(r.Case.Runs))
+		return (study.Elapsed.Of(r) - fastest) / max(fastest, 1)
+	}}.Values(study.Filter(runs, (*study.Run).Completed))
+	if len(extra) == 0 || slices.Max(extra) < notable {
+		return ""
+	}
+	amount := study.Ratio.Format(slices.Max(extra)) + " more modelled time than"
+	if most := slices.Max(extra); most >= 1 {
+		amount = study.Plain.Format(1+most) + " times the modelled time of"
+	}
+	if len(extra) > 1 {
+		amount = "up to " + amount
+	}
+	return ", at the cost of " + amount + " the fastest"
+}
+
+func relativeRange(ratios []float64) string {
+	low, high := slices.Min(ratios), slices.Max(ratios)
+	switch {
+	case relative(low) == relative(high):
+		return relative(low)
+	case low >= 0:
+		return study.Ratio.Format(low) + " to " + relative(high)
+	case high < 0:
+		return study.Ratio.Format(-high) + " to " + relative(low)
+	}
+	return "from " + relative(low) + " to " + relative(high)
+}
+
+func failure(r *study.Run) string {
+	text := failureVerb(r.Status)
+	if r.FailedRequestBytes != nil {
+		text += " at a request for " + study.Size(float64(*r.FailedRequestBytes))
+	}
+	return text
+}
+
+func failureVerb(status result.Status) string {
+	switch status {
+	case result.StatusOOM:
+		return "ran out of memory"
+	case result.StatusRejected:
+		return "refused a request"
+	default:
+		return "ended in an error"
+	}
+}
+
+func noneCompleted(runs []*study.Run) string {
+	if study.Distinct(runs, func(r *study.Run) result.Status { return r.Status }) == 1 {
+		return "every run " + failureVerb(runs[0].Status)
+	}
+	return "no run completed: " + failures(runs)
+}
+
+func failures(runs []*study.Run) string {
+	var parts []string
+	failed := study.Filter(runs, func(r *study.Run) bool { return !r.Completed() })
+	oneCase := study.Distinct(runs, func(r *study.Run) *study.Case { return r.Case }) == 1
+	for _, alike := range study.GroupBy(failed, func(r *study.Run) string { return failureVerb(r.Status) }) {
+		who := fmt.Sprintf("%s of %s", study.Grouped(int64(len(alike))), study.Count(len(runs), "run"))
+		if oneCase && len(alike) == 1 {
+			who = alike[0].Label
+		}
+		if oneCase && slices.ContainsFunc(alike, func(r *study.Run) bool { return r.Baseline }) {
+			who += " (the recorded allocator"
+			if len(alike) > 1 {
+				who += " among them"
+			}
+			who += ")"
+		}
+		parts = append(parts, who+" "+failureVerb(alike[0].Status))
+	}
+	return strings.Join(parts, " and ")
+}
+
+func unranked(c *study.Case) string {
+	ranked := c.Ranked()
+	for _, r := range c.Runs {
+		if r.Completed() && !slices.Contains(ranked, r) {
+			return fmt.Sprintf("the recorded allocator (%s) is not ranked, as it alone resumed from the recorded layout", study.Footprint.Text(r))
+		}
+	}
+	return ""
+}
+
+func estimates(runs []*study.Run) string {
+	switch n := len(study.Filter(runs, func(r *study.Run) bool { return r.Estimate })); {
+	case n == 0:
+		return ""
+	case n == len(runs):
+		return "these figures are estimates"
+	case n == 1:
+		return fmt.Sprintf("1 of the %d runs is an estimate", len(runs))
+	default:
+		return fmt.Sprintf("%s of the %s are estimates", study.Grouped(int64(n)), study.Count(len(runs), "run"))
+	}
+}
+
+func sentence(clauses ...string) string {
+	return strings.Join(study.Filter(clauses, func(clause string) bool { return clause != "" }), "; ") + "."
+}
