@@ -25,7 +25,8 @@ type brancher struct {
 	priority []int64
 	// pressure is the load of each item's fullest section, in thousandths of the peak.
 	pressure []int64
-	blamed   []int64
+	// blamed counts the recent dead ends in each section, and trouble those with each item.
+	blamed, trouble []int64
 	// valley is, for each section, the first section of its valley, or -1 if it is in none.
 	valley     []int
 	candidates []int
@@ -36,7 +37,8 @@ func newBrancher(items []item, random *rand.PCG) brancher {
 	sections := sectionCount(items)
 	b := brancher{
 		random: random, priority: make([]int64, len(items)), pressure: make([]int64, len(items)),
-		blamed: make([]int64, sections), valley: make([]int, sections), choices: make([]int, sections+1),
+		trouble: make([]int64, len(items)),
+		blamed:  make([]int64, sections), valley: make([]int, sections), choices: make([]int, sections+1),
 	}
 	load := loads(items, item.padded)
 	peak := slices.Max(load)
@@ -66,17 +68,18 @@ func (b *brancher) rank(items []item) {
 		default:
 			b.priority[i] = (length+size)*2/3 + b.pressure[i]*logOne/7
 		}
+		b.priority[i] += log2(1+b.trouble[i]) * 3 / 10
+		b.trouble[i] /= 2
 		b.priority[i] += int64(b.random.Uint64()%rankNoise + b.random.Uint64()%rankNoise)
 	}
 	b.restarts++
 }
 
-func (b *brancher) blame(section int) { b.blamed[section] += freshBlame }
-
-func (b *brancher) forget() {
-	for section, blame := range b.blamed {
-		b.blamed[section] = blame - blame/blameFade
+func (b *brancher) blame(section int) {
+	for other, blame := range b.blamed {
+		b.blamed[other] = blame - blame/blameFade
 	}
+	b.blamed[section] += freshBlame
 }
 
 // findValleys marks the level stretches of floor that no unplaced item links to a lower one.

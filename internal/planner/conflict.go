@@ -1,6 +1,13 @@
 package planner
 
-import "github.com/allocsim/allocsim/units"
+import (
+	"math"
+
+	"github.com/allocsim/allocsim/units"
+)
+
+// maxLessons is how many lessons an item keeps.
+const maxLessons = 100
 
 // cause says why the search changed an item.
 type cause uint8
@@ -8,12 +15,10 @@ type cause uint8
 const (
 	// decided: the search chose to place the item.
 	decided cause = iota
-	// pushed: a neighbour was placed, and the item cannot go below it.
+	// pushed: a neighbour was placed below it.
 	pushed
-	// refuted: placing the item at its least offset led to a conflict.
-	refuted
-	// grounded: the item must lie on an unplaced neighbour.
-	grounded
+	// taught: a lesson applies.
+	taught
 	// aboveTwin: an identical item comes first.
 	aboveTwin
 )
@@ -23,99 +28,109 @@ type change struct {
 	cause cause
 	// by is the neighbour that pushed the item, or its twin.
 	item, by int
-	// to is the new least offset, before alignment.
-	to                   units.Bytes
-	oldLeast, oldSupport units.Bytes
-	// reason is the rest of the conflict that refuted the placement.
-	reason []fact
+	// from is the old least offset, and to the new one before alignment.
+	from, to units.Bytes
+	lesson   *lesson
 }
 
-// fact is what a conflict says of one item.
+// fact says that an item lies at or above an offset.
 type fact struct {
 	item    int
 	atLeast units.Bytes
-	placed  bool
 }
 
-// conflict is a set of facts that hold in the search's state and in no plan that it looks for:
-// items lie at or above certain offsets, and some lie no higher than where they were placed.
-type conflict struct {
-	atLeast []units.Bytes
-	placed  []bool
+// lesson says of an item that, in any plan in which all the facts hold, it lies above at least one
+// of the neighbours in below.
+type lesson struct {
+	facts []fact
+	below []int
 }
 
-func (c *conflict) require(i int, offset units.Bytes) { c.atLeast[i] = max(c.atLeast[i], offset) }
-
-func (c *conflict) reset() {
-	clear(c.atLeast)
-	clear(c.placed)
-}
-
-// drain empties the conflict into a list.
-func (c *conflict) drain() []fact {
-	facts := make([]fact, 0, 32)
-	for i, offset := range c.atLeast {
-		if offset > 0 || c.placed[i] {
-			facts = append(facts, fact{item: i, atLeast: offset, placed: c.placed[i]})
-		}
-	}
-	c.reset()
-	return facts
-}
+// require adds a fact to the conflict. It must hold in the search's state.
+func (s *search) require(i int, offset units.Bytes) { s.conflict[i] = max(s.conflict[i], offset) }
 
 // backjump undoes changes, replacing each fact of the conflict by its causes, until it meets a
-// decision that the conflict depends on. It reverses that one. If there is none, no plan exists.
+// decision that the conflict depends on, and learns from it. If there is none, no plan exists.
 func (s *search) backjump() bool {
+	// Pushes directly follow their decision, so all of these were pushed by the next one undone.
+	var below []int
 	for len(s.trail) > 0 {
-		c := &s.trail[len(s.trail)-1]
-		s.trail = s.trail[:len(s.trail)-1]
-		i := c.item
-		s.least[i], s.support[i], s.placed[i] = c.oldLeast, c.oldSupport, false
-		s.meter.add(4)
-		if c.cause == decided && s.conflict.placed[i] {
-			s.conflict.placed[i] = false
-			s.raise(change{cause: refuted, item: i, to: s.least[i] + 1, reason: s.conflict.drain()})
+		c := s.undo()
+		if c.cause == decided && len(below) > 0 {
+			s.learn(c.item, below)
 			return true
 		}
-		if needed := s.conflict.atLeast[i]; needed > c.oldLeast {
-			s.conflict.atLeast[i] = 0
-			s.explain(c, min(needed, c.to))
+		if s.conflict[c.item] <= c.from {
+			continue
+		}
+		// The change mattered only as far as the conflict needs it, and weaker facts jump further.
+		needed := min(s.conflict[c.item], c.to)
+		s.conflict[c.item] = 0
+		if c.cause == taught {
+			s.explain(c.lesson, needed)
+			continue
+		}
+		s.require(c.by, needed-s.items[c.by].size)
+		if c.cause == pushed {
+			below = append(below, c.item)
 		}
 	}
 	return false
 }
 
-// explain adds to the conflict the facts by which an undone change put its item at or above offset.
-func (s *search) explain(c *change, offset units.Bytes) {
-	switch c.cause {
-	case pushed:
-		s.conflict.placed[c.by] = true
-		s.conflict.require(c.by, offset-s.items[c.by].size)
-		s.conflict.require(c.item, s.least[c.by]-s.items[c.item].size+1)
-	case refuted:
-		for _, f := range c.reason {
-			s.conflict.require(f.item, f.atLeast)
-			s.conflict.placed[f.item] = s.conflict.placed[f.item] || f.placed
+// explain adds to the conflict the facts by which a lesson puts its item at or above offset.
+func (s *search) explain(l *lesson, offset units.Bytes) {
+	for _, f := range l.facts {
+		s.require(f.item, f.atLeast)
+	}
+	for _, j := range l.below {
+		s.require(j, offset-s.items[j].size)
+	}
+	s.meter.add(len(l.facts) + len(l.below))
+}
+
+// learn turns the conflict into a lesson for item i, and applies it.
+func (s *search) learn(i int, below []int) {
+	l := &lesson{below: below}
+	for j, offset := range s.conflict {
+		if offset > 0 {
+			l.facts = append(l.facts, fact{item: j, atLeast: offset})
 		}
-		s.meter.add(len(c.reason))
-	case grounded:
-		s.requireHanging(c.item, func(j int) units.Bytes { return offset - s.items[j].size })
-	case aboveTwin:
-		s.conflict.require(c.by, offset-s.items[c.by].size)
-	case decided: // It raises nothing.
+	}
+	clear(s.conflict)
+	if s.lessons[i] = append(s.lessons[i], l); len(s.lessons[i]) > maxLessons {
+		s.lessons[i] = s.lessons[i][1:]
+	}
+	s.apply(i, l)
+}
+
+// recall applies the latest lesson that raises an item, if there is one.
+func (s *search) recall(i int) {
+	for k := len(s.lessons[i]) - 1; k >= 0; k-- {
+		if s.apply(i, s.lessons[i][k]) {
+			return
+		}
 	}
 }
 
-// requireHanging adds to the conflict that an item lies clear above all its placed neighbours, and
-// each unplaced one at or above the given offset.
-func (s *search) requireHanging(i int, atLeast func(neighbour int) units.Bytes) {
-	s.conflict.require(i, s.support[i]+1)
-	for _, j := range s.neighbours[i] {
-		if s.placed[j] {
-			s.conflict.placed[j] = true
-		} else {
-			s.conflict.require(j, atLeast(j))
+// apply raises an item as far as a lesson demands, and reports whether that changed anything.
+func (s *search) apply(i int, l *lesson) bool {
+	for k, f := range l.facts {
+		if s.least[f.item] < f.atLeast {
+			// The fact that failed now is the likeliest to fail next time.
+			l.facts[0], l.facts[k] = f, l.facts[0]
+			s.meter.add(4 + k)
+			return false
 		}
 	}
-	s.meter.add(2 * len(s.neighbours[i]))
+	s.meter.add(4 + len(l.facts) + len(l.below))
+	lowestTop := units.Bytes(math.MaxInt64)
+	for _, j := range l.below {
+		lowestTop = min(lowestTop, s.top(j))
+	}
+	if lowestTop <= s.least[i] {
+		return false
+	}
+	s.raise(change{cause: taught, item: i, to: lowestTop, lesson: l})
+	return true
 }

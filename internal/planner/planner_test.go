@@ -96,7 +96,7 @@ func TestAgreesWithBruteForce(t *testing.T) {
 			// The heuristics solve most of these, so the search is also asked directly.
 			s := unlimitedSearch(buffers)
 			require.Equal(t, impossible, s.within(best-1, math.MaxInt64), label)
-			require.Equal(t, found, s.within(best, math.MaxInt64), label)
+			require.Equal(t, found, s.within(best, math.MaxInt64), "lessons from a lower height must go: "+label)
 			offsets := make([]units.Bytes, len(buffers))
 			for i, it := range s.items {
 				offsets[it.buffer] = s.least[i]
