@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/planner"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
@@ -83,7 +84,7 @@ func (r *replay) spill(request *policies.Request, reserve bool, refusal error) (
 	if t.rule == SpillNone {
 		return policies.Placement{}, false, refusal
 	}
-	couldFit := request.Size <= r.driver.Held()+r.driver.Available() &&
+	couldFit := !errors.Is(refusal, planner.ErrNoPlace) && request.Size <= r.driver.Held()+r.driver.Available() &&
 		(r.hardware.MaxRegionSize == 0 || request.Size <= r.hardware.MaxRegionSize)
 	for couldFit {
 		next, found := t.victims.Min()
