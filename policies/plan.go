@@ -1,0 +1,157 @@
+package policies
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/planner"
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// planned reads the whole trace before the first request and gives every block its offset in one
+// arena, as a compiler does. No program could run on it unless it knew its future, so it is a
+// yardstick for the online policies. It treats all streams and pools as one.
+//
+// A request that would take the live bytes above all the memory there is gets no place, and fails.
+// The rest are planned with no regard to capacity, unless that plan turns out not to fit.
+//
+// Invariant: blocks whose lifetimes overlap have disjoint places, so a free that completes early or
+// a request that is skipped harms no other. Each operation is O(1) once the plan is made.
+type planned struct {
+	heap *heap
+	// places is indexed by Request.Ordinal, and tops, the end of each live block, by slot.
+	places []plannedPlace
+	tops   []units.Bytes
+	stats  map[string]float64
+}
+
+// plannedPlace is a request's part of the arena. Its offset is negative if it has none.
+type plannedPlace struct{ offset, size units.Bytes }
+
+type planOptions struct {
+	heapOptions
+	Steps int64 `option:"steps" min:"1" help:"the planner's budget; a billion steps take a few seconds"`
+}
+
+func init() {
+	Register(Definition[planOptions]{
+		Name:     "plan",
+		Summary:  "offline placement with every lifetime known: the yardstick for the others",
+		Defaults: planOptions{Steps: 250_000_000},
+		New:      newPlanned,
+		Traits:   func(planOptions) Traits { return Traits{NeedsFuture: true} },
+		Variants: []string{"steps=1", "steps=1,preallocate=true"},
+	})
+}
+
+func newPlanned(env Env, o planOptions) (Policy, error) {
+	if env.Future == nil {
+		return nil, errors.New("plan needs the whole trace in advance")
+	}
+	h, err := newHeap(env, o.heapOptions)
+	if err != nil {
+		return nil, err
+	}
+	requests, err := planner.Requests(env.Future, env.Alignment)
+	if err != nil {
+		return nil, err
+	}
+	p := &planned{heap: h, places: make([]plannedPlace, len(requests))}
+	for i := range requests {
+		r := &requests[i]
+		if !h.aligns(r.Alignment) {
+			// No offset has such an address for certain, so the block gets room to find one.
+			r.Size, r.Alignment = r.Size+r.Alignment-env.Alignment, env.Alignment
+		}
+		r.Size = r.Size.RoundUp(env.Alignment)
+		p.places[i] = plannedPlace{offset: -1, size: r.Size}
+	}
+	buffers, ordinals := p.admit(requests)
+	plan, err := p.solve(buffers, o.Steps)
+	if err != nil {
+		return nil, err
+	}
+	for i, ordinal := range ordinals {
+		p.places[ordinal].offset = plan.Offsets[i]
+	}
+	p.stats = map[string]float64{"height_bytes": float64(plan.Height), "lower_bound_bytes": float64(plan.LowerBound)}
+	return p, nil
+}
+
+// admit keeps the requests that some placement might serve, and returns them with their ordinals.
+// Planning for the others would only make earlier ones fail.
+func (p *planned) admit(requests []planner.Buffer) (buffers []planner.Buffer, ordinals []int) {
+	buffers = requests[:0]
+	ending := map[int64]units.Bytes{}
+	var live units.Bytes
+	var now int64
+	for ordinal, r := range requests {
+		for ; now <= r.Lower; now++ {
+			live -= ending[now]
+			delete(ending, now)
+		}
+		if r.Size <= p.heap.span && live+r.Size <= p.heap.limit {
+			live += r.Size
+			ending[r.Upper] += r.Size
+			buffers, ordinals = append(buffers, r), append(ordinals, ordinal)
+		}
+	}
+	return buffers, ordinals
+}
+
+func (p *planned) solve(buffers []planner.Buffer, steps int64) (*planner.Plan, error) {
+	var best *planner.Plan
+	for _, capacity := range []units.Bytes{0, p.heap.limit} {
+		plan, err := planner.Solve(context.Background(), buffers, planner.Options{Capacity: capacity, Steps: steps})
+		if err != nil {
+			return nil, err
+		}
+		if p.heap.span < p.heap.limit {
+			plan.AvoidSeams(buffers, p.heap.span)
+		}
+		if best == nil || plan.Height < best.Height {
+			best = plan
+		}
+		if best.Height <= p.heap.limit {
+			break
+		}
+	}
+	return best, nil
+}
+
+func (p *planned) Alloc(r Request) (Placement, error) {
+	if r.Ordinal < 0 || r.Ordinal >= int64(len(p.places)) || r.Size > p.places[r.Ordinal].size {
+		return Placement{}, fmt.Errorf("request %d, for %v, is not in the trace that was planned", r.Ordinal, r.Size)
+	}
+	place := p.places[r.Ordinal]
+	if place.size > p.heap.span && p.heap.span < p.heap.limit {
+		return Placement{}, fmt.Errorf("%w: one range of this device holds at most %v", ErrRejected, p.heap.span)
+	}
+	top := place.offset + place.size
+	if place.offset < 0 || top > p.heap.limit {
+		return Placement{}, fmt.Errorf("%w: %w within %v", hw.ErrOutOfMemory, planner.ErrNoPlace, p.heap.limit)
+	}
+	if err := p.heap.grow(top); err != nil {
+		return Placement{}, err
+	}
+	*slots.At(&p.tops, r.Slot) = top
+	start := p.heap.address(place.offset)
+	address := start.RoundUp(r.Alignment)
+	return Placement{Address: address, Size: place.size - address.Sub(start)}, nil
+}
+
+func (p *planned) Free(b Block) { p.tops[b.Slot] = 0 }
+
+func (p *planned) Trim(trace.Pool) {
+	var highest units.Bytes
+	for _, top := range p.tops {
+		highest = max(highest, top)
+	}
+	p.heap.shrink(highest)
+}
+
+func (p *planned) Stats() Stats { return Stats{Other: p.stats} }
