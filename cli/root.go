@@ -20,6 +20,7 @@ var commandGroups = []struct {
 		inspectCommand,
 		compareCommand,
 		verifyCommand,
+		planCommand,
 	}},
 	{"Experiments", []func(*console) *cobra.Command{
 		initCommand,

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/internal/planner"
+	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/units"
+)
+
+type planFlags struct {
+	out                 values[string]
+	capacity, alignment values[units.Bytes]
+	steps               values[int64]
+	asJSON              bool
+	input               traceFlags
+}
+
+// planSummary is the JSON of plan.
+type planSummary struct {
+	Status planner.Status `json:"status"`
+	// HeightBytes is that of the lowest plan found, even if it does not fit.
+	HeightBytes     units.Bytes  `json:"height_bytes"`
+	LowerBoundBytes units.Bytes  `json:"lower_bound_bytes"`
+	CapacityBytes   *units.Bytes `json:"capacity_bytes"`
+	Buffers         int          `json:"buffers"`
+	Steps           int64        `json:"steps"`
+	// Out is the file that was written, if one was.
+	Out      *string  `json:"out"`
+	Warnings []string `json:"warnings"`
+}
+
+func planCommand(c *console) *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use:   "plan TRACE",
+		Short: "Place every block offline, with all lifetimes known",
+		Long: `Give each block of a trace an offset in one arena, as low as the planner can find, and check the
+result. With --capacity, look for a plan that fits in it, and stop at the first.
+
+The status is optimal or feasible if there is a plan, infeasible if it is proved that none fits, and
+not_found if the steps ran out first. Only a plan that fits is written.`,
+		Example: `  simulate plan snapshot.pickle --out plan.csv
+  simulate plan buffers.csv --capacity 1MiB --out plan.csv`,
+		Args: arguments("TRACE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			summary, err := f.plan(cmd, c, args[0])
+			if err != nil {
+				return err
+			}
+			c.warn(summary.Warnings...)
+			if f.asJSON {
+				return c.json(summary)
+			}
+			showPlan(c, summary)
+			return nil
+		},
+	}
+	f.out.define(cmd, "out", once, parsePath, "write id,lower,upper,size,offset to this CSV `FILE`")
+	f.capacity.define(cmd, "capacity", once, sweep.ParseSize, "the `SIZE` that the plan must fit in (default: none)")
+	f.alignment.define(cmd, "alignment", once, parseAlignment, "make every offset a multiple of this `SIZE` too")
+	f.steps.define(cmd, "steps", once, parseSteps, "work for at most `N` steps; a billion take a few seconds (default 3e9)")
+	addJSONFlag(cmd, &f.asJSON)
+	f.input.add(cmd)
+	return cmd
+}
+
+func parseAlignment(text string) (units.Bytes, error) {
+	alignment, err := sweep.ParseSize(text)
+	if err == nil && alignment > units.GiB {
+		err = fmt.Errorf("%v is above the largest alignment, %v", alignment, units.GiB)
+	}
+	return alignment, err
+}
+
+func parseSteps(text string) (int64, error) {
+	steps, err := strconv.ParseFloat(text, 64)
+	if err != nil || steps < 1 || steps > 1e18 || steps != math.Trunc(steps) {
+		return 0, fmt.Errorf("%q is not a whole number from 1 to 1e18", text)
+	}
+	return int64(steps), nil
+}
+
+func (f *planFlags) plan(cmd *cobra.Command, c *console, path string) (*planSummary, error) {
+	out := f.out.or("")
+	if isPartOfInput(out, path) {
+		return nil, fmt.Errorf("%s is the input, which plan never overwrites: give --out another name", out)
+	}
+	t, err := f.input.openToReplay(c, path)
+	if err != nil {
+		return nil, err
+	}
+	var buffers []planner.Buffer
+	var plan *planner.Plan
+	err = c.during("planning", func() (err error) {
+		if buffers, err = planner.FromTrace(t, f.alignment.or(1)); err != nil {
+			return err
+		}
+		if plan, err = planner.Solve(cmd.Context(), buffers, planner.Options{Capacity: f.capacity.or(0), Steps: f.steps.or(0)}); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	summary := &planSummary{
+		Status: plan.Status, HeightBytes: plan.Height, LowerBoundBytes: plan.LowerBound,
+		Buffers: len(buffers), Steps: plan.Steps, Warnings: append([]string{}, t.Warnings...),
+	}
+	if len(f.capacity.all) > 0 {
+		summary.CapacityBytes = &f.capacity.all[0]
+	}
+	if t.Summary.Failures > 0 {
+		summary.Warnings = append(summary.Warnings, fmt.Sprintf(
+			"Requests that ran out of memory in the recording (%s) are planned too, each live for an instant.", grouped(t.Summary.Failures)))
+	}
+	switch {
+	case out == "":
+	case plan.Status.Fits():
+		summary.Out, err = &out, planner.WriteCSV(out, buffers, plan.Offsets)
+	default:
+		summary.Warnings = append(summary.Warnings, fmt.Sprintf("%s was not written, since no plan that fits was found.", out))
+	}
+	return summary, err
+}
+
+// isPartOfInput reports whether out is the input file or, unless it is a CSV as an earlier plan
+// would be, a file in the input folder.
+func isPartOfInput(out, input string) bool {
+	same := safefile.Same(out, input)
+	if out != "" && filepath.Ext(out) != ".csv" {
+		// An input that cannot be read is reported when it is opened.
+		_ = filepath.WalkDir(input+string(filepath.Separator), func(path string, _ fs.DirEntry, _ error) error {
+			same = same || safefile.Same(out, path)
+			return nil
+		})
+	}
+	return same
+}
+
+func showPlan(c *console, s *planSummary) {
+	height := exactly(s.HeightBytes)
+	if excess := s.HeightBytes - s.LowerBoundBytes; excess > 0 {
+		// Rounded up, so that no excess reads as 0%.
+		height += fmt.Sprintf(", %.2f%% above the lower bound", math.Ceil(1e4*float64(excess)/float64(s.LowerBoundBytes))/100)
+	}
+	rows := [][]string{
+		{"status", string(s.Status) + ": " + explainPlan(s)},
+		{"lowest plan", height},
+		{"lower bound", exactly(s.LowerBoundBytes) + ", the peak of live bytes"},
+	}
+	if s.CapacityBytes != nil {
+		rows = append(rows, []string{"capacity", exactly(*s.CapacityBytes)})
+	}
+	rows = append(rows, []string{"buffers", grouped(s.Buffers)}, []string{"steps", grouped(s.Steps)})
+	if s.Out != nil {
+		rows = append(rows, []string{"wrote", *s.Out})
+	}
+	c.columns(rows)
+}
+
+func explainPlan(s *planSummary) string {
+	switch {
+	case s.Status == planner.Optimal:
+		return "no plan is lower"
+	case s.Status == planner.Feasible && s.CapacityBytes != nil:
+		return "the plan fits, and a lower one may exist"
+	case s.Status == planner.Feasible:
+		return "a lower plan may exist"
+	case s.Status == planner.NotFound:
+		return "a plan that fits may exist; raise --steps to look further"
+	case s.LowerBoundBytes > *s.CapacityBytes:
+		return "the live bytes alone exceed the capacity"
+	}
+	return "the live bytes fit, but it is proved that no placement of them does"
+}
