@@ -66,7 +66,13 @@ func (t *torch) expand(c *torchCache, size units.Bytes) (id chunks.ID, err error
 		}
 	}
 	if t.blocks.At(id).Data.state == torchUnmapped {
-		id, err = t.mapPages(c, id, size)
+		unused := id
+		// PyTorch keeps an empty range for the next request. A new one does as well, and lets a
+		// recording tell its base, which shows only when pages are mapped.
+		if id, err = t.mapPages(c, id, size); err != nil && t.blocks.At(unused).Whole() {
+			t.removeUnmapped(c, unused)
+			t.dropRange(c, unused)
+		}
 	}
 	for err == nil && t.blocks.At(id).Size < size {
 		b := t.blocks.At(id)
@@ -153,13 +159,19 @@ func (t *torch) unmap(c *torchCache, id chunks.ID) {
 		t.blocks.Merge(prev)
 		id = prev
 	}
-	if whole := t.blocks.At(id); whole.Whole() {
-		t.env.Driver.Unreserve(whole.Address)
-		c.ranges = slices.DeleteFunc(c.ranges, func(base units.Address) bool { return base == whole.Address })
-		t.blocks.Remove(id)
-		return
+	if t.blocks.At(id).Whole() {
+		t.dropRange(c, id)
+	} else {
+		t.addUnmapped(c, id)
 	}
-	t.addUnmapped(c, id)
+}
+
+// dropRange gives back a range that is one unmapped block, which is in no index.
+func (t *torch) dropRange(c *torchCache, id chunks.ID) {
+	base := t.blocks.At(id).Address
+	t.env.Driver.Unreserve(base)
+	c.ranges = slices.DeleteFunc(c.ranges, func(other units.Address) bool { return other == base })
+	t.blocks.Remove(id)
 }
 
 func (t *torch) offsetInRange(c *torchCache, address units.Address) units.Bytes {

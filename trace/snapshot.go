@@ -108,7 +108,7 @@ func (s *snapshot) interpret() error {
 	}
 	if s.followLayout() {
 		s.inferPools()
-		s.explainReleases()
+		s.scanCalls().explainReleases()
 	} else {
 		s.noteLastFailure()
 	}

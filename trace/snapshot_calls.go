@@ -18,26 +18,39 @@ type allocatorCall struct {
 	grew, triedFirst bool
 	// leftIdle: an idle segment of the default pool was kept. leftPending: a free is still pending.
 	leftIdle, leftPending bool
-	cause                 releaseCause
+	// spared is what was held after the releases if a large segment was still idle then, else 0.
+	spared units.Bytes
+	cause  releaseCause
 }
 
-// callScanner finds the allocatorCalls of a history, and what the allocator was granted between them.
-type callScanner struct {
+// callHistory is the allocatorCalls of a history, and what the growth between them shows.
+type callHistory struct {
 	*snapshot
-	calls   []allocatorCall
-	current allocatorCall
+	calls []allocatorCall
 	// grants are, for the requests that made the allocator grow, the bytes that it tested against
-	// its limit: what it held, plus the nominal segment.
-	grants []units.Bytes
-	held   units.Bytes
-	// beforeGrowth is held before the current request's growth.
-	beforeGrowth  units.Bytes
-	blocks        []int // live ones, by region
-	idle, pending int
+	// its limit: what it held, plus the nominal segment. granted is the most that it ever had or was granted.
+	grants  []units.Bytes
+	granted units.Bytes
+	// spared is the most that was held when a request missed and garbage collection left idle segments alone.
+	spared units.Bytes
+	// collected says that garbage collection ran, which it does only under a limit.
+	collected bool
 }
 
-func (s *snapshot) scanCalls() ([]allocatorCall, []units.Bytes) {
-	c := &callScanner{snapshot: s, held: s.header.Start.PoolBytes, blocks: make([]int, len(s.regions))}
+type callScanner struct {
+	callHistory
+	current allocatorCall
+	held    units.Bytes
+	// beforeGrowth is held before the current request's growth.
+	beforeGrowth units.Bytes
+	blocks       []int // live ones, by region
+	// idle counts the idle segments of the default pool, and idleLarge the large ones among them.
+	idle, idleLarge, pending int
+}
+
+func (s *snapshot) scanCalls() *callHistory {
+	c := &callScanner{held: s.header.Start.PoolBytes, blocks: make([]int, len(s.regions))}
+	c.snapshot, c.granted = s, c.held
 	for _, run := range s.startRuns {
 		c.countIdle(run.region, 1)
 	}
@@ -51,12 +64,15 @@ func (s *snapshot) scanCalls() ([]allocatorCall, []units.Bytes) {
 		c.scan(i, s.history.at(i))
 	}
 	c.end(-1)
-	return c.calls, c.grants
+	return &c.callHistory
 }
 
 func (c *callScanner) countIdle(index int32, change int) {
 	if region := &c.regions[index]; !region.expandable && region.pool == 0 {
 		c.idle += change
+		if !region.small {
+			c.idleLarge += change
+		}
 	}
 }
 
@@ -72,7 +88,8 @@ func (c *callScanner) scan(i int, e *snapshotEntry) {
 	switch e.action {
 	case actionAlloc:
 		if call.grew {
-			c.grants = append(c.grants, c.beforeGrowth+c.settings.Segment(c.rounded(e)))
+			grant := c.beforeGrowth + c.settings.Segment(c.rounded(e))
+			c.grants, c.granted = append(c.grants, grant), max(c.granted, grant)
 		}
 		c.end(i)
 		c.countBlock(e.region, 1)
@@ -94,6 +111,9 @@ func (c *callScanner) scan(i int, e *snapshotEntry) {
 	case actionSegmentAlloc, actionSegmentMap:
 		if !call.grew {
 			call.grew, c.beforeGrowth = true, c.held
+			if len(call.releases) == 0 && c.idleLarge > 0 && i > 0 {
+				c.spared = max(c.spared, c.held)
+			}
 		}
 		c.held += e.size
 		c.countIdle(e.region, 1)
@@ -104,7 +124,9 @@ func (c *callScanner) scan(i int, e *snapshotEntry) {
 		c.held -= e.size
 		c.countIdle(e.region, -1)
 		call.releases, call.grew = append(call.releases, i), false
-		call.leftIdle = c.idle > 0
+		if call.leftIdle, call.spared = c.idle > 0, 0; c.idleLarge > 0 {
+			call.spared = c.held
+		}
 	}
 }
 

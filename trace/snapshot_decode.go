@@ -76,6 +76,10 @@ type snapshotEntry struct {
 
 func (e *snapshotEntry) extent() units.Extent { return units.Extent{Address: e.address, Size: e.size} }
 
+func (e *snapshotEntry) releases() bool {
+	return e.action == actionSegmentFree || e.action == actionSegmentUnmap
+}
+
 // The classes of folded values.
 const (
 	foldedEntry = iota

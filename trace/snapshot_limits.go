@@ -1,6 +1,9 @@
 package trace
 
 import (
+	"cmp"
+	"math"
+
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -28,8 +31,8 @@ func (s *snapshot) hitLimit(call *allocatorCall, oom *OOM) bool {
 }
 
 // findCapacity takes the capacity from the last failure that the driver caused.
-func (s *snapshot) findCapacity(calls []allocatorCall) {
-	recorded := &s.header.Recorded
+func (h *callHistory) findCapacity() {
+	s, calls, recorded := h.snapshot, h.calls, &h.header.Recorded
 	for i := range calls {
 		oom := s.failure(&calls[i])
 		if oom == nil {
@@ -47,40 +50,58 @@ func (s *snapshot) findCapacity(calls []allocatorCall) {
 	}
 }
 
-// findLimit brackets the memory fraction, if one caused a failure. It lies below all that was
-// refused, and no lower than any growth that was granted.
-func (s *snapshot) findLimit(calls []allocatorCall, grants []units.Bytes) {
-	var refused units.Bytes
-	for i := range calls {
-		if oom := s.failure(&calls[i]); oom != nil && s.hitLimit(&calls[i], oom) {
-			if wanted := oom.PoolBytes + s.settings.Segment(oom.Size); refused == 0 || wanted < refused {
-				refused = wanted
-			}
+// findLimit brackets the memory fraction, if one caused a failure or let garbage be collected.
+// Its low end is the least limit under which the allocator would have done just the same.
+func (h *callHistory) findLimit() {
+	const none = units.MaxBytes
+	below, spared, sign := none, h.spared, "ran out of memory while the device had room"
+	for i := range h.calls {
+		if oom := h.failure(&h.calls[i]); oom != nil && h.hitLimit(&h.calls[i], oom) {
+			below = min(below, oom.PoolBytes+h.settings.Segment(oom.Size))
 		}
 	}
-	if refused == 0 {
+	if below == none {
+		sign = "collected garbage"
+	}
+	for i := range h.calls {
+		if call := &h.calls[i]; h.provesCollection(call) {
+			below, spared = min(below, h.limitForThreshold(call.held)), max(spared, call.spared)
+		}
+	}
+	if below == none {
 		return
 	}
 	// A fraction may have been set mid-run, so what was granted beyond a refusal does not count.
-	var granted units.Bytes
-	for _, grant := range append(grants, s.startGrant()) {
-		if grant < refused {
-			granted = max(granted, grant)
+	var limit units.Bytes
+	for _, grant := range append(h.grants, h.startGrant(), h.limitForThreshold(spared)) {
+		if grant < below {
+			limit = max(limit, grant)
 		}
 	}
-	if granted == 0 {
-		granted = refused - 1
-	}
-	for i := range calls {
-		if call := &calls[i]; call.cause == byPressure && len(call.releases) > 0 && !s.mayBeGarbage(call) {
-			if wanted := call.held + s.settings.Segment(s.rounded(s.history.at(call.request))); wanted > granted {
-				refused = min(refused, wanted)
+	limit = cmp.Or(limit, below-1)
+	for i := range h.calls {
+		if call := &h.calls[i]; call.cause == byPressure && len(call.releases) > 0 && !h.mayBeGarbage(call) {
+			if refused := call.held + h.settings.Segment(h.rounded(h.history.at(call.request))); refused > limit {
+				below = min(below, refused)
 			}
 		}
 	}
-	s.header.Recorded.Limit, s.header.Recorded.LimitBelow = min(granted, units.MaxBytes), refused
-	s.warn("The run ran out of memory while the device had room, so a memory fraction was the cause. The snapshot shows only that it lay "+
-		"between %v and %v; the lower figure is used unless you give --limit.", granted, refused)
+	h.header.Recorded.Limit, h.header.Recorded.LimitBelow = limit, below
+	h.warn("The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %v and %v; "+
+		"the lower figure is used unless you give --limit.", sign, limit, below)
+}
+
+// limitForThreshold returns the least limit under which no garbage is collected while so much is held.
+func (h *callHistory) limitForThreshold(held units.Bytes) units.Bytes {
+	threshold := h.settings.gcThreshold
+	if threshold == 0 {
+		return 0
+	}
+	limit := units.Bytes(min(math.Ceil(float64(held)/threshold), float64(units.MaxBytes)))
+	if units.Bytes(threshold*float64(limit)) < held {
+		limit++
+	}
+	return limit
 }
 
 // startGrant is what the limit must have allowed before the history. Mapping whole pages can go

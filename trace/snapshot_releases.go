@@ -22,94 +22,129 @@ const (
 )
 
 // explainReleases inserts the empty_cache calls, and derives limits from what remains.
-func (s *snapshot) explainReleases() {
-	calls, grants := s.scanCalls()
-	s.findCapacity(calls)
-	granted := s.header.Start.PoolBytes
-	if len(grants) > 0 {
-		granted = max(granted, slices.Max(grants))
-	}
-	var causes [cutCause + 1]int
-	for i := range calls {
-		calls[i].cause = s.causeOf(&calls[i], granted)
-		causes[calls[i].cause]++
-	}
-	// A program that calls empty_cache tends to do so at its peak, so where nothing shows that
-	// there was any pressure, one certain call makes calls of all.
-	doubtful := byPressure
-	if causes[byCall] > 0 && causes[byPressure] == 0 {
-		doubtful = byCall
-	}
+func (h *callHistory) explainReleases() {
+	h.findCapacity()
+	doubtful := h.judge()
 	emptied, pressed := 0, 0
-	for i := range calls {
-		call := &calls[i]
-		if call.cause == eitherCause {
-			call.cause = doubtful
-		}
-		if call.cause != byPressure {
-			s.insertEmptyCache(call)
+	for i := range h.calls {
+		call := &h.calls[i]
+		switch {
+		case call.cause == eitherCause && doubtful == byCall:
+			// A limit that the user gives may yet decide otherwise; see Event.Size.
+			h.insertEmptyCache(call, call.held+h.settings.Segment(h.rounded(h.history.at(call.request))))
+			h.deferCompletions(call)
 			emptied++
-			continue
-		}
-		if s.deferCompletions(call, granted); len(call.releases) > 0 {
-			pressed++
+		case call.cause == eitherCause || call.cause == byPressure:
+			call.cause = byPressure
+			h.deferCompletions(call)
+			pressed += min(len(call.releases), 1)
+		default:
+			h.insertEmptyCache(call, 0)
+			emptied++
 		}
 	}
-	s.findLimit(calls, grants)
-	s.warnOfReleases(emptied, pressed)
-}
-
-func (s *snapshot) warnOfReleases(emptied, pressed int) {
+	h.findLimit()
 	if emptied > 0 {
-		s.warn("A snapshot does not record empty_cache calls; %d were inferred from the memory that they released.", emptied)
+		h.warn("A snapshot does not record empty_cache calls; they were inferred from the memory that they released (%d in all).", emptied)
 	}
-	if recorded := &s.header.Recorded; pressed > 0 && recorded.Capacity == 0 && recorded.Limit == 0 {
-		s.warn("The allocator seems to have released memory under pressure (%d times), at a size that the snapshot does not store. "+
+	if recorded := &h.header.Recorded; pressed > 0 && recorded.Capacity == 0 && recorded.Limit == 0 {
+		h.warn("Releases of memory (%d in all) were taken for the allocator's own, under a limit or capacity that the snapshot does not store. "+
 			"A replay has no such pressure unless you give --limit or --capacity; the run reserved up to %v.", pressed, recorded.PeakPoolBytes)
 	}
 }
 
-// causeOf judges one call on its own evidence. granted is the most that any growth was allowed.
-func (s *snapshot) causeOf(call *allocatorCall, granted units.Bytes) releaseCause {
+// judge gives each call its cause, and returns the cause to assume for the doubtful ones.
+// A program that calls empty_cache tends to do so at its peak, where pressure would explain it too.
+// So unless something proves pressure, one certain call makes calls of all. And a limit that only
+// ever stopped a small segment would be a coincidence.
+func (h *callHistory) judge() releaseCause {
+	var causes [cutCause + 1]int
+	released, onlySmall := map[Pool]bool{0: true}, true
+	for i := range h.calls {
+		call := &h.calls[i]
+		call.cause = byCall
+		if !h.releasesLivePool(call, released) {
+			call.cause = h.causeOf(call)
+		}
+		causes[call.cause]++
+		h.collected = h.collected || h.provesCollection(call)
+		if call.cause == eitherCause && (h.rounded(h.history.at(call.request)) > torchconf.LargestSmall || h.mayBeGarbage(call)) {
+			onlySmall = false
+		}
+	}
+	if causes[byPressure] == 0 && (causes[byCall] > 0 || onlySmall) {
+		return byCall
+	}
+	return byPressure
+}
+
+// releasesLivePool reports whether a call is the first to show that the program has let go of some
+// private pool, and adds such pools to released. A request may free its own pool's oversize segments.
+func (h *callHistory) releasesLivePool(call *allocatorCall, released map[Pool]bool) bool {
+	before := len(released)
+	for _, i := range call.releases {
+		e := h.history.at(i)
+		pool := h.regions[e.region].pool
+		if call.request < 0 || e.size < h.settings.MaxSplit || pool != h.regions[h.history.at(call.request).region].pool {
+			released[pool] = true
+		}
+	}
+	return len(released) > before
+}
+
+// causeOf judges one call on its own evidence.
+func (h *callHistory) causeOf(call *allocatorCall) releaseCause {
 	if len(call.releases) == 0 {
 		return byPressure
 	}
-	if call.request < 0 || slices.ContainsFunc(call.releases, func(i int) bool { return s.regions[s.history.at(i).region].pool != 0 }) {
+	if call.request < 0 {
 		return byCall
 	}
-	request := s.history.at(call.request)
-	failed, selective := request.action == actionOOM, s.settings.gcThreshold > 0 || s.settings.MaxSplit != torchconf.Unlimited
+	request := h.history.at(call.request)
+	failed, pool := request.action == actionOOM, h.regions[request.region].pool
+	selective := h.mayBeGarbage(call) || h.mayBeOversize(call)
 	switch {
-	case call.triedFirst && call.releases[0] > 0, call.leftIdle && selective && (call.grew || failed):
-		return byPressure
-	case !call.grew && !failed, s.wouldHaveServed(call, request), s.regions[request.region].pool != 0:
+	case !call.grew && !failed, h.wouldHaveServed(call, request):
 		return byCall
+	case call.triedFirst, selective && (call.leftIdle || pool != 0 && h.mayBeOversize(call)):
+		return byPressure
+	case pool != 0, !failed && h.beginsCapture(call.request):
+		return byCall // A capture begins with empty_cache, and its requests never release everything.
 	}
-	switch cause := s.causeByStack(call, request); {
+	switch cause := h.causeByStack(call, request); {
 	case failed && cause != byCall:
 		return byPressure
 	case call.releases[0] == 0:
 		return cutCause
 	case cause != eitherCause:
 		return cause
-	case s.exceeded(call, granted) || s.mayBeGarbage(call):
+	case h.exceeded(call) || h.mayBeGarbage(call):
 		return eitherCause
 	}
 	return byCall
 }
 
+// beginsCapture reports whether a request is one of those for the random number generator's
+// state, which a graph capture makes on its stream before it turns to its private pool.
+func (s *snapshot) beginsCapture(request int) bool {
+	const prologue = 8
+	stream := s.history.at(request).stream
+	for i := request; i < min(request+prologue, s.history.length) && s.streams[stream] != 0; i++ {
+		if e := s.history.at(i); e.action == actionAlloc && e.stream == stream && s.regions[e.region].pool != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // wouldHaveServed reports whether the request fitted something that was released, so that the
 // allocator would not have released it by itself. A block whose free it waited for does not count.
 func (s *snapshot) wouldHaveServed(call *allocatorCall, request *snapshotEntry) bool {
-	waited := map[int32]bool{}
-	for _, i := range call.completions {
-		waited[s.history.at(i).region] = true
-	}
-	rounded := s.rounded(request)
+	waited, rounded := s.completedRegions(call), s.rounded(request)
 	return slices.ContainsFunc(call.releases, func(i int) bool {
 		e := s.history.at(i)
 		region := &s.regions[e.region]
-		return e.stream == request.stream && region.small == (rounded <= torchconf.LargestSmall) && !waited[e.region] &&
+		return e.stream == request.stream && region.pool == s.regions[request.region].pool && region.small == (rounded <= torchconf.LargestSmall) && !waited[e.region] &&
 			e.size >= rounded && s.settings.Serves(e.size, rounded) && (!region.expandable || s.settings.MaxSplit == torchconf.Unlimited)
 	})
 }
@@ -138,34 +173,57 @@ func (s *snapshot) causeByStack(call *allocatorCall, request *snapshotEntry) rel
 }
 
 // exceeded reports whether growing without the releases would have taken more than was ever given.
-func (s *snapshot) exceeded(call *allocatorCall, granted units.Bytes) bool {
-	request, recorded := s.history.at(call.request), &s.header.Recorded
+func (h *callHistory) exceeded(call *allocatorCall) bool {
+	request, recorded := h.history.at(call.request), &h.header.Recorded
 	most := recorded.PeakPoolBytes
 	if recorded.Capacity > 0 {
 		most = min(most, recorded.Capacity)
 	}
-	return call.held+s.settings.Segment(s.rounded(request)) > granted || call.held+s.demand(request) > most
+	return call.held+h.settings.Segment(h.rounded(request)) > h.granted || call.held+h.demand(request) > most
 }
 
 // mayBeGarbage reports whether garbage collection could have made all the releases.
-func (s *snapshot) mayBeGarbage(call *allocatorCall) bool {
-	return s.settings.gcThreshold > 0 && float64(call.held) > s.settings.gcThreshold*float64(s.header.Recorded.PeakPoolBytes) &&
+func (h *callHistory) mayBeGarbage(call *allocatorCall) bool {
+	return h.collects(call) && !slices.ContainsFunc(call.releases, func(i int) bool { return !h.isCollectable(i) })
+}
+
+// provesCollection reports whether the allocator made releases that only garbage collection explains.
+func (h *callHistory) provesCollection(call *allocatorCall) bool {
+	return call.cause == byPressure && len(call.releases) > 0 && h.mayBeGarbage(call) && !h.mayBeOversize(call) && (call.leftIdle || !h.exceeded(call))
+}
+
+// collects reports whether so much was held that garbage collection may have run.
+func (h *callHistory) collects(call *allocatorCall) bool {
+	threshold := h.settings.gcThreshold
+	return threshold > 0 && call.held > h.spared && float64(call.held) > threshold*float64(h.header.Recorded.PeakPoolBytes-h.settings.LargeSegment)
+}
+
+func (s *snapshot) isCollectable(release int) bool {
+	region := &s.regions[s.history.at(release).region]
+	return !region.small && !region.expandable && region.pool == 0
+}
+
+// mayBeOversize reports whether the releases could be those of oversize segments for the request,
+// after any garbage collection.
+func (h *callHistory) mayBeOversize(call *allocatorCall) bool {
+	request, last := h.history.at(call.request), h.history.at(call.releases[len(call.releases)-1])
+	return last.size >= h.settings.MaxSplit && last.stream == request.stream && h.regions[last.region].pool == h.regions[request.region].pool &&
 		!slices.ContainsFunc(call.releases, func(i int) bool {
-			region := &s.regions[s.history.at(i).region]
-			return region.small || region.expandable
+			e := h.history.at(i)
+			return (e.size < h.settings.MaxSplit || e.action == actionSegmentUnmap) && (!h.collects(call) || !h.isCollectable(i))
 		})
 }
 
 // insertEmptyCache adds the calls that explain the releases: one for the default pool, and one for
 // each private pool, which the program must have let go of.
-func (s *snapshot) insertEmptyCache(call *allocatorCall) {
+func (s *snapshot) insertEmptyCache(call *allocatorCall, pressure units.Bytes) {
 	last := call.releases[len(call.releases)-1]
-	var pools []Pool
+	seen := map[Pool]bool{}
 	for _, i := range call.releases {
-		if pool := s.regions[s.history.at(i).region].pool; !slices.Contains(pools, pool) {
-			pools = append(pools, pool)
+		if pool := s.regions[s.history.at(i).region].pool; !seen[pool] {
+			seen[pool] = true
 			s.inserted = append(s.inserted, insertedEvent{
-				before: last + 1, event: Event{Op: EmptyCache, Time: units.Nanos(s.history.at(last).time), Pool: pool},
+				before: last + 1, event: Event{Op: EmptyCache, Time: units.Nanos(s.history.at(last).time), Pool: pool, Size: pressure},
 			})
 		}
 	}
@@ -173,16 +231,24 @@ func (s *snapshot) insertEmptyCache(call *allocatorCall) {
 
 // deferCompletions moves behind a request the frees that it may have waited for after its search
 // had failed. Before it, they could turn its retry into a hit. Only releasing everything waits.
-func (s *snapshot) deferCompletions(call *allocatorCall, granted units.Bytes) {
-	request := s.history.at(call.request)
-	if call.leftIdle || call.leftPending || request.action != actionOOM && !s.exceeded(call, granted) && s.mayBeGarbage(call) {
+func (h *callHistory) deferCompletions(call *allocatorCall) {
+	request := h.history.at(call.request)
+	if call.leftIdle || call.leftPending || h.regions[request.region].pool != 0 ||
+		request.action != actionOOM && !h.exceeded(call) && h.mayBeGarbage(call) {
 		return
 	}
+	// Garbage collection comes before the wait, and would have taken a segment that was idle already.
+	waited := h.completedRegions(call)
+	collected := h.collects(call) && h.collected &&
+		slices.ContainsFunc(call.releases, func(i int) bool { return h.isCollectable(i) && !waited[h.history.at(i).region] })
 	for _, i := range call.completions {
-		e := s.history.at(i)
-		s.inserted = append(s.inserted, insertedEvent{
+		if collected && i < call.releases[0] {
+			continue
+		}
+		e := h.history.at(i)
+		h.inserted = append(h.inserted, insertedEvent{
 			before: call.request + 1,
-			event:  Event{Op: FreeComplete, Time: units.Nanos(request.time), Slot: s.slotOf(e), Stream: s.streams[e.stream]},
+			event:  Event{Op: FreeComplete, Time: units.Nanos(request.time), Slot: h.slotOf(e), Stream: h.streams[e.stream]},
 		})
 		if e.action == actionFree {
 			e.action = actionFreeRequested
@@ -190,4 +256,12 @@ func (s *snapshot) deferCompletions(call *allocatorCall, granted units.Bytes) {
 			e.action = actionNone
 		}
 	}
+}
+
+func (s *snapshot) completedRegions(call *allocatorCall) map[int32]bool {
+	regions := map[int32]bool{}
+	for _, i := range call.completions {
+		regions[s.history.at(i).region] = true
+	}
+	return regions
 }
