@@ -89,5 +89,9 @@ func sourceOf(batches []*Batch) Source {
 // footprint estimates the memory that keeping the batch takes.
 func (b *Batch) footprint() units.Bytes {
 	const idBytes, workBytes = 24, 128
-	return units.Bytes(cap(b.Events)*int(unsafe.Sizeof(Event{})) + cap(b.IDs)*idBytes + cap(b.Work)*workBytes)
+	size := cap(b.Events)*int(unsafe.Sizeof(Event{})) + cap(b.IDs)*idBytes + cap(b.Work)*workBytes
+	for i := range b.Work {
+		size += len(b.Work[i].Buffers) * int(unsafe.Sizeof(Slot(0)))
+	}
+	return units.Bytes(size)
 }
