@@ -31,6 +31,7 @@ var commandGroups = []struct {
 	{"Files and reference", []func(*console) *cobra.Command{
 		convertCommand,
 		genCommand,
+		calibrateCommand,
 		listCommand,
 	}},
 }
