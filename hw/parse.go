@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 )
 
@@ -22,7 +23,8 @@ func Parse(file string, data []byte) (*Profile, error) {
 	}
 	d := &draft{root: root, marks: map[string]mark{}, written: map[string]*tomlfile.Value{}}
 	d.Name = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
-	d.text = string(data)
+	text, _ := table.Text(data) // tomlfile has refused what this would
+	d.text = string(text)
 	for _, step := range []func() error{d.checkKeys, d.readBase, d.readIdentity, d.borrowCosts, d.readFigures, d.complete} {
 		if err := step(); err != nil {
 			return nil, err
@@ -70,8 +72,8 @@ func (d *draft) checkKeys() error {
 		if section == "costs" {
 			keys = append(keys, "like")
 		}
-		if table := d.root.Get(section); table != nil {
-			if err := table.Only(keys...); err != nil {
+		if entry := d.root.Get(section); entry != nil {
+			if err := entry.Only(keys...); err != nil {
 				return err
 			}
 		}

@@ -106,6 +106,11 @@ func TestFiguresMatchAHandCalculation(t *testing.T) {
 	assert.Equal(t, hw.Assumed, p.TimeBasis(false), "the cost of a cached call was not measured")
 }
 
+func TestOneStallInFewSamplesCountsOnce(t *testing.T) {
+	assert.InDelta(t, (8*10+100)/9, sample{count: 9, p10: 10, median: 10, p90: 100}.mean(), 1e-9)
+	assert.InDelta(t, 0.7*10+0.3*100, sample{count: 40, p10: 10, median: 10, p90: 100}.mean(), 1e-9)
+}
+
 func TestLaterFilesOnlyFillGaps(t *testing.T) {
 	p, err := profileOf(smallCard, smallTimings, `op,bytes,p10_ns,median_ns,p90_ns
 cudaMalloc,2097152,1,1,1

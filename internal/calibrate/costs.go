@@ -14,7 +14,11 @@ import (
 // mean estimates the mean by Swanson's rule. A run pays the sum of its calls, and their times have
 // long tails, so the median is too low; the samples' own mean would follow a single stall.
 func (s sample) mean() float64 {
-	return float64(0.3*s.p10) + float64(0.4*s.median) + float64(0.3*s.p90)
+	tail := 0.3
+	if s.count > 3 && s.count < 10 {
+		tail = 1 / float64(s.count) // the two percentiles are then the fastest call and the slowest
+	}
+	return s.median + float64(tail*(s.p10-s.median)) + float64(tail*(s.p90-s.median))
 }
 
 func nanos(x float64) units.Nanos { return units.Nanos(math.Round(x)) }
@@ -102,7 +106,7 @@ func (m *Measurements) pageSizes(call string) []units.Bytes {
 func perPage(samples []sample, page units.Bytes) sample {
 	s := samples[len(samples)-1]
 	pages := float64(cmp.Or(s.size/page, 1))
-	return sample{page, s.p10 / pages, s.median / pages, s.p90 / pages}
+	return sample{page, s.count, s.p10 / pages, s.median / pages, s.p90 / pages}
 }
 
 // hostLink is the mean of the rates each way for the longest copies, or 0.

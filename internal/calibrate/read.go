@@ -27,6 +27,7 @@ type timings map[string][]sample
 
 type sample struct {
 	size             units.Bytes
+	count            int64 // 0 if unknown
 	p10, median, p90 float64
 }
 
@@ -149,6 +150,7 @@ const (
 	p10Column
 	medianColumn
 	p90Column
+	countColumn
 )
 
 var columns = []table.Column{
@@ -157,6 +159,7 @@ var columns = []table.Column{
 	{Name: "p10_ns", Required: true},
 	{Name: "median_ns", Required: true},
 	{Name: "p90_ns", Required: true},
+	{Name: "samples"},
 }
 
 func parseTimings(text []byte) (timings, error) {
@@ -176,12 +179,12 @@ func parseTimings(text []byte) (timings, error) {
 
 func (t timings) addRow(rows *table.Reader) error {
 	for i, column := range columns {
-		if rows.Empty(i) {
+		if column.Required && rows.Empty(i) {
 			return fmt.Errorf("%s is empty", column.Name)
 		}
 	}
 	op := rows.Text(opColumn)
-	s := sample{rows.Size(bytesColumn), rows.Float(p10Column), rows.Float(medianColumn), rows.Float(p90Column)}
+	s := sample{rows.Size(bytesColumn), rows.Int(countColumn), rows.Float(p10Column), rows.Float(medianColumn), rows.Float(p90Column)}
 	if err := rows.Fault(); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
@@ -96,16 +97,10 @@ func syntaxHint(line string) string {
 // printable shortens a piece of the file and keeps its control characters off the terminal.
 func printable(text string) string {
 	const longest = 160
-	runes := []rune(text)
-	if len(runes) > longest {
-		runes = append(runes[:longest], '…')
+	if runes := []rune(text); len(runes) > longest {
+		text = string(runes[:longest]) + "…"
 	}
-	for i, r := range runes {
-		if r != '\t' && !strconv.IsPrint(r) {
-			runes[i] = '\uFFFD'
-		}
-	}
-	return string(runes)
+	return plaintext.Line(text)
 }
 
 func (b *builder) build(data []byte) (*Value, error) {
