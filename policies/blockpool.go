@@ -143,6 +143,9 @@ func (p *blockPool) Stats() Stats {
 	stats, counts := p.heapPolicy.Stats(), p.counts
 	counts.Free = p.blocks(p.heap.size) - counts.Allocated - counts.Reserved
 	stats.BlockPool = &counts
+	if p.options.MaxBlocks > 0 || !p.options.AllowGrowth {
+		stats.Limit = p.heap.limit
+	}
 	stats.Reservations = &ReservationStats{Bytes: p.bytes(counts.Reserved), PeakBytes: p.bytes(p.peakReserved), Limit: p.heap.limit}
 	return stats
 }

@@ -114,7 +114,7 @@ func (d *defragmenter) tidy() bool {
 	case defragCompact:
 		plan, d.freed = d.planner.Compact(d.survey(), defrag.Shape{}), 0
 	case defragWindow:
-		plan, _ = d.planner.Gather(d.survey())
+		plan = d.planner.Gather(d.survey())
 	case defragIncremental:
 		plan = d.planner.Evacuate(d.survey(), defrag.Shape{}, d.Budget)
 	}

@@ -45,17 +45,13 @@ func newHeap(env Env, o heapOptions) (*heap, error) {
 	h.limit = env.ceiling().RoundDown(h.page)
 	h.span = max(h.limit, h.page)
 	if env.MaxRegionSize > 0 {
-		h.alignment = max(h.page, env.Alignment)
-		h.span = min(h.span, (env.MaxRegionSize - h.slack()).RoundDown(h.alignment))
+		h.alignment, h.span = h.page, min(h.span, env.MaxRegionSize.RoundDown(h.page))
 	}
 	if o.Preallocate {
 		return h, h.fix(min(h.limit, h.driver.Available().RoundDown(h.page)))
 	}
 	return h, nil
 }
-
-// slack is what a range needs besides its span, to hold an aligned base.
-func (h *heap) slack() units.Bytes { return max(h.alignment-h.page, 0) }
 
 // address returns the address of an offset below size.
 func (h *heap) address(offset units.Bytes) units.Address {
@@ -112,7 +108,7 @@ func (h *heap) shrink(top units.Bytes) {
 // mapPages extends the mapped part within one range.
 func (h *heap) mapPages(size units.Bytes) error {
 	if int(h.mapped/h.span) == len(h.bases) {
-		start, err := h.driver.Reserve(h.span + h.slack())
+		start, err := h.driver.Reserve(h.span + max(h.alignment-h.page, 0))
 		if err != nil {
 			return err
 		}

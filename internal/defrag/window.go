@@ -26,7 +26,7 @@ func (p *Planner) Window(blocks []Block, request Shape, limit units.Bytes) (Plan
 
 // Gather is Window with no request at hand. It opens a hole that exceeds the largest by half of
 // the bytes in the others.
-func (p *Planner) Gather(blocks []Block) (Plan, bool) {
+func (p *Planner) Gather(blocks []Block) Plan {
 	var all, largest, top units.Bytes
 	for i := range blocks {
 		gap := blocks[i].Offset - top
@@ -39,7 +39,7 @@ func (p *Planner) Gather(blocks []Block) (Plan, bool) {
 	for i := first; i < len(blocks) && plan.Bytes < bytes; i++ {
 		p.settle(&plan, blocks, i)
 	}
-	return plan, len(plan.Moves) > 0
+	return plan
 }
 
 // cheapestRun finds the run of unpinned blocks with the fewest bytes whose gaps, with the one on

@@ -86,24 +86,28 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(100, func() { index.Remove(index.Insert(units.GiB, 1, 1)) }))
 }
 
-// BenchmarkReplace times a search, a removal and an insertion.
-func BenchmarkReplace(b *testing.B) {
-	for _, name := range []string{"equal", "narrow", "wide"} {
+// BenchmarkIndex times a search, a removal and an insertion.
+func BenchmarkIndex(b *testing.B) {
+	for _, sizes := range []string{"equal", "narrow", "wide"} {
 		for _, length := range []int{100, 10_000, 100_000} {
-			b.Run(fmt.Sprintf("%s/%d", name, length), func(b *testing.B) {
-				random, draw := rand.New(rand.NewPCG(1, 2)), distributions[name]
+			b.Run(fmt.Sprintf("%s/%d", sizes, length), func(b *testing.B) {
 				var index Index[int32]
-				handles := make([]Handle, length)
-				for i := range handles {
-					handles[i] = index.Insert(draw(random), random.Uint64(), 0)
-				}
-				for b.Loop() {
-					i, size := random.IntN(length), draw(random)
-					index.Ceiling(size)
-					index.Remove(handles[i])
-					handles[i] = index.Insert(size, random.Uint64(), 0)
-				}
+				benchmark(b, length, sizes, index.Insert, index.Remove, func(size units.Bytes) { index.Ceiling(size) })
 			})
 		}
+	}
+}
+
+func benchmark(b *testing.B, length int, sizes string, insert func(units.Bytes, uint64, int32) Handle, remove func(Handle), find func(units.Bytes)) {
+	random, draw := rand.New(rand.NewPCG(1, 2)), distributions[sizes]
+	handles := make([]Handle, length)
+	for i := range handles {
+		handles[i] = insert(draw(random)+1, random.Uint64(), 1)
+	}
+	for b.Loop() {
+		i, size := random.IntN(length), draw(random)+1
+		find(size)
+		remove(handles[i])
+		handles[i] = insert(size, random.Uint64(), 1)
 	}
 }

@@ -1,0 +1,160 @@
+package defrag
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/internal/freelist"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+var seamless = freelist.Rules{Span: units.TiB, End: units.TiB}
+
+// parse reads a layout with a character for each byte: a dot is free, and a capital is pinned.
+func parse(layout string) (blocks []Block) {
+	for i, c := range layout {
+		if i > 0 && c != '.' && layout[i-1] == layout[i] {
+			blocks[len(blocks)-1].Size++
+		} else if c != '.' {
+			blocks = append(blocks, Block{Shape: Shape{1, 1}, Offset: units.Bytes(i), Slot: trace.Slot(c), Pinned: c < 'a'})
+		}
+	}
+	return blocks
+}
+
+// draw makes a plan's moves one by one, and returns the layout with the request as stars.
+func draw(t *testing.T, blocks []Block, plan Plan, request Shape) string {
+	t.Helper()
+	memory := []rune(strings.Repeat(".", 4096))
+	write := func(offset units.Bytes, shape Shape, c rune) {
+		for i := offset; i < offset+shape.Size; i++ {
+			if c != '.' && (memory[i] != '.' || offset%shape.Alignment != 0) {
+				t.Fatalf("%c cannot lie at %d in %s", c, offset, strings.TrimRight(string(memory), "."))
+			}
+			memory[i] = c
+		}
+	}
+	for _, b := range blocks {
+		write(b.Offset, b.Shape, rune(b.Slot))
+	}
+	var bytes units.Bytes
+	for _, move := range plan.Moves {
+		b := blocks[move.Block]
+		require.True(t, !b.Pinned && move.To < b.Offset)
+		write(b.Offset, b.Shape, '.')
+		write(move.To, b.Shape, rune(b.Slot))
+		bytes += b.Size
+	}
+	write(plan.At, request, '*')
+	require.Equal(t, bytes, plan.Bytes)
+	return strings.TrimRight(string(memory), ".")
+}
+
+func TestPlans(t *testing.T) {
+	p := NewPlanner(freelist.FirstFit(), seamless)
+	compact := p.Compact
+	window := func(limit units.Bytes) func([]Block, Shape) Plan {
+		return func(blocks []Block, request Shape) Plan {
+			plan, ok := p.Window(blocks, request, limit)
+			require.True(t, ok)
+			return plan
+		}
+	}
+	gather := func(blocks []Block, _ Shape) Plan { return p.Gather(blocks) }
+	evacuate := func(budget units.Bytes) func([]Block, Shape) Plan {
+		return func(blocks []Block, request Shape) Plan { return p.Evacuate(blocks, request, budget) }
+	}
+	for _, c := range []struct {
+		name          string
+		plan          func([]Block, Shape) Plan
+		before, after string
+	}{
+		{"compact slides over its own place", compact, "a.bbb..cc.d", "abbbccd**"},
+		{"compact fills the gap below a pinned block", compact, "a..P.bbb.cc", "accPbbb*"},
+		{"window takes the cheapest run", window(12), ".aaa.bbb.c.d", ".aaa.bbbc**d"},
+		{"window counts the space up to the limit", window(10), ".aaa.bb.c", ".aaa.bbc**"},
+		{"window spans no pinned block", window(10), ".aaa.bb.C.", "aaa**bb.C"},
+		{"window moves nothing if a hole fits", window(6), ".a..bb", ".a**bb"},
+		{"gather joins the cheapest holes", gather, ".aaa..b.ccc.d", ".aaab...ccc.d"},
+		{"evacuate never overlaps a source", evacuate(9), ".aa..bb.c", "caabb"},
+		{"evacuate keeps to its budget", evacuate(2), "....a.b.cc", "cc..a.b"},
+		{"evacuate skips what exceeds its budget", evacuate(1), "...a.bb", "a....bb"},
+	} {
+		blocks, request := parse(c.before), Shape{units.Bytes(strings.Count(c.after, "*")), 1}
+		assert.Equal(t, c.after, draw(t, blocks, c.plan(blocks, request), request), c.name)
+	}
+}
+
+func TestEvacuateMovesIdleBlocksFirst(t *testing.T) {
+	blocks := parse(".abc")
+	blocks[0].LastUse, blocks[1].LastUse, blocks[2].LastUse = 2, 1, 3
+	plan := NewPlanner(freelist.FirstFit(), seamless).Evacuate(blocks, Shape{}, 1)
+	assert.Equal(t, "ba.c", draw(t, blocks, plan, Shape{}))
+}
+
+func randomLayout(random *rand.Rand, shape func() Shape, pinned float64) (blocks []Block, top units.Bytes) {
+	for i := range random.IntN(30) {
+		b := Block{Shape: shape(), Slot: trace.Slot('A' + i), Pinned: random.Float64() < pinned}
+		b.Offset = (top + units.Bytes(random.IntN(4))).RoundUp(b.Alignment)
+		blocks, top = append(blocks, b), b.End()
+	}
+	return blocks, top
+}
+
+func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
+	random, p := rand.New(rand.NewPCG(1, 2)), NewPlanner(freelist.FirstFit(), seamless)
+	shape := func() Shape { return Shape{1 + units.Bytes(random.IntN(20)), 1} }
+	for range 1000 {
+		blocks, top := randomLayout(random, shape, 0)
+		request, limit, fewest := shape(), top+units.Bytes(random.IntN(5)), units.Bytes(math.MaxInt64)
+		for first := 0; first <= len(blocks); first++ {
+			for next := first; next <= len(blocks); next++ {
+				var bytes units.Bytes
+				for _, b := range blocks[first:next] {
+					bytes += b.Size
+				}
+				if startOf(blocks, next, limit)-endBelow(blocks, first)-bytes >= request.Size {
+					fewest = min(fewest, bytes)
+				}
+			}
+		}
+		plan, ok := p.Window(blocks, request, limit)
+		if require.Equal(t, fewest < math.MaxInt64, ok); ok {
+			require.Equal(t, fewest, plan.Bytes)
+			require.Len(t, draw(t, blocks, plan, request), int(plan.Top))
+		}
+	}
+}
+
+func TestPlansAreSoundWithAlignedAndPinnedBlocks(t *testing.T) {
+	random, p := rand.New(rand.NewPCG(3, 4)), NewPlanner(freelist.BuddyFit(), seamless)
+	shape := func() Shape {
+		size := 1 + units.Bytes(random.IntN(20))
+		return Shape{size, freelist.BuddyAlignment(size)}
+	}
+	for range 1000 {
+		blocks, top := randomLayout(random, shape, 0.2)
+		request := shape()
+		compacted, evacuated := p.Compact(blocks, request), p.Evacuate(blocks, request, 40)
+		require.Len(t, draw(t, blocks, compacted, request), int(compacted.Top))
+		require.Len(t, draw(t, blocks, evacuated, request), int(evacuated.Top))
+		require.LessOrEqual(t, evacuated.Bytes, units.Bytes(40))
+		slices.Reverse(evacuated.Moves) // Background copies may end in any order.
+		draw(t, blocks, evacuated, request)
+		draw(t, blocks, p.Gather(blocks), Shape{})
+
+		plan, ok := p.Window(blocks, request, top)
+		require.True(t, ok || compacted.Top > top, "window finds room wherever compact does")
+		if ok {
+			require.LessOrEqual(t, len(draw(t, blocks, plan, request)), int(top))
+			require.LessOrEqual(t, plan.Top, top)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package policies_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/driver"
+	"github.com/allocsim/allocsim/internal/gen"
+	"github.com/allocsim/allocsim/internal/simtest"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+var heapPolicies = []string{"best-fit", "first-fit", "worst-fit", "tlsf", "buddy", "blockpool"}
+
+type stoppedClock struct{}
+
+func (stoppedClock) Stall(units.Nanos) {}
+func (stoppedClock) Drain()            {}
+
+// startAlone starts a policy that never moves data, with a driver and no simulator.
+func startAlone(tb testing.TB, spec string, profile *hw.Profile, capacity units.Bytes) policies.Policy {
+	tb.Helper()
+	policy, err := simtest.Spec(tb, spec).New(policies.Env{
+		Driver:   driver.New(driver.Config{Hardware: profile, Capacity: capacity, Clock: stoppedClock{}}),
+		Capacity: capacity, DeviceBytes: capacity, Alignment: profile.Alignment, PageSize: profile.PageSize,
+	})
+	require.NoError(tb, err)
+	return policy
+}
+
+// bareStep is an allocation, or a free if its size is 0.
+type bareStep struct {
+	size units.Bytes
+	slot trace.Slot
+}
+
+// bareSteps returns a trace's allocations and frees, and then a free of each block that is left.
+func bareSteps(tb testing.TB, t *trace.Trace) (steps []bareStep) {
+	tb.Helper()
+	var live []bool
+	for batch, err := range t.Batches() {
+		require.NoError(tb, err)
+		for _, e := range batch.Events {
+			if e.Op == trace.Alloc || e.Op == trace.Free || e.Op == trace.FreeComplete {
+				live = append(live, make([]bool, max(int(e.Slot)+1-len(live), 0))...)
+				if live[e.Slot] = e.Op == trace.Alloc; e.Op != trace.Alloc {
+					e.Size = 0
+				}
+				steps = append(steps, bareStep{e.Size, e.Slot})
+			}
+		}
+	}
+	for slot := range live {
+		if live[slot] {
+			steps = append(steps, bareStep{slot: trace.Slot(slot)})
+		}
+	}
+	return steps
+}
+
+func replayAlone(tb testing.TB, policy policies.Policy, steps []bareStep) {
+	for _, s := range steps {
+		if s.size == 0 {
+			policy.Free(policies.Block{Slot: s.slot})
+		} else if _, err := policy.Alloc(policies.Request{Size: s.size, Alignment: 256, Slot: s.slot}); err != nil {
+			tb.Fatal(err)
+		}
+	}
+}
+
+func generated(tb testing.TB, spec string) *trace.Trace {
+	tb.Helper()
+	t, err := gen.Generate(spec)
+	require.NoError(tb, err)
+	return t
+}
+
+func TestHeapPoliciesAllocateNothingPerEvent(t *testing.T) {
+	steps := bareSteps(t, generated(t, "churn:live=200"))
+	for _, spec := range append(heapPolicies, "blockpool:mode=paged") {
+		policy := startAlone(t, spec, hw.Default(), units.TiB)
+		require.Zero(t, testing.AllocsPerRun(2, func() { replayAlone(t, policy, steps) }), spec)
+	}
+}
+
+// BenchmarkHeapPolicies times each policy alone.
+func BenchmarkHeapPolicies(b *testing.B) {
+	run := func(name string, load func(*testing.B) *trace.Trace) {
+		b.Run(name, func(b *testing.B) {
+			steps := bareSteps(b, load(b))
+			for _, spec := range heapPolicies {
+				b.Run(spec, func(b *testing.B) {
+					policy := startAlone(b, spec, hw.Default(), units.TiB)
+					for b.Loop() {
+						replayAlone(b, policy, steps)
+					}
+					b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(steps)), "ns/event")
+				})
+			}
+		})
+	}
+	run("gpt2", func(b *testing.B) *trace.Trace { return openDefaultRecording(b, "gpt2_train") })
+	for _, live := range []int{10_000, 100_000} {
+		run(fmt.Sprint("churn", live), func(b *testing.B) *trace.Trace {
+			return generated(b, fmt.Sprintf("churn:live=%d,events=2000000", live))
+		})
+	}
+}
