@@ -49,10 +49,6 @@ type tenant struct {
 	pinned      bool
 }
 
-func newDefragmenter(p *heapPolicy, host Host, planner *defrag.Planner, s defragSettings) *defragmenter {
-	return &defragmenter{defragSettings: s, policy: p, host: host, planner: planner}
-}
-
 func (d *defragmenter) stats() Stats {
 	return Stats{Retries: d.retries, Other: map[string]float64{"defrag_passes": float64(d.passes), "defrag_moves": float64(d.moves)}}
 }

@@ -30,10 +30,8 @@ func (d *defragmenter) serve(plan defrag.Plan) freelist.Spot {
 	if d.copying > 0 {
 		d.host.FinishMoves()
 	}
-	if d.policy.list.Rules().NoMerge {
-		d.rebuild(d.survey()) // The plan counts on the vacated places having merged.
-	}
-	return d.policy.list.SpotAt(plan.At)
+	d.policy.list.MergeHoles()
+	return d.policy.list.SpotAt(plan.At, chunks.None)
 }
 
 // awaitCopies ends the background pass, if there is one, and returns the request's spot after it.
@@ -48,40 +46,35 @@ func (d *defragmenter) awaitCopies(request defrag.Shape, spot freelist.Spot) fre
 // carryOut makes the moves of a plan, or starts them in the background. Holes that touch are
 // merged even if nothing moves.
 func (d *defragmenter) carryOut(plan defrag.Plan) {
+	list, homes, background := d.policy.list, d.policy.homes, d.Defrag == defragIncremental
 	for _, move := range plan.Moves {
 		slot, to := d.blocks[move.Block].Slot, d.policy.heap.address(move.To)
-		if d.Defrag == defragIncremental {
+		if background {
 			d.copying++
 			d.host.StartMove(slot, to, func() { d.finishCopy(slot) })
-			d.blocks = append(d.blocks, d.blocks[move.Block])
-			d.blocks[len(d.blocks)-1].Offset = move.To
 		} else {
 			d.moves++
 			d.host.Move(slot, to)
-			d.blocks[move.Block].Offset = move.To
+			list.Release(homes[slot])
 		}
 	}
-	if len(plan.Moves) == 0 && !d.policy.list.Rules().NoMerge {
-		return
-	}
-	d.rebuild(d.blocks)
-	d.passes++
-	d.cooled = d.host.Now() + d.Cooldown
-}
+	list.MergeHoles()
 
-// rebuild makes the policy adopt a layout. Of a block that is listed twice, the lower place is the
-// destination of its copy.
-func (d *defragmenter) rebuild(blocks []defrag.Block) {
-	slices.SortFunc(blocks, func(a, b defrag.Block) int { return cmp.Compare(a.Offset, b.Offset) })
-	list, homes := d.policy.list, d.policy.homes
-	list.Clear()
-	for i := range blocks {
-		homes[blocks[i].Slot] = chunks.None
+	// One walk down the list finds every destination.
+	slices.SortFunc(plan.Moves, func(a, b defrag.Move) int { return cmp.Compare(b.To, a.To) })
+	taken := chunks.None
+	for _, move := range plan.Moves {
+		b := &d.blocks[move.Block]
+		taken = list.Take(list.SpotAt(move.To, taken), b.Size, b.Slot)
+		if background {
+			d.tenants[b.Slot].destination = taken
+		} else {
+			homes[b.Slot] = taken
+		}
 	}
-	for i := range blocks {
-		b := &blocks[i]
-		d.tenants[b.Slot].destination = homes[b.Slot]
-		homes[b.Slot] = list.Take(list.Above(b.Offset), b.Size, b.Slot)
+	if len(plan.Moves) > 0 {
+		d.passes++
+		d.cooled = d.host.Now() + d.Cooldown
 	}
 }
 

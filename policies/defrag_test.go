@@ -62,9 +62,11 @@ func TestTriggers(t *testing.T) {
 }
 
 func TestPassesWithNoRequestReturnTheTop(t *testing.T) {
-	for _, name := range defragmenters {
-		row := simtest.Run(t, "tlsf:defrag_period=1s,defrag="+name, checkered+"wait 1m; sync", tinyDevice(units.MiB)).Run
-		assert.EqualValues(t, 5*units.KiB, row.PoolBytes, name)
+	// window stops once all that is free is one hole.
+	for name, pool := range map[string]units.Bytes{"compact": 5, "window": 8, "incremental": 5} {
+		record := simtest.Run(t, "tlsf:defrag_period=1s,defrag="+name, checkered+"wait 1m; sync", tinyDevice(units.MiB))
+		assert.EqualValues(t, pool*units.KiB, record.Run.PoolBytes, name)
+		assert.EqualValues(t, (pool-5)*units.KiB, record.Run.LargestFreeBlockBytes, name)
 	}
 }
 
@@ -107,7 +109,7 @@ func TestPinnedBlocksStay(t *testing.T) {
 }
 
 func TestEveryDefragmenterLowersEveryFootprint(t *testing.T) {
-	config := sim.Config{Trace: generated(t, "churn:live=200,max_size=64MiB")}
+	config := sim.Config{Trace: generated(t, "adversarial")}
 	for _, policy := range heapPolicies {
 		plain := simtest.Replay(t, policy, config).Run
 		assert.True(t, !plain.MovesData && plain.Moves == 0, policy)

@@ -53,7 +53,8 @@ func newHeapPolicy(env Env, rules heapRules, o heapOptions, moving defragSetting
 		if rules.lowest == nil {
 			rules.lowest = freelist.FirstFit
 		}
-		p.defrag = newDefragmenter(p, env.Host, defrag.NewPlanner(rules.lowest(), p.list.Rules()), moving)
+		planner := defrag.NewPlanner(rules.lowest(), freelist.Rules{Span: heap.span, End: heap.limit})
+		p.defrag = &defragmenter{defragSettings: moving, policy: p, host: env.Host, planner: planner}
 	}
 	return p, nil
 }

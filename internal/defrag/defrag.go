@@ -58,7 +58,6 @@ type Planner struct {
 // NewPlanner returns a planner for an arena with these rules. The index must be empty,
 // and must choose the lowest hole that a block may lie in.
 func NewPlanner(lowest freelist.Index, rules freelist.Rules) *Planner {
-	rules.NoMerge = false
 	return &Planner{trial: freelist.New(lowest, rules)}
 }
 

@@ -8,6 +8,7 @@
 package freelist
 
 import (
+	"cmp"
 	"iter"
 	"math"
 
@@ -62,9 +63,6 @@ func New(index Index, rules Rules) *List {
 	return l
 }
 
-// Rules returns the rules that the list was made with.
-func (l *List) Rules() Rules { return l.rules }
-
 // Top returns the offset at which the open space begins.
 func (l *List) Top() units.Bytes { return l.top }
 
@@ -113,9 +111,10 @@ func (l *List) Find(size, alignment units.Bytes) Spot {
 // Above returns the spot at an offset that is not below the top.
 func (l *List) Above(offset units.Bytes) Spot { return Spot{Offset: offset, chunk: l.open} }
 
-// SpotAt returns the spot at a free offset. It walks the list.
-func (l *List) SpotAt(offset units.Bytes) Spot {
-	id := l.open
+// SpotAt returns the spot at a free offset. It walks down to it from a block above, or from the
+// top if that is None.
+func (l *List) SpotAt(offset units.Bytes, above chunks.ID) Spot {
+	id := cmp.Or(above, l.open)
 	for l.Run(id).Offset > offset {
 		id = l.chunks.At(id).Prev
 	}
@@ -183,6 +182,22 @@ func (l *List) LowerTop() {
 			return
 		}
 		l.joinOpen(below)
+	}
+}
+
+// MergeHoles joins the holes that touch, which only NoMerge leaves. It walks the list.
+func (l *List) MergeHoles() {
+	if !l.rules.NoMerge {
+		return
+	}
+	l.LowerTop()
+	for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
+		c := l.chunks.At(id)
+		if above := l.chunks.At(c.Next).Data.entry; c.Data.entry != fitindex.None && above != fitindex.None {
+			l.index.Remove(above)
+			l.chunks.Merge(id)
+			l.file(id, c.Data.entry)
+		}
 	}
 }
 
