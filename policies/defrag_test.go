@@ -109,7 +109,7 @@ func TestPinnedBlocksStay(t *testing.T) {
 }
 
 func TestEveryDefragmenterLowersEveryFootprint(t *testing.T) {
-	config := sim.Config{Trace: generated(t, "adversarial")}
+	config := sim.Config{Trace: generated(t, "adversarial:live=32MiB,min_size=64KiB,max_size=4MiB")}
 	for _, policy := range heapPolicies {
 		plain := simtest.Replay(t, policy, config).Run
 		assert.True(t, !plain.MovesData && plain.Moves == 0, policy)
