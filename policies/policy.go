@@ -173,6 +173,8 @@ type Stats struct {
 	// Reservations fills PJRT's three reservation statistics.
 	Reservations *ReservationStats
 	BlockPool    *BlockPoolStats
+	// Warnings are sentences for the user, such as that a setting had no effect in this run.
+	Warnings []string
 	// Other is stored as JSON in the policy_stats column. Its values must be finite.
 	Other map[string]float64
 }

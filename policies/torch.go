@@ -98,9 +98,6 @@ func newTorch(env Env, rules torchRules) *torch {
 	if share := units.Bytes(rules.fraction * float64(env.DeviceBytes)); rules.fraction < 1 && (!t.capped || share < t.limit) {
 		t.limit, t.capped = share, true
 	}
-	if !t.capped {
-		t.gcThreshold = 0
-	}
 	t.pool(0)
 	return t
 }
@@ -143,9 +140,13 @@ func (t *torch) Free(b Block) {
 }
 
 func (t *torch) Stats() Stats {
-	return Stats{Retries: t.retries, Other: map[string]float64{
+	stats := Stats{Retries: t.retries, Limit: t.limit, Other: map[string]float64{
 		"segments_collected": float64(t.collected), "oversize_segments_freed": float64(t.oversizeFreed),
 	}}
+	if t.gcThreshold > 0 && !t.capped {
+		stats.Warnings = []string{"garbage_collection_threshold had no effect: PyTorch collects garbage only under a memory fraction, which --limit stands for."}
+	}
+	return stats
 }
 
 func (t *torch) pool(id trace.Pool) *torchPool {
@@ -185,7 +186,7 @@ func (t *torch) search(c *torchCache, size units.Bytes) chunks.ID {
 
 // obtain gets a block from the driver, giving idle memory back in steps until it succeeds.
 func (t *torch) obtain(c *torchCache, size units.Bytes) (chunks.ID, error) {
-	if t.gcThreshold > 0 {
+	if t.gcThreshold > 0 && t.capped {
 		t.collectGarbage()
 	}
 	id, err := t.grow(c, size)

@@ -149,6 +149,9 @@ var torchIdleKeys = map[string]string{
 	"pinned_max_cached_size_mb":            "concerns host memory only",
 }
 
+// torchNonZeroKeys are those for which 0, meaning off, is the model's own addition.
+var torchNonZeroKeys = []string{"max_split_size_mb", "max_non_split_rounding_mb", "garbage_collection_threshold", "roundup_power2_divisions"}
+
 // translateTorch turns PyTorch's key:value items, bare or inside conf, into plain options.
 func translateTorch(given []options.Setting) (plain []options.Setting, notes []string, err error) {
 	if given, err = expandTorchConf(given); err != nil {
@@ -187,7 +190,12 @@ func expandTorchConf(given []options.Setting) ([]options.Setting, error) {
 			if cut <= 0 || cut == len(item)-1 || item[:cut] == "conf" {
 				return nil, &options.Error{Key: s.Key, Err: fmt.Errorf("%q is not a setting of the form key:value", item)}
 			}
-			expanded = append(expanded, options.Setting{Key: item[:cut], Value: item[cut+1:]})
+			setting := options.Setting{Key: item[:cut], Value: item[cut+1:]}
+			// A string that is accepted here should start PyTorch too.
+			if number, err := strconv.ParseFloat(setting.Value, 64); err == nil && number == 0 && item[cut] == ':' && slices.Contains(torchNonZeroKeys, setting.Key) {
+				return nil, &options.Error{Key: cmp.Or(s.Key, setting.Key), Err: fmt.Errorf("PyTorch refuses %s: leave the key out to turn it off", item)}
+			}
+			expanded = append(expanded, setting)
 		}
 	}
 	return expanded, nil

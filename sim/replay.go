@@ -104,7 +104,7 @@ func (r *replay) playBatch(batch *trace.Batch, previous units.Nanos) units.Nanos
 			gap, previous = e.Time-previous, e.Time
 		}
 		if r.verifier != nil {
-			r.verifier.see(e)
+			r.verifier.see(r, e)
 		}
 		switch e.Op {
 		case trace.Alloc, trace.Reserve:
@@ -150,7 +150,9 @@ func (r *replay) playRare(e *trace.Event, gap units.Nanos) {
 	case trace.Claim:
 		r.claim(e.Slot)
 	case trace.EmptyCache:
-		r.emptyCache(e.Pool)
+		if r.verifier == nil || !r.verifier.wasPressure(e) {
+			r.emptyCache(e.Pool)
+		}
 	case trace.Compute:
 		r.compute(e.Stream, r.batch.WorkOf(e))
 	case trace.Sync:

@@ -147,6 +147,7 @@ func (r *replay) policyStats() (policies.Stats, *string) {
 
 func addPolicyStats(row *result.Run, stats *policies.Stats) {
 	row.NumAllocRetries += stats.Retries
+	row.Warnings = append(row.Warnings, stats.Warnings...)
 	if stats.Limit > 0 {
 		row.BytesLimit = known(stats.Limit)
 	}

@@ -18,6 +18,8 @@ type verifier struct {
 	hasSegments bool
 	// refuses makes the driver refuse whatever the recorded one did not grant.
 	refuses bool
+	// bound is the limit or capacity that the run is known to have had, or 0.
+	bound units.Bytes
 	// held is what the recorded allocator held, and grants what it got for the coming request.
 	held    units.Bytes
 	grants  []grant
@@ -35,24 +37,31 @@ type grant struct {
 	heldBefore units.Bytes
 }
 
-func newVerifier(t *trace.Trace, refuses bool) *verifier {
-	return &verifier{hasSegments: t.Recorded.Segments, refuses: refuses, held: t.Start.PoolBytes}
+func newVerifier(t *trace.Trace, bound units.Bytes) *verifier {
+	return &verifier{hasSegments: t.Recorded.Segments, refuses: bound == 0, bound: bound, held: t.Start.PoolBytes}
 }
 
-// roomFor returns a capacity that holds whatever the recording held, or 0 if the default does.
+// roomFor returns a capacity that holds whatever the recording held: the default device must not
+// refuse what a larger one gave.
 func roomFor(t *trace.Trace) units.Bytes {
 	need := max(t.Recorded.PeakPoolBytes, t.Recorded.Limit, t.Summary.PeakRequested)
 	if need <= hw.Default().Capacity {
-		return 0
+		return hw.Default().Capacity
 	}
 	return min(2*need, units.MaxBytes)
 }
 
 // see is called before each event is replayed.
-func (v *verifier) see(e *trace.Event) {
-	v.recent[v.seen%contextLength] = *e
+func (v *verifier) see(r *replay, e *trace.Event) {
+	recent := &v.recent[v.seen%contextLength]
+	*recent = *e
 	v.seen++
 	switch e.Op {
+	case trace.Free, trace.FreeRequest, trace.FreeComplete:
+		// Up to the first divergence, the model's block is the recorded one.
+		recent.Address, recent.Size = r.blocks[e.Slot].address, r.blocks[e.Slot].requested
+	case trace.EmptyCache:
+		recent.Size = 0
 	case trace.SegmentAlloc, trace.SegmentMap:
 		v.grants = append(v.grants, grant{address: e.Address, heldBefore: v.held})
 		v.held += e.Size
@@ -62,6 +71,10 @@ func (v *verifier) see(e *trace.Event) {
 		v.request = *e
 	}
 }
+
+// wasPressure reports whether the known bound explains the releases from which an empty_cache was
+// inferred. The model must then make them by itself.
+func (v *verifier) wasPressure(e *trace.Event) bool { return v.bound > 0 && e.Size > v.bound }
 
 // Answer implements driver.Script.
 func (v *verifier) Answer(call driver.Call, _, held units.Bytes) (units.Address, bool) {
@@ -133,6 +146,12 @@ func (v *verifier) context() []string {
 		}
 		if e.Stream != 0 {
 			line += fmt.Sprintf(" on stream %d", e.Stream)
+		}
+		if e.Pool != 0 {
+			line += fmt.Sprintf(" in private pool %d", e.Pool)
+		}
+		if e.Failed {
+			line += ", which ran out of memory"
 		}
 		lines = append(lines, line)
 	}

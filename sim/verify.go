@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -90,23 +91,42 @@ func verifyBest(ctx context.Context, config Config, candidates []policies.Spec) 
 	return spec, best, nil
 }
 
+// verifyOne replays one candidate. A capacity that the trace shows held at one moment only, since
+// other users of the device come and go. If it does not explain the whole run, it counts as unknown.
 func verifyOne(ctx context.Context, config Config) (Verification, error) {
+	given, recorded := config.Capacity > 0 || config.Hardware != nil, &config.Trace.Recorded
+	v, err := verifyUnder(ctx, config, given || recorded.Capacity > 0)
+	if err != nil || v.FirstDivergence == nil || given || recorded.Capacity == 0 || config.Limit > 0 || recorded.Limit > 0 {
+		return v, err
+	}
+	varying, err := verifyUnder(ctx, config, false)
+	if err != nil || varying.MatchingAddresses < v.MatchingAddresses || varying.MatchingAddresses == v.MatchingAddresses && varying.FirstDivergence != nil {
+		return v, err
+	}
+	varying.Run.Warnings = append(varying.Run.Warnings, fmt.Sprintf("The capacity of %v at which the run failed does not explain all of it, "+
+		"so the driver was made to refuse wherever the recorded one did.", recorded.Capacity))
+	return varying, nil
+}
+
+func verifyUnder(ctx context.Context, config Config, capacityKnown bool) (Verification, error) {
 	config.KeepGoing, config.Detail = true, Detail{}
 	t := config.Trace
-	bounded := config.Capacity > 0 || config.Hardware != nil || t.Recorded.Capacity > 0
-	if !bounded {
-		// The default device must not refuse what a larger one gave.
+	if !capacityKnown {
 		config.Capacity = roomFor(t)
 	}
 	s, err := config.resolve()
 	if err != nil {
 		return Verification{}, err
 	}
+	bound := s.Limit
+	if capacityKnown {
+		bound = min(cmp.Or(bound, s.Capacity), s.Capacity)
+	}
 	for _, spec := range t.Recorded.Policies {
 		name, _, _ := strings.Cut(spec, ":")
 		s.baseline = s.baseline || name == s.Policy.Name()
 	}
-	v := newVerifier(t, !bounded && s.Limit == 0)
+	v := newVerifier(t, bound)
 	r := newReplay(s, v)
 	record, err := r.run(ctx)
 	if err != nil {

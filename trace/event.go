@@ -79,6 +79,8 @@ type Event struct {
 	// Time never falls from one event to the next. Header.Clock says what it measures.
 	Time units.Nanos
 	// Size is what was asked for, unrounded and above 0. Frees, claims and releases need none.
+	// An EmptyCache has one only if a reader inferred it from releases that any limit below this
+	// size would explain as well.
 	Size units.Bytes
 	// Address is where the recorded allocator put the block or segment, if the trace tells.
 	Address units.Address

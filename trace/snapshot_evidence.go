@@ -150,7 +150,7 @@ func (v *poolEvidence) separate(e *snapshotEntry, rounded units.Bytes) {
 		if index == e.region || own.poolKnown && other.poolKnown {
 			continue
 		}
-		if failed && use.blocks == 0 && other.poolKnown && other.pool == 0 && v.pooled[own.stream] {
+		if failed && use.blocks == 0 && other.pool == 0 && (other.poolKnown || other.stream == 0) && v.pooled[own.stream] {
 			v.group(e.region).private = true
 		}
 		if other.stream != own.stream || other.small != (rounded <= torchconf.LargestSmall) {

@@ -58,7 +58,7 @@ func (g poolGroups) join(first, second int32) {
 }
 
 func (p *poolGroup) isDefault() bool {
-	return p.known && p.pool == 0 || !p.known && p.lastRequest > p.firstRelease
+	return p.known && p.pool == 0 || p.lastRequest > p.firstRelease
 }
 
 // inferPools gives a pool to the regions for which the file names none.
