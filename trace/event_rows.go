@@ -58,7 +58,7 @@ var eventColumns = []table.Column{
 	colDuration:   {Name: "duration_ns"},
 	colOccupancy:  {Name: "occupancy"},
 	colBuffers:    {Name: "buffers"},
-	colStack:      {Name: "stack"},
+	colStack:      {Name: "stack", Private: true},
 }
 
 // Rows that come before every event and stand for the blocks of Header.Start.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
@@ -45,6 +46,7 @@ type lifetime struct {
 func readLifetimeCSV(in *input, _ Options) (*Header, Source, error) {
 	header := &Header{Clock: TickClock}
 	var buffers []lifetime
+	var total units.Bytes
 	var notes tally
 	err := csvFile(in, lifetimeColumns)(func(rows *table.Reader) error {
 		rows.Note = func(what string, row int64) { notes.note(what, "row", row) }
@@ -58,6 +60,8 @@ func readLifetimeCSV(in *input, _ Options) (*Header, Source, error) {
 			switch buffer, err := parseLifetime(rows, closed); {
 			case rows.Cut() || rows.Unended() && rows.Empty(lifetimeSize):
 				rows.Note(noteCutRow, rows.Row())
+			case len(buffers) > 1 && buffer.size == total && isTotal(buffer.id):
+				rows.Note("A row of totals was left out", rows.Row())
 			case err != nil:
 				return atRow(rows, err)
 			case buffer.size == 0:
@@ -66,7 +70,7 @@ func readLifetimeCSV(in *input, _ Options) (*Header, Source, error) {
 				rows.Note("Buffers whose lower equals their upper are never live, and were left out", rows.Row())
 			default:
 				noteUnmodelled(rows)
-				buffers = append(buffers, buffer)
+				buffers, total = append(buffers, buffer), total+buffer.size
 			}
 		}
 		return rows.Err()
@@ -107,6 +111,11 @@ func parseLifetime(rows *table.Reader, closed bool) (lifetime, error) {
 		buffer.upper++
 	}
 	return buffer, rows.Fault()
+}
+
+// isTotal recognises the label of the row that a spreadsheet user adds below the buffers.
+func isTotal(id string) bool {
+	return slices.Contains([]string{"total", "totals", "sum", "grand_total"}, strings.TrimSuffix(keyword(id), ":"))
 }
 
 // noteUnmodelled warns of the constraints that MiniMalloc's CSV can state and a trace cannot.

@@ -15,6 +15,8 @@ type Column struct {
 	// Aliases are other titles, which count only where no column has the name itself.
 	Aliases  []string
 	Required bool
+	// Private marks a column that users do not write, so no title is a near miss for it.
+	Private bool
 }
 
 // Fit says how well a row of titles suits some columns.
@@ -125,7 +127,7 @@ func (l *layout) NearMisses() []string {
 			continue
 		}
 		for i, column := range l.columns {
-			if !l.Has(i) && resembles(fold(title), column.Name) {
+			if !l.Has(i) && !column.Private && resembles(fold(title), column.Name) {
 				warnings = append(warnings, fmt.Sprintf("Column %.40q is ignored; the column that allocsim reads is %s.", title, column.Name))
 				break
 			}
