@@ -1,0 +1,110 @@
+package trace_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/trace"
+)
+
+func traceOfBatch(t require.TestingT, header trace.Header, batch *trace.Batch) *trace.Trace {
+	made, err := trace.New(&header, func(yield func(*trace.Batch, error) bool) { yield(batch, nil) })
+	require.NoError(t, err)
+	return made
+}
+
+// fullTrace has every part of a header. The version 1 sample recorded.parquet was saved from it.
+func fullTrace(t require.TestingT) *trace.Trace {
+	return traceOfBatch(t, trace.Header{
+		Device: new(2), Seed: new(int64(7)), Clock: trace.HostClock,
+		Start: trace.Start{
+			Blocks:    []trace.Block{{Address: 1<<63 + 512, Size: 100, Held: 512, Stream: 5, Pool: 1, Stack: 1}},
+			Segments:  []trace.Segment{{Address: 1 << 63, Size: 2 << 20, Stream: 5, Pool: 1, Small: true, Range: 1 << 63}},
+			PoolBytes: 2 << 20,
+		},
+		Recorded: trace.Recorded{
+			Policies: []string{"torch:expandable_segments:True"}, Hardware: "NVIDIA H200", Addresses: true, Segments: true,
+			Unverifiable: "a reason", PeakPoolBytes: 4 << 20, Capacity: 8 << 20, Limit: 6 << 20, LimitBelow: 7 << 20,
+			OOM: &trace.OOM{Size: 1, PoolBytes: 2, DeviceFree: 3},
+		},
+		Stacks:   [][]trace.Frame{{{File: "train.py", Line: 3, Function: "<module>"}}, {{File: "é.py", Line: 9, Function: "step"}}},
+		Warnings: []string{"An assumption."},
+	}, &trace.Batch{Events: []trace.Event{
+		{Op: trace.Alloc, Time: -5, Size: 9, Address: 1<<63 + 1024, Stream: 5, Slot: 1, Stack: 2},
+		{Op: trace.Free, Size: 100, Address: 1<<63 + 512, Stack: 1},
+	}})
+}
+
+// requireSameTrace compares all but where the traces came from.
+func requireSameTrace(t require.TestingT, want, got *trace.Trace) {
+	header := got.Header
+	header.Name, header.Path, header.Hash, header.Format = want.Name, want.Path, want.Hash, want.Format
+	require.Equal(t, want.Header, header)
+	require.Equal(t, spelled(t, want), spelled(t, got))
+}
+
+func TestParquetKeepsTheWholeHeader(t *testing.T) {
+	requireSameTrace(t, fullTrace(t), mustOpen(t, "testdata/v1/recorded.parquet"))
+	path := filepath.Join(t.TempDir(), "t.parquet")
+	requireSameTrace(t, fullTrace(t), resaved(t, fullTrace(t), path))
+	assert.Equal(t, contentOf(t, path), contentOf(t, resaved(t, fullTrace(t), path+".parquet").Path), "the bytes are the same each time")
+}
+
+func TestCSVIsWrittenAsItWasRead(t *testing.T) {
+	const sample = "testdata/v1/events.csv"
+	path := filepath.Join(t.TempDir(), "t.csv")
+	warnings, err := trace.Save(mustOpen(t, sample), path)
+	require.NoError(t, err)
+	assert.Empty(t, warnings)
+	assert.Equal(t, strings.ReplaceAll(contentOf(t, sample), "\r", ""), contentOf(t, path))
+}
+
+func TestCSVWarnsOfWhatItDrops(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "t.csv")
+	warnings, err := trace.Save(fullTrace(t), path)
+	require.NoError(t, err)
+	require.Len(t, warnings, 1)
+	assert.Regexp(t, "layout.*settings.*limit.*call stacks", warnings[0])
+	assert.Equal(t, outline(t, fullTrace(t)), outline(t, mustOpen(t, path)))
+}
+
+func TestCSVTellsBlocksOfOneNameApart(t *testing.T) {
+	alloc := func(slot trace.Slot) trace.Event { return trace.Event{Op: trace.Alloc, Size: 1, Slot: slot} }
+	original := traceOfBatch(t, trace.Header{}, &trace.Batch{
+		Events: []trace.Event{alloc(0), alloc(1), alloc(2), alloc(3), {Op: trace.Free, Slot: 3}},
+		IDs:    []string{"1", "", "x", " x", ""},
+	})
+	path := filepath.Join(t.TempDir(), "t.csv")
+	warnings, err := trace.Save(original, path)
+	require.NoError(t, err)
+	assert.Len(t, warnings, 1)
+	assert.Equal(t, "op,id,size\nalloc,1,1\nalloc,1#1,1\nalloc,x,1\nalloc,x#3,1\nfree,x#3,\n", contentOf(t, path))
+}
+
+func TestSaveRefusals(t *testing.T) {
+	opened := openText(t, smallCSV)
+	_, err := trace.Save(opened, opened.Path)
+	require.ErrorContains(t, err, "it is the input")
+	assert.Equal(t, smallCSV, contentOf(t, opened.Path))
+	for _, name := range []string{"t.json", "t", "t.csv.xz", "t.parquet.gz"} {
+		_, err = trace.Save(opened, filepath.Join(t.TempDir(), name))
+		require.ErrorContains(t, err, "must end in")
+	}
+}
+
+func TestFailedSaveLeavesTheOldFile(t *testing.T) {
+	streamed, err := trace.Open(fileWith(t, "in.csv", smallCSV), trace.Options{MemoryBudget: 1})
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(streamed.Path))
+	for _, name := range []string{"out.csv", "out.parquet"} {
+		path := fileWith(t, name, "old")
+		_, err = trace.Save(streamed, path)
+		require.Error(t, err)
+		assert.Equal(t, "old", contentOf(t, path))
+	}
+}
