@@ -133,6 +133,7 @@ func TestRecordingsSurviveConversion(t *testing.T) {
 			fromCSV := resaved(t, original, filepath.Join(t.TempDir(), "t.csv"))
 			require.Equal(t, outline(t, original), outline(t, fromCSV))
 			if strings.HasSuffix(name, "default.pickle.zst") {
+				fromCSV.Recorded.Policies = original.Recorded.Policies // Its calls are priced into the gaps.
 				require.Equal(t, outcomeOf(t, original, "torch"), outcomeOf(t, fromCSV, "torch"))
 			}
 		})

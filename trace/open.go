@@ -39,12 +39,9 @@ type format struct {
 
 // formats are tried in order: those with a signature, then the tables.
 var formats = []format{
-	// Signatures.
 	{name: "jax-profile", detect: xplane.Detect, read: readJAX, inFolder: findJAXProfile},
 	{name: "chrome-trace", detect: isChromeTrace, read: readChrome},
 	{name: "pytorch-snapshot", detect: pickle.Detect, read: readSnapshot},
-
-	// Tables.
 	{name: "parquet", detect: isParquet, read: readParquet},
 	{name: "event-csv", detect: isTableOf(eventColumns), read: readEventCSV},
 	{name: "lifetime-csv", detect: isTableOf(lifetimeColumns), read: readLifetimeCSV},
@@ -77,6 +74,9 @@ func readFile(path string, opts Options) (*Header, Source, error) {
 func readInput(in *input, opts Options) (*Header, Source, error) {
 	head, err := in.head()
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := otherKind(head); err != nil {
 		return nil, nil, err
 	}
 	found := slices.IndexFunc(formats, func(f format) bool { return f.detect(head) })

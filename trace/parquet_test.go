@@ -66,9 +66,10 @@ func TestParquetFromDuckDB(t *testing.T) {
 }
 
 // pandas wrote the sample with read_csv and to_parquet, so its columns with gaps are doubles.
+// Its times are timedeltas in microseconds, and its pool is a column of None.
 func TestParquetFromPandas(t *testing.T) {
 	opened := mustOpen(t, "testdata/pandas.parquet")
-	assert.Equal(t, []string{"alloc 5 11643387904 @10", "empty_cache @20", "free 5 @30"}, outline(t, opened))
+	assert.Equal(t, []string{"alloc 5 11643387904 @10000", "empty_cache @20000", "free 5 @30000"}, outline(t, opened))
 	assert.True(t, spelled(t, opened)[0].Pinned)
 	assert.Empty(t, opened.Warnings)
 }

@@ -44,7 +44,7 @@ type parquetWriter struct {
 	file    *parquet.Writer
 	columns []int
 	values  [][]parquet.Value
-	opNames [opLivePending + 1][]byte
+	ops     [opLivePending + 1]parquet.Value
 	rows    int64
 }
 
@@ -63,7 +63,7 @@ func writeParquet(t *Trace, w io.Writer) error {
 	out := &parquetWriter{columns: used.list()}
 	out.values = make([][]parquet.Value, len(out.columns))
 	for op, name := range rowOpNames {
-		out.opNames[op] = []byte(name)
+		out.ops[op] = parquet.ByteArrayValue([]byte(name))
 	}
 	out.file = parquet.NewWriter(w, parquetSchema(out.columns), parquet.Compression(&parquet.Zstd),
 		parquet.KeyValueMetadata(parquetVersionKey, strconv.Itoa(parquetVersion)),
@@ -80,14 +80,14 @@ func writeParquet(t *Trace, w io.Writer) error {
 func (w *parquetWriter) add(row *outRow) error {
 	filled := row.filled()
 	for i, column := range w.columns {
-		var value parquet.Value
-		definition := 0
-		if filled.has(column) {
-			if value = w.value(row, column); column != colOp {
-				definition = 1
-			}
+		switch {
+		case column == colOp:
+			w.values[i] = append(w.values[i], w.ops[row.Op])
+		case filled.has(column):
+			w.values[i] = append(w.values[i], row.value(column))
+		default:
+			w.values[i] = append(w.values[i], parquet.Value{})
 		}
-		w.values[i] = append(w.values[i], value.Level(0, definition, i))
 	}
 	if w.rows++; w.rows%batchLength != 0 {
 		return nil
@@ -98,10 +98,8 @@ func (w *parquetWriter) add(row *outRow) error {
 	return w.file.Flush()
 }
 
-func (w *parquetWriter) value(row *outRow, column int) parquet.Value {
+func (row *outRow) value(column int) parquet.Value {
 	switch column {
-	case colOp:
-		return parquet.ByteArrayValue(w.opNames[row.Op])
 	case colPinned, colFailed:
 		return parquet.BooleanValue(true)
 	case colName:
@@ -123,6 +121,12 @@ func (w *parquetWriter) value(row *outRow, column int) parquet.Value {
 
 func (w *parquetWriter) flush() error {
 	for i, column := range w.file.ColumnWriters() {
+		// A pass of its own is much faster than setting the level as each value is made.
+		for at := range w.values[i] {
+			if value := &w.values[i][at]; !value.IsNull() && w.columns[i] != colOp {
+				*value = value.Level(0, 1, i)
+			}
+		}
 		if _, err := column.WriteRowValues(w.values[i]); err != nil {
 			return err
 		}

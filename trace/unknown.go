@@ -30,8 +30,9 @@ var otherKinds = []struct{ signature, advice string }{
 	{"version https://git-lfs", "a Git LFS pointer: fetch the file itself with git lfs pull"},
 }
 
-// unknownFormat says what a file that no reader claims seems to be.
-func unknownFormat(head []byte) error {
+// otherKind refuses a file by its signature. It goes before the readers, since a trace may show
+// through an archive that holds it.
+func otherKind(head []byte) error {
 	for _, kind := range otherKinds {
 		if bytes.HasPrefix(head, []byte(kind.signature)) {
 			return errors.New("it is " + kind.advice)
@@ -41,6 +42,11 @@ func unknownFormat(head []byte) error {
 	if len(head) > tarSignatureAt && bytes.HasPrefix(head[tarSignatureAt:], []byte("ustar")) {
 		return errors.New("it is a tar archive: unpack it")
 	}
+	return nil
+}
+
+// unknownFormat says what a file that no reader claims seems to be.
+func unknownFormat(head []byte) error {
 	text, err := table.Text(head)
 	if err != nil {
 		return errors.New("it is binary data of an unknown format; " + knownFormats)

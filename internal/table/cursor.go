@@ -20,6 +20,8 @@ type cursor struct {
 	list bool
 	// defined is the definition level of a value that is not null.
 	defined byte
+	// tick is the nanoseconds in a unit of a column of times, and 1 for any other column.
+	tick int64
 
 	pages parquet.Pages
 	page  parquet.Page
@@ -33,7 +35,7 @@ type cursor struct {
 	row, rows, value  int
 }
 
-func newCursor(field *parquet.Column, cell *cell) (*cursor, error) {
+func newCursor(file *parquet.File, field *parquet.Column, cell *cell) (*cursor, error) {
 	leaf := field
 	for len(leaf.Columns()) == 1 {
 		leaf = leaf.Columns()[0]
@@ -45,7 +47,7 @@ func newCursor(field *parquet.Column, cell *cell) (*cursor, error) {
 		return nil, errors.New("it holds 96-bit timestamps: store whole numbers")
 	}
 	return &cursor{
-		name: field.Name(), leaf: leaf, cell: cell,
+		name: field.Name(), leaf: leaf, cell: cell, tick: tickOf(file, field),
 		list: leaf.MaxRepetitionLevel() == 1, defined: byte(leaf.MaxDefinitionLevel()),
 	}, nil
 }
@@ -107,11 +109,25 @@ func (c *cursor) decodePage() error {
 		}
 		count = bytes.Count(c.levels, []byte{c.defined})
 	}
+	// A page of nulls may have no type to decode by.
+	if count > 0 {
+		if err := c.decodeValues(count); err != nil {
+			return err
+		}
+	}
+	if c.list {
+		return c.joinLists()
+	}
+	return nil
+}
+
+func (c *cursor) decodeValues(count int) error {
 	data, stored := c.page.Data(), 0
 	if dictionary := c.page.Dictionary(); dictionary != nil {
 		if dictionary != c.dictionaryOf {
 			c.dictionaryOf = dictionary
 			c.dictionary.set(c.leaf.Type(), dictionary.Page().Data(), dictionary.Len())
+			c.dictionary.scale(c.tick)
 		}
 		c.values, c.indexes = &c.dictionary, data.Int32()
 		stored = len(c.indexes)
@@ -122,13 +138,11 @@ func (c *cursor) decodePage() error {
 		}
 	} else {
 		c.plain.set(c.leaf.Type(), data, count)
+		c.plain.scale(c.tick)
 		stored = c.plain.length
 	}
 	if stored < count {
 		return errors.New("a page lacks some of its values")
-	}
-	if c.list {
-		return c.joinLists()
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ func (p *Parquet) Rows(columns []Column) (reader *Reader, err error) {
 	reader = newReader(layout, rows)
 	reader.numbers.decimalMark = '.'
 	for _, column := range reader.present {
-		cursor, err := newCursor(fields[layout.position[column]], &reader.cells[column])
+		cursor, err := newCursor(p.file, fields[layout.position[column]], &reader.cells[column])
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", columns[column].Name, err)
 		}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"encoding/json"
 	"math/big"
 	"slices"
 	"strings"
@@ -59,14 +60,37 @@ func (v *values) set(typ parquet.Type, data encoding.Values, count int) {
 		}
 	}
 	v.length = len(v.ints) + len(v.floats) + len(v.texts)
-	switch logical := logical.(type) {
-	case *format.DecimalType:
-		v.spellDecimals(int(logical.Scale))
-	case *format.TimestampType:
-		v.scale(int64(logical.Unit.Value.Duration()))
-	case *format.TimeType:
-		v.scale(int64(logical.Unit.Value.Duration()))
+	if decimal, ok := logical.(*format.DecimalType); ok {
+		v.spellDecimals(int(decimal.Scale))
 	}
+}
+
+// tickOf returns the nanoseconds in a unit of a column of times, and 1 for any other column.
+func tickOf(file *parquet.File, field *parquet.Column) int64 {
+	if field.Leaf() && field.Type().LogicalType() != nil {
+		switch logical := field.Type().LogicalType().Value.(type) {
+		case *format.TimestampType:
+			return int64(logical.Unit.Value.Duration())
+		case *format.TimeType:
+			return int64(logical.Unit.Value.Duration())
+		}
+	}
+	// Parquet has no type for a span of time, so pandas notes the unit beside plain integers.
+	var pandas struct {
+		Columns []struct {
+			Name string `json:"field_name"`
+			Type string `json:"numpy_type"`
+		} `json:"columns"`
+	}
+	metadata, _ := file.Lookup("pandas")
+	_ = json.Unmarshal([]byte(metadata), &pandas) // Most files have none.
+	ticks := map[string]int64{"timedelta64[us]": 1e3, "timedelta64[ms]": 1e6, "timedelta64[s]": 1e9}
+	for _, column := range pandas.Columns {
+		if tick, ok := ticks[column.Type]; ok && column.Name == field.Name() {
+			return tick
+		}
+	}
+	return 1
 }
 
 func widen[To int64 | float64, From int32 | uint32 | float32](to []To, from []From) []To {
@@ -76,8 +100,10 @@ func widen[To int64 | float64, From int32 | uint32 | float32](to []To, from []Fr
 	return to
 }
 
-// scale turns timestamps into nanoseconds.
 func (v *values) scale(factor int64) {
+	if factor == 1 {
+		return
+	}
 	for i := range v.ints {
 		v.ints[i] *= factor
 	}
