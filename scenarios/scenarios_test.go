@@ -1,0 +1,129 @@
+package scenarios_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/internal/scenariofile"
+	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/scenarios"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
+)
+
+func ExampleRun() {
+	runs, err := scenarios.Run(context.Background(), "quickstart.toml", scenarios.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(runs[0].Trace, runs[0].Spec, units.Bytes(runs[0].PeakPoolBytes))
+	// Output: gpt2_train.default torch 14.42 GiB
+}
+
+// bySpec is the rows of one trace.
+type bySpec map[string]result.Run
+
+func (rows bySpec) peak(t *testing.T, spec string) int64 {
+	t.Helper()
+	require.Contains(t, rows, spec)
+	return rows[spec].PeakPoolBytes
+}
+
+// answers hold on every trace of a scenario: they are the contrasts that it is there to show.
+var answers = map[string]func(*testing.T, bySpec){
+	"quickstart.toml": func(t *testing.T, rows bySpec) {
+		assert.Less(t, rows.peak(t, "best-fit:defrag=compact"), rows.peak(t, "best-fit"))
+		assert.Less(t, rows.peak(t, "best-fit"), rows.peak(t, "torch"))
+		assert.Greater(t, rows["direct"].StallNs, 10*rows["torch"].StallNs)
+	},
+	"all-policies.toml": func(t *testing.T, rows bySpec) {
+		ran := map[string]bool{}
+		for _, row := range rows {
+			ran[row.Policy] = true
+		}
+		for _, info := range policies.List() {
+			assert.True(t, ran[info.Name], "%s is missing from the scenario", info.Name)
+		}
+	},
+	"buddy-options.toml": func(t *testing.T, rows bySpec) {
+		assert.Greater(t, rows.peak(t, "buddy:enable_coalescing=false"), 2*rows.peak(t, "buddy"))
+		assert.Greater(t, rows.peak(t, "buddy:enable_split_optimization=false"), rows.peak(t, "buddy"))
+		assert.Equal(t, rows.peak(t, "buddy"), rows.peak(t, "buddy:enable_tracking=false"))
+	},
+	"block-size.toml": func(t *testing.T, rows bySpec) {
+		waste := func(options string) (rounding, holes int64) {
+			paged := rows.peak(t, "blockpool:"+strings.TrimPrefix(options+",mode=paged", ","))
+			return paged - rows["blockpool"].PeakRequestedBytes, rows.peak(t, strings.TrimSuffix("blockpool:"+options, ":")) - paged
+		}
+		rounding, holes := waste("")
+		assert.Less(t, rounding, holes)
+		rounding, holes = waste("block_size=16MiB")
+		assert.Greater(t, rounding, holes)
+	},
+	"defragmenters.toml": func(t *testing.T, rows bySpec) {
+		assert.Less(t, rows.peak(t, "best-fit:defrag=window"), rows.peak(t, "best-fit"))
+		assert.Less(t, rows["best-fit:defrag=window"].BytesMoved, rows["best-fit:defrag=compact"].BytesMoved)
+	},
+	"torch-settings.toml": func(t *testing.T, rows bySpec) {
+		assert.Less(t, rows.peak(t, "torch:expandable_segments:True"), rows.peak(t, "torch"))
+		assert.Greater(t, rows.peak(t, "torch:max_split_size_mb:128"), rows.peak(t, "torch"))
+	},
+}
+
+func TestShippedScenariosAnswerTheirQuestions(t *testing.T) {
+	files, err := filepath.Glob("*.toml")
+	require.NoError(t, err)
+	for file := range answers {
+		require.Contains(t, files, file)
+	}
+	manual, err := os.ReadFile(filepath.Join("..", "docs", "scenarios.md"))
+	require.NoError(t, err)
+	for _, file := range files {
+		t.Run(file, func(t *testing.T) {
+			plan, err := scenariofile.Read(file, sweep.DefaultMaxRuns)
+			require.NoError(t, err)
+			assert.True(t, strings.HasSuffix(plan.Question, "?"), "a shipped scenario asks a question")
+			assert.Contains(t, string(manual), "`"+file+"`")
+
+			runs, err := scenarios.Run(t.Context(), file, scenarios.Options{})
+			require.NoError(t, err)
+			require.Len(t, runs, plan.Len())
+			traces := map[string]bySpec{}
+			for _, run := range runs {
+				if mayRunOut := run.Policy == "arena" || run.Policy == "bufferpool"; !mayRunOut || !run.OOM {
+					assert.Equal(t, result.StatusOK, run.Status, "%s on %s", run.Spec, run.Trace)
+				}
+				if traces[run.Trace] == nil {
+					traces[run.Trace] = bySpec{}
+				}
+				traces[run.Trace][run.Spec] = run
+			}
+			if answer := answers[file]; answer != nil {
+				for name, rows := range traces {
+					t.Run(name, func(t *testing.T) { answer(t, rows) })
+				}
+			}
+		})
+	}
+}
+
+func TestRunWritesAResultFolder(t *testing.T) {
+	out := t.TempDir()
+	runs, err := scenarios.Run(t.Context(), "quickstart.toml", scenarios.Options{Out: out})
+	require.NoError(t, err)
+	folder, err := result.Read(out)
+	require.NoError(t, err)
+	assert.Len(t, folder.Runs, len(runs))
+	report, err := os.ReadFile(filepath.Join(out, "report.html"))
+	require.NoError(t, err)
+	assert.Contains(t, string(report), "How much memory do real training jobs take")
+}
