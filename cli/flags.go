@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -97,7 +98,17 @@ func addCheckFlag(cmd *cobra.Command, check *bool) {
 type jobsFlag struct{ values[int] }
 
 func (f *jobsFlag) add(cmd *cobra.Command) {
-	f.define(cmd, "jobs", once, sweep.ParseCount, "run `N` replays at a time (default: one for each core)")
+	f.define(cmd, "jobs", once, parseJobs, "use `N` cores (default: all)")
+}
+
+// parseJobs also holds the process to that many cores, since plotting and the garbage collector
+// would otherwise take them all on a machine that the user shares.
+func parseJobs(text string) (int, error) {
+	jobs, err := sweep.ParseCount(text)
+	if err == nil && jobs < runtime.GOMAXPROCS(0) {
+		runtime.GOMAXPROCS(jobs)
+	}
+	return jobs, err
 }
 
 // policyFlag is --policy.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/allocsim/allocsim/internal/scenariofile"
 	"github.com/allocsim/allocsim/internal/sweep"
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
@@ -46,13 +45,8 @@ var answers = map[string]func(*testing.T, bySpec){
 		assert.Greater(t, rows["direct"].StallNs, 10*rows["torch"].StallNs)
 	},
 	"all-policies.toml": func(t *testing.T, rows bySpec) {
-		ran := map[string]bool{}
-		for _, row := range rows {
-			ran[row.Policy] = true
-		}
-		for _, info := range policies.List() {
-			assert.True(t, ran[info.Name], "%s is missing from the scenario", info.Name)
-		}
+		assert.Less(t, rows.peak(t, "plan"), rows.peak(t, "torch"))
+		assert.Less(t, rows.peak(t, "torch"), rows.peak(t, "arena"))
 	},
 	"buddy-options.toml": func(t *testing.T, rows bySpec) {
 		assert.Greater(t, rows.peak(t, "buddy:enable_coalescing=false"), 2*rows.peak(t, "buddy"))
@@ -60,13 +54,10 @@ var answers = map[string]func(*testing.T, bySpec){
 		assert.Equal(t, rows.peak(t, "buddy"), rows.peak(t, "buddy:enable_tracking=false"))
 	},
 	"block-size.toml": func(t *testing.T, rows bySpec) {
-		waste := func(options string) (rounding, holes int64) {
-			paged := rows.peak(t, "blockpool:"+strings.TrimPrefix(options+",mode=paged", ","))
-			return paged - rows["blockpool"].PeakRequestedBytes, rows.peak(t, strings.TrimSuffix("blockpool:"+options, ":")) - paged
-		}
-		rounding, holes := waste("")
-		assert.Less(t, rounding, holes)
-		rounding, holes = waste("block_size=16MiB")
+		bound := rows["blockpool"].PeakRequestedBytes
+		assert.InEpsilon(t, bound, rows.peak(t, "blockpool:mode=paged"), 0.01, "small blocks round little")
+		paged := rows.peak(t, "blockpool:block_size=16MiB,mode=paged")
+		rounding, holes := paged-bound, rows.peak(t, "blockpool:block_size=16MiB")-paged
 		assert.Greater(t, rounding, holes)
 	},
 	"defragmenters.toml": func(t *testing.T, rows bySpec) {

@@ -28,11 +28,11 @@ func writeTrace(t *testing.T, path string, size int) string {
 	return path
 }
 
-func specs(t *testing.T, texts ...string) (parsed []policies.Spec) {
-	t.Helper()
+func specs(tb testing.TB, texts ...string) (parsed []policies.Spec) {
+	tb.Helper()
 	for _, text := range texts {
 		spec, err := policies.Parse(text)
-		require.NoError(t, err)
+		require.NoError(tb, err)
 		parsed = append(parsed, spec)
 	}
 	return parsed
