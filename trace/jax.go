@@ -13,22 +13,26 @@ func readJAX(in *input, opts Options) (*Header, Source, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	return profile.trace(opts.Device)
+}
+
+func (p *jaxProfile) trace(asked *int) (*Header, Source, error) {
 	header := &Header{}
-	number, err := pickProfiledDevice(profile.activity(), opts.Device, header)
+	number, err := pickProfiledDevice(p.activity(), asked, header)
 	if err != nil {
 		return nil, nil, err
 	}
-	device := profile.devices[number]
-	ledger.Sort(device.events, func(e *xlapool.Event) *ledger.Entry { return &e.Entry }, true)
+	device := p.devices[number]
+	device.sort()
 	entries := make([]ledger.Entry, len(device.events))
 	for i := range entries {
 		entries[i] = device.events[i].Entry
 	}
 	log := newProfileLog(entries, ledger.Has{Addresses: true, Totals: true}, header)
-	header.Recorded.Hardware, header.Recorded.Limit = profile.deviceName(number), device.limit
+	header.Recorded.Hardware, header.Recorded.Limit = p.deviceName(number), device.limit
 	regions := device.describePool(header, len(log.Older) == 0 && log.Gaps == 0)
 	device.describeFailures(header, regions)
-	header.Warnings = append(header.Warnings, profile.warnings()...)
+	header.Warnings = append(header.Warnings, p.warnings()...)
 
 	var out batcher
 	for i, entry := range entries {
@@ -40,6 +44,10 @@ func readJAX(in *input, opts Options) (*Header, Source, error) {
 		log.add(&out, i)
 	}
 	return header, out.source(), nil
+}
+
+func (d *jaxDevice) sort() {
+	ledger.Sort(d.events, func(e *xlapool.Event) *ledger.Entry { return &e.Entry }, true)
 }
 
 // describePool says what the profile shows of the allocator's settings and pool, and returns the

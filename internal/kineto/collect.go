@@ -89,7 +89,7 @@ func (c *collector) memory(e *event, failed bool) error {
 	var args struct {
 		Type      integer `json:"Device Type"`
 		Device    integer `json:"Device Id"`
-		Address   integer `json:"Addr"`
+		Address   handle  `json:"Addr"`
 		Bytes     integer `json:"Bytes"`
 		Allocated integer `json:"Total Allocated"`
 		Reserved  integer `json:"Total Reserved"`
@@ -140,8 +140,8 @@ func copyKind(name []byte) WorkKind {
 func (c *collector) work(e *event, kind WorkKind) error {
 	var args struct {
 		Device      integer  `json:"device"`
-		Stream      integer  `json:"stream"`
-		Correlation integer  `json:"correlation"`
+		Stream      handle   `json:"stream"`
+		Correlation handle   `json:"correlation"`
 		Bytes       integer  `json:"bytes"`
 		Occupancy   estimate `json:"est. achieved occupancy %"`
 		Warps       estimate `json:"warps per SM"`
@@ -172,7 +172,7 @@ var callKinds = map[string]CallKind{
 
 func (c *collector) call(e *event) error {
 	var args struct {
-		Correlation integer `json:"correlation"`
+		Correlation handle `json:"correlation"`
 	}
 	span, err := e.span()
 	if err = cmp.Or(err, e.parseArgs(&args)); err != nil {

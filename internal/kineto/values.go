@@ -52,7 +52,7 @@ func (e *event) span() (Span, error) {
 	return Span{Start: start, End: start + max(0, duration)}, err
 }
 
-// integer is a whole number that may be absent. One of 64 bits without a sign keeps its bits.
+// integer is a whole number that may be absent.
 type integer struct {
 	value int64
 	set   bool
@@ -60,15 +60,22 @@ type integer struct {
 
 func (n *integer) UnmarshalJSON(text []byte) (err error) {
 	digits := string(bytes.Trim(text, `"`))
-	if n.value, err = strconv.ParseInt(digits, 10, 64); err != nil {
-		var unsigned uint64
-		unsigned, err = strconv.ParseUint(digits, 10, 64)
-		n.value = int64(unsigned)
-	}
+	n.value, err = strconv.ParseInt(digits, 10, 64)
 	if n.set = err == nil; !n.set && digits != "null" {
 		return fmt.Errorf("%.40q is not a whole number of 64 bits", digits)
 	}
 	return nil
+}
+
+// handle is a pointer or an id, which one release writes with a sign and another without.
+type handle integer
+
+func (h *handle) UnmarshalJSON(text []byte) error {
+	if bits, err := strconv.ParseUint(string(text), 10, 64); err == nil {
+		*h = handle{value: int64(bits), set: true}
+		return nil
+	}
+	return (*integer)(h).UnmarshalJSON(text)
 }
 
 // estimate is a figure that the profiler computes, and may give as "inf" or below 0. Those read as 0.

@@ -1,0 +1,66 @@
+package trace
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// openProfile is Open for a file in memory.
+func openProfile(data []byte, opts Options) (*Trace, error) {
+	header, source, err := readInput(memoryInput("profile", data, opts.Limits), opts)
+	if err != nil {
+		return nil, err
+	}
+	return New(header, source)
+}
+
+func mustOpenProfile(t *testing.T, data []byte) *Trace {
+	t.Helper()
+	trace, err := openProfile(data, Options{})
+	require.NoError(t, err)
+	return trace
+}
+
+// outline gives a trace's events in short: "alloc 1MiB; free 0; compute k".
+func outline(t *testing.T, trace *Trace) string {
+	t.Helper()
+	var steps []string
+	for batch, err := range trace.Batches() {
+		require.NoError(t, err)
+		for i := range batch.Events {
+			e := &batch.Events[i]
+			step := e.Op.String()
+			switch work := batch.WorkOf(e); {
+			case e.Failed:
+				step = "failed " + e.Size.Exact()
+			case e.Op == Free:
+				step += fmt.Sprint(" ", e.Slot)
+			case e.Op == Sync:
+				step += " " + work.Duration.String()
+			case work != nil:
+				step += " " + work.Name
+			case e.Size > 0:
+				step += " " + e.Size.Exact()
+			}
+			steps = append(steps, step)
+		}
+	}
+	return strings.Join(steps, "; ")
+}
+
+func allWarnings(trace *Trace) string { return strings.Join(trace.Warnings, "\n") }
+
+// fuzzProfile holds a reader to its duty: what it accepts is a valid trace, unless the file's
+// sizes or times are beyond those of any trace.
+func fuzzProfile(t *testing.T, data []byte) {
+	header, source, err := readInput(memoryInput("profile", data, Limits{}), Options{})
+	if err != nil || header.Format != "jax-profile" && header.Format != "chrome-trace" {
+		return
+	}
+	if _, err := New(header, source); err != nil {
+		require.Regexp(t, "live at once|too far from|out of range|is not between 1 and", err.Error())
+	}
+}
