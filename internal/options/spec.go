@@ -36,7 +36,7 @@ func FormatSpec(name string, settings []Setting) string {
 		switch {
 		case s.Key == "":
 			items[i] = s.Value
-		case strings.ContainsAny(s.Value, ",:=[]"):
+		case strings.ContainsAny(s.Value, ",:=[]") || s.Value != strings.TrimSpace(s.Value):
 			items[i] = s.Key + "=[" + s.Value + "]"
 		default:
 			items[i] = s.Key + "=" + s.Value
