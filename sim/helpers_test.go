@@ -18,10 +18,10 @@ import (
 const us = int64(units.Microsecond)
 
 // device has figures that make sums easy: a byte and ten operations take a nanosecond each,
-// a region costs 10 us to get and 20 us to free, and a page of 1000 bytes costs nothing to map.
+// a region costs 10 us to get and 20 us to free, and mapping costs nothing.
 func device() *hw.Profile {
 	return &hw.Profile{
-		Name: "round", Capacity: 1e6, Alignment: 1, PageSize: 1000,
+		Name: "round", Capacity: 1e6, Alignment: 1, PageSize: 8,
 		Bandwidth: 1e9, PeakOperations: 1e10, HostLink: 1e8,
 		Power: hw.Power{Idle: 10, Memory: 20, SRAM: 2, Compute: 100},
 		Costs: hw.Costs{Alloc: hw.Curve{{Cost: 10 * units.Microsecond}}, Free: hw.Curve{{Cost: 20 * units.Microsecond}}},

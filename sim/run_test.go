@@ -73,7 +73,7 @@ func TestStateShowsTheLayoutAtTheFailure(t *testing.T) {
 }
 
 func TestFragmentationIsTakenAtThePeak(t *testing.T) {
-	run := onDevice(t, "direct", "alloc a 250; alloc b 750; free a; free b")
+	run := onDevice(t, "direct", "alloc a 1; alloc b 7; free a; free b")
 	assert.InDelta(t, 0.5, *run.InternalFragmentation, 1e-12)
 	assert.Zero(t, *run.ExternalFragmentation)
 }
