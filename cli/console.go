@@ -134,3 +134,17 @@ func plainArgs(args []any) []any {
 	}
 	return safe
 }
+
+// paragraph writes text wrapped to the width of a wide terminal, after a lead such as a bullet.
+func (c *console) paragraph(lead, text string) {
+	const width = 110
+	line := lead
+	for _, word := range strings.Fields(plaintext.Line(text)) {
+		if len(line) > len(lead) && len(line)+len(word) > width {
+			c.printf("%s", strings.TrimRight(line, " "))
+			line = strings.Repeat(" ", len(lead))
+		}
+		line += word + " "
+	}
+	c.printf("%s", strings.TrimRight(line, " "))
+}

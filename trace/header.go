@@ -115,6 +115,8 @@ type Recorded struct {
 // OOM describes a request that ran out of memory in the recording. An unknown value is zero.
 type OOM struct {
 	Size units.Bytes `json:"size,omitempty"`
+	// Time is when the request failed, where its size is unknown and so it is no event.
+	Time units.Nanos `json:"time,omitempty"`
 	// PoolBytes is what the allocator held, and DeviceFree what the driver had left.
 	PoolBytes  units.Bytes `json:"pool_bytes,omitempty"`
 	DeviceFree units.Bytes `json:"device_free,omitempty"`

@@ -98,7 +98,7 @@ func (d *jaxDevice) describeFailures(header *Header, regions []xlapool.Region) {
 	if before < 0 {
 		before = len(d.events)
 	}
-	header.Recorded.OOM = &OOM{PoolBytes: sizeOfRegions(regions, before)}
+	header.Recorded.OOM = &OOM{Time: d.lastFailure, PoolBytes: sizeOfRegions(regions, before)}
 	header.warnf("JAX ran out of memory after %d of the %d memory events. The size of the failed request is unknown: "+
 		"the profile shows only its 10 s wait, so replays lack it. JAX's error message has the size.", before, len(d.events))
 }

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/internal/advice"
+	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/units"
+)
+
+func adviseCommand(c *console) *cobra.Command {
+	var (
+		policy        policyFlag
+		memory        memoryFlags
+		outside       outsideFlag
+		request       values[units.Bytes]
+		jobs          jobsFlag
+		input         traceFlags
+		check, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "advise TRACE",
+		Short: "Say why a job ran out of memory, and what to set",
+		Long: `Replay a recording under its own settings, and give a verdict: full (the live bytes alone do not
+fit, so no setting helps), fragmented, or fits. Then search the settings that PyTorch or JAX really
+has, and rank those that work by the memory they need.
+
+The memory is what the recording shows, unless --hw, --capacity or --limit gives another.`,
+		Example: `  simulate advise snapshot.pickle
+  simulate advise snapshot.pickle --hw l4 --outside 1.5GiB
+  simulate advise profile/ --request 3.82GiB`,
+		Args: arguments("TRACE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			t, err := input.openToReplay(c, args[0])
+			if err != nil {
+				return err
+			}
+			question := advice.Question{Outside: outside.size(), Request: request.or(0), Jobs: jobs.or(runtime.GOMAXPROCS(0))}
+			if question.Config, err = memory.config(t); err != nil {
+				return err
+			}
+			question.Config.Policy, question.Config.Check = policy.or(policies.Spec{}), check
+			var answer advice.Advice
+			err = c.during("trying settings", func() (err error) {
+				answer, err = advice.Advise(cmd.Context(), question)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return c.json(answer)
+			}
+			showAdvice(c, &answer)
+			return nil
+		},
+	}
+	policy.add(cmd, once, "the `SPEC` that the job runs with now (default: what the file shows)")
+	memory.add(cmd, once)
+	outside.add(cmd)
+	request.define(cmd, "request", once, sweep.ParseSize, "`SIZE` of the failed request, which a JAX profile does not show")
+	addCheckFlag(cmd, &check)
+	jobs.add(cmd)
+	addJSONFlag(cmd, &asJSON)
+	input.add(cmd)
+	return cmd
+}
+
+func showAdvice(c *console, a *advice.Advice) {
+	showVerdict(c, a)
+	switch a.Verdict {
+	case advice.Full:
+		showHolders(c, a.LargestHolders)
+	case advice.Fragmented:
+		showPins(c, a.PinningBlocks)
+		if len(a.Recommendations) == 0 {
+			c.printf("\nNone of the settings that were tried helps. The job needs more memory, or to ask for less.")
+		}
+		showSettings(c, "What to set", a.Recommendations, a)
+	case advice.Fits:
+		c.printf("\nNothing needs to be set.")
+		showSettings(c, "It would need less with", a.Savings, a)
+	}
+	for _, caution := range a.Cautions {
+		c.paragraph("  ", "Caution: "+caution)
+	}
+	showTrust(c, a)
+}
+
+func showVerdict(c *console, a *advice.Advice) {
+	memory := "capacity of " + a.Memory.String()
+	if a.Limited {
+		memory = "limit of " + a.Memory.String()
+	}
+	switch a.Verdict {
+	case advice.Full:
+		c.printf("Verdict: full. What the job asks for exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
+	case advice.Fragmented:
+		c.printf("Verdict: fragmented. What the job asks for fits the %s, but the allocator finds no place for it.", memory)
+	case advice.Fits:
+		c.printf("Verdict: fits. The job completes within the %s, with %v of headroom.", memory, *a.Headroom)
+	}
+	moment := "At its peak"
+	if a.FailedRequest != nil {
+		moment = fmt.Sprintf("A request for %v failed", *a.FailedRequest)
+	}
+	c.printf("%s: %v live, %v reserved, largest hole %v.", moment, a.Live, a.Reserved, a.LargestHole)
+}
+
+func showPins(c *console, pins []advice.Pin) {
+	if len(pins) == 0 {
+		return
+	}
+	c.printf("\nLive blocks that pin the most free memory")
+	rows := [][]string{{"  free beside it", "block", "made by"}}
+	for _, pin := range pins {
+		rows = append(rows, []string{"  " + pin.Pinned.String(), pin.Size.String(), madeBy(pin.Source, &pin.ID)})
+	}
+	c.columns(rows)
+}
+
+func showHolders(c *console, holders []advice.Holder) {
+	if len(holders) == 0 {
+		return
+	}
+	c.printf("\nLargest holders")
+	rows := [][]string{{"  live", "blocks", "made by"}}
+	for _, holder := range holders {
+		rows = append(rows, []string{"  " + holder.Bytes.String(), grouped(holder.Blocks), madeBy(holder.Source, holder.ID)})
+	}
+	c.columns(rows)
+}
+
+func madeBy(source, id *string) string {
+	if source != nil {
+		return *source
+	}
+	return "request " + *id + " (no stack)"
+}
+
+func showSettings(c *console, title string, settings []advice.Setting, a *advice.Advice) {
+	if len(settings) == 0 {
+		return
+	}
+	if a.Unproven {
+		title += " (unproven)"
+	}
+	rows := [][]string{{title, "needs", "modelled time"}}
+	for i, s := range settings {
+		rows = append(rows, []string{"  " + strconv.Itoa(i+1) + ". " + s.Env, needOf(&s), extraTimeOf(&s)})
+	}
+	if a.Current.Safe > 0 {
+		rows = append(rows, []string{"     the present settings", needOf(a.Current)})
+	}
+	c.printf("")
+	c.columns(rows)
+}
+
+// needOf is a range where sizes above the smallest that passed failed too.
+func needOf(s *advice.Setting) string {
+	if smallest, safe := s.Smallest.String(), s.Safe.String(); smallest != safe {
+		return smallest + " to " + safe
+	}
+	return s.Safe.String()
+}
+
+func extraTimeOf(s *advice.Setting) string {
+	text := fmt.Sprintf("%+.1f ms", 1000*s.ExtraTime.Seconds())
+	if s.ExtraShare != nil {
+		text += fmt.Sprintf(" (%+.1f%%)", 100**s.ExtraShare)
+	}
+	return text
+}
+
+func showTrust(c *console, a *advice.Advice) {
+	c.printf("\nHow far to trust this")
+	verified := "The trace holds no addresses to test the model against."
+	if v := a.Verify; v != nil {
+		verified = fmt.Sprintf("On this trace the model gives %s of the %s recorded addresses.", grouped(v.MatchingAddresses), grouped(v.Allocations))
+		if v.Diverges {
+			verified += " It diverges, so take the figures as rough; \"simulate verify\" shows where."
+		}
+	}
+	for _, text := range append([]string{verified}, a.Assumptions...) {
+		c.paragraph("  - ", text)
+	}
+}

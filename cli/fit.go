@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/allocsim/allocsim/internal/fit"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
+)
+
+// fitGrid is how many capacities are probed before bisection.
+const fitGrid = 32
+
+// fitRow is the JSON of fit: the run at the smallest capacity. The capacities are null for a
+// policy that never completes.
+type fitRow struct {
+	result.Run
+	MinCapacityBytes  *units.Bytes `json:"min_capacity_bytes"`
+	SafeCapacityBytes *units.Bytes `json:"safe_capacity_bytes"`
+	FitsDevices       []string     `json:"fits_devices"`
+	Probes            int          `json:"probes"`
+}
+
+// outsideFlag is --outside.
+type outsideFlag struct{ values[units.Bytes] }
+
+func (f *outsideFlag) add(cmd *cobra.Command) {
+	f.define(cmd, "outside", once, units.ParseBytes, "`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
+}
+
+func (f *outsideFlag) size() *units.Bytes {
+	if len(f.all) == 0 {
+		return nil
+	}
+	return &f.all[0]
+}
+
+type fitFlags struct {
+	policy        policyFlag
+	hardware      hardwareFlag
+	limit         values[units.Bytes]
+	outside       outsideFlag
+	jobs          jobsFlag
+	input         traceFlags
+	check, asJSON bool
+}
+
+func fitCommand(c *console) *cobra.Command {
+	var f fitFlags
+	cmd := &cobra.Command{
+		Use:   "fit TRACE",
+		Short: "Find the smallest capacity at which each policy completes",
+		Long: `Find the smallest capacity at which each policy completes a trace, to one page, and the shipped
+devices that it fits. A run can fail with more memory than it passed with, so the capacity above
+which no probe failed is shown too, and the devices are chosen by that.
+
+A limit that the trace shows is lifted. Without --policy, the policies are those of compare.`,
+		Example: `  simulate fit snapshot.pickle
+  simulate fit snapshot.pickle --policy torch --policy torch:expandable_segments:True --outside 2GiB`,
+		Args: arguments("TRACE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			rows, err := f.search(cmd.Context(), c, args[0])
+			if err != nil {
+				return err
+			}
+			return showFits(c, rows, f.asJSON)
+		},
+	}
+	f.policy.add(cmd, repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
+	f.hardware.add(cmd, once)
+	f.limit.define(cmd, "limit", once, sweep.ParseLimit, "the allocator's own cap at every capacity, a `SIZE`")
+	f.outside.add(cmd)
+	addCheckFlag(cmd, &f.check)
+	f.jobs.add(cmd)
+	addJSONFlag(cmd, &f.asJSON)
+	f.input.add(cmd)
+	return cmd
+}
+
+func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]fitRow, error) {
+	device, err := f.hardware.profile()
+	if err != nil {
+		return nil, err
+	}
+	t, err := f.input.openToReplay(c, path)
+	if err != nil {
+		return nil, err
+	}
+	specs := f.policy.all
+	if len(specs) == 0 {
+		if specs, err = defaultPolicies(ctx, c, t); err != nil {
+			return nil, err
+		}
+	}
+	config := sim.Config{Trace: t, Hardware: device, Limit: f.limit.or(sim.NoLimit), Check: f.check}
+	if device != nil && device.SRAM != nil {
+		config.Spill = sim.SpillNone // or any SRAM would do
+	}
+	bar := c.progress("policies", len(specs))
+	defer bar.stop()
+	rows := make([]fitRow, len(specs))
+	work, ctx := errgroup.WithContext(ctx)
+	work.SetLimit(f.jobs.or(runtime.GOMAXPROCS(0)))
+	for i, spec := range specs {
+		work.Go(func() (err error) {
+			rows[i], err = f.fitOne(ctx, config, spec)
+			bar.Advance(1)
+			return err
+		})
+	}
+	return rows, work.Wait()
+}
+
+func (f *fitFlags) fitOne(ctx context.Context, config sim.Config, spec policies.Spec) (fitRow, error) {
+	config.Policy = spec
+	found, err := fit.Search{Config: config, Grid: fitGrid}.Run(ctx)
+	row := fitRow{Run: found.Run, MinCapacityBytes: known(found.Smallest), SafeCapacityBytes: known(found.Safe), FitsDevices: []string{}, Probes: found.Probes}
+	if found.Safe > 0 {
+		row.FitsDevices = fit.Devices(found.Safe, f.outside.size())
+	}
+	return row, err
+}
+
+func showFits(c *console, rows []fitRow, asJSON bool) error {
+	runs := make([]result.Run, len(rows))
+	for i, row := range rows {
+		runs[i] = row.Run
+	}
+	c.warnOfRuns(runs)
+	if asJSON {
+		return cmp.Or(c.json(rows), faultOf(runs))
+	}
+	table := [][]string{{"policy", "smallest capacity", "over the lower bound", "no failure above", "fits"}}
+	applies := make([]bool, len(study.Caveats))
+	for _, row := range rows {
+		label := row.Spec + " "
+		for i, caveat := range study.Caveats {
+			if caveat.Applies(&row.Run) {
+				label, applies[i] = label+caveat.Mark, true
+			}
+		}
+		table = append(table, append([]string{label}, fitCells(&row)...))
+	}
+	c.columns(table)
+	c.printf("")
+	for i, caveat := range study.Caveats {
+		if applies[i] {
+			c.printf("%s %s: %s", caveat.Mark, caveat.Name, caveat.Meaning)
+		}
+	}
+	return faultOf(runs)
+}
+
+func fitCells(row *fitRow) []string {
+	if row.MinCapacityBytes == nil {
+		return []string{"none", "", "", fmt.Sprintf("%s: %s", row.Status, *row.Error)}
+	}
+	const named = 3
+	devices := strings.Join(row.FitsDevices, ", ")
+	if len(row.FitsDevices) > named {
+		devices = strings.Join(row.FitsDevices[:named], ", ") + " and all larger"
+	}
+	return []string{
+		row.MinCapacityBytes.String(), fmt.Sprintf("%+.1f%%", 100*(float64(*row.MinCapacityBytes)/float64(row.PeakRequestedBytes)-1)),
+		row.SafeCapacityBytes.String(), cmp.Or(devices, "no shipped device"),
+	}
+}

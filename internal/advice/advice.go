@@ -1,0 +1,164 @@
+// Package advice says why a job ran out of memory, which setting that its user can deploy would
+// fix that, at what cost, and how far to trust the answer.
+package advice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Question is a job and the memory that it has.
+type Question struct {
+	// Config gives the trace and the memory. Its Policy is what the job runs with now: if it is
+	// zero, what the recording shows, else PyTorch's defaults.
+	Config sim.Config
+	// Outside is the memory that others take of the device, or nil for the profile's allowance.
+	Outside *units.Bytes
+	// Request is the size of a failed request that the recording shows without one, or 0.
+	Request units.Bytes
+	// Jobs is how many replays may run at a time.
+	Jobs int
+}
+
+// Verdict says whether a job fits its memory, and if not, whether a setting could help.
+type Verdict string
+
+// The verdicts.
+const (
+	Fits       Verdict = "fits"
+	Fragmented Verdict = "fragmented"
+	Full       Verdict = "full"
+)
+
+// Advice is the answer, and the JSON of "simulate advise".
+type Advice struct {
+	Verdict Verdict `json:"verdict"`
+	// Memory is the lesser of the capacity and the limit, and Limited says that it is the limit.
+	Memory  units.Bytes `json:"memory_bytes"`
+	Limited bool        `json:"limited"`
+	// Headroom is how much less memory would do, for Fits; Shortfall how much more the live bytes
+	// alone need, for Full.
+	Headroom  *units.Bytes `json:"headroom_bytes"`
+	Shortfall *units.Bytes `json:"shortfall_bytes"`
+	Moment
+	// Recommendations make the job complete, best first. For a job that fits there are none, and
+	// Savings lists the settings with which it would need less.
+	Recommendations []Setting `json:"recommendations"`
+	Savings         []Setting `json:"savings"`
+	// Current is the present settings, started as the others are.
+	Current *Setting `json:"current"`
+	// Cautions say where popular advice would hurt.
+	Cautions []string `json:"cautions"`
+	Trust
+	// Run is the replay under the present settings.
+	Run result.Run `json:"run"`
+}
+
+// adviser works out one Advice.
+type adviser struct {
+	Question
+	Advice
+	framework framework
+}
+
+// Advise answers a question.
+func Advise(ctx context.Context, q Question) (Advice, error) {
+	a := adviser{Question: q, Advice: Advice{
+		Recommendations: []Setting{}, Savings: []Setting{}, Cautions: []string{}, Trust: Trust{Assumptions: []string{}},
+	}}
+	for _, step := range []func(context.Context) error{a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose} {
+		if err := step(ctx); err != nil {
+			return Advice{}, err
+		}
+	}
+	if a.Verdict != Full {
+		if err := a.search(ctx); err != nil {
+			return Advice{}, err
+		}
+	}
+	a.qualify()
+	return a.Advice, nil
+}
+
+func (a *adviser) choosePolicy(ctx context.Context) (err error) {
+	switch t := a.Config.Trace; {
+	case a.Config.Policy.Name() != "":
+	case len(t.Recorded.Policies) > 0:
+		a.Config.Policy, err = sim.RecordedPolicy(ctx, t)
+	default:
+		a.Config.Policy, err = policies.Parse("torch")
+		a.assume("The trace does not name its allocator, so it is taken to be PyTorch's with default settings; --policy names another.")
+	}
+	a.framework = frameworkOf(a.Config.Policy)
+	if device := a.Config.Hardware; device != nil && device.SRAM != nil {
+		a.Config.Spill = sim.SpillNone
+	}
+	return err
+}
+
+// diagnose replays the present settings and gives the verdict.
+func (a *adviser) diagnose(ctx context.Context) error {
+	record, state, err := sim.RunWithState(ctx, a.Config)
+	if err != nil {
+		return err
+	}
+	a.Run = record.Run
+	if a.Run.Status != result.StatusOK && a.Run.Status != result.StatusOOM {
+		return errors.New(a.Run.Spec + ": " + *a.Run.Error)
+	}
+	a.Memory = units.Bytes(a.Run.CapacityBytes)
+	if limit := a.Run.BytesLimit; limit != nil && units.Bytes(*limit) < a.Memory {
+		a.Memory, a.Limited = units.Bytes(*limit), true
+	}
+	a.Verdict = Fits
+	if a.Run.OOM {
+		a.Verdict = Fragmented
+		if state, err = a.testFull(ctx, state); err != nil {
+			return err
+		}
+	}
+	a.Moment, err = describe(a.Config.Trace, state, a.failedRequest(state))
+	return err
+}
+
+// testFull finds out whether the live bytes alone pass the memory: at the failure, or else later
+// in the trace. It returns the state at which they do, or the failure's.
+func (a *adviser) testFull(ctx context.Context, failure sim.State) (sim.State, error) {
+	demand, state := liveBytes(failure)+a.failedRequest(failure), failure
+	if peak := a.Config.Trace.Summary.PeakDemand; peak > max(demand, a.Memory) {
+		// Deferred frees count in that peak, but an allocator under pressure can wait for them.
+		firm, err := firmPeak(a.Config.Trace)
+		if err != nil || firm <= max(demand, a.Memory) {
+			return a.settleFull(demand, state), err
+		}
+		search := a.searchOf(a.Config.Policy)
+		if _, state, err = sim.RunWithState(ctx, search.At(search.Ample())); err != nil {
+			return state, err
+		}
+		demand = firm
+		a.assume(fmt.Sprintf("The present settings already fail at event %d; the figures are those of the job's peak, which comes later.", failure.Event))
+	}
+	return a.settleFull(demand, state), nil
+}
+
+func (a *adviser) settleFull(demand units.Bytes, state sim.State) sim.State {
+	if demand > a.Memory {
+		a.Verdict, a.Shortfall = Full, new(demand-a.Memory)
+	}
+	return state
+}
+
+// failedRequest returns the size of the request that fails in this state, or 0.
+func (a *adviser) failedRequest(state sim.State) units.Bytes {
+	run := &a.Run
+	if run.FailedRequestBytes == nil || run.FailedEvent != nil && *run.FailedEvent != state.Event || run.FailedEvent == nil && state.Event >= 0 {
+		return 0
+	}
+	return units.Bytes(*run.FailedRequestBytes)
+}

@@ -1,0 +1,218 @@
+package advice
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/allocsim/allocsim/internal/fit"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
+)
+
+const (
+	// Settings whose needs differ by less than equalShare count as equals, and the simpler wins.
+	equalShare = 0.01
+	// savingShare is the least gain worth showing for a job that fits, and harmShare the least
+	// growth of the pool worth a caution.
+	savingShare = 0.03
+	harmShare   = 0.1
+	// The search for a setting's need is coarser than that of "simulate fit", since there are many.
+	gridProbes = 8
+	precision  = 0.0025
+	shown      = 3
+)
+
+// Setting is a deployable setting and what it does for the job.
+type Setting struct {
+	Policy string `json:"policy"`
+	// Env is the line to paste.
+	Env string `json:"env"`
+	// Smallest is the least memory in which the job completed, and Safe the least above which no probe failed.
+	Smallest units.Bytes `json:"min_memory_bytes"`
+	Safe     units.Bytes `json:"safe_memory_bytes"`
+	// ExtraTime is the modelled time in the job's memory, less that of the present settings with
+	// memory to spare. ExtraShare is that as a share, where the trace tells the job's own time.
+	ExtraTime  units.Nanos `json:"extra_time_ns"`
+	ExtraShare *float64    `json:"extra_time_share"`
+
+	keys    []string
+	elapsed units.Nanos
+}
+
+// searchOf returns the search for a policy's need. Every policy starts from repacked blocks, the
+// present one too, so that all are ranked on equal terms.
+func (a *adviser) searchOf(policy policies.Spec) fit.Search {
+	config := a.Config
+	config.Policy, config.Repack, config.Limit = policy, true, sim.NoLimit
+	return fit.Search{Config: config, ByLimit: a.Limited, Grid: gridProbes, Precision: precision}
+}
+
+// runIn replays a search's policy in some memory. In the job's own, the capacity is the job's too.
+func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Bytes) (result.Run, error) {
+	config := search.At(memory)
+	if memory == a.Memory {
+		config.Capacity = units.Bytes(a.Run.CapacityBytes)
+	}
+	record, err := sim.Run(ctx, config)
+	return record.Run, err
+}
+
+// search tries every deployable setting, and ranks those that complete.
+func (a *adviser) search(ctx context.Context) error {
+	uncapped, err := policies.Parse(a.framework.uncapped)
+	if err != nil {
+		return err
+	}
+	var present fit.Result
+	var control result.Run
+	best := make([]*Setting, len(a.framework.families))
+	work, workCtx := errgroup.WithContext(ctx)
+	work.SetLimit(max(a.Jobs, 1))
+	work.Go(func() (err error) {
+		if control, err = a.runIn(workCtx, a.searchOf(uncapped), a.Memory); err == nil {
+			present, err = a.searchOf(uncapped).Run(workCtx)
+		}
+		return err
+	})
+	for i, family := range a.framework.families {
+		work.Go(func() (err error) {
+			best[i], err = a.bestOf(workCtx, family, uncapped)
+			return err
+		})
+	}
+	if err := work.Wait(); err != nil {
+		return err
+	}
+	a.Current = &Setting{Policy: a.Run.Spec, Smallest: present.Smallest, Safe: present.Safe}
+	a.Unproven = a.Unproven || a.Run.OOM && control.Status == result.StatusOK
+	a.choose(rank(best), control.Status == result.StatusOK, &present.Unconstrained)
+	return a.caution(ctx, uncapped, &present.Unconstrained)
+}
+
+// bestOf returns the member of a family that completes in the least memory, or nil if none
+// completes in the job's.
+func (a *adviser) bestOf(ctx context.Context, family []candidate, present policies.Spec) (best *Setting, _ error) {
+	for _, c := range family {
+		trial, err := policies.Parse(c.trial)
+		if err != nil || trial.String() == present.String() || c.needsLimit && !a.Limited {
+			continue // not every allocator allows every combination
+		}
+		search := a.searchOf(trial)
+		run, err := a.runIn(ctx, search, a.Memory)
+		promising := err == nil && run.Status == result.StatusOK
+		if promising && best != nil {
+			// One probe usually shows that a whole search would find nothing better.
+			var probe result.Run
+			probe, err = a.runIn(ctx, search, scale(best.Safe, 1-equalShare))
+			promising = err == nil && probe.Status == result.StatusOK
+		}
+		if promising {
+			var found fit.Result
+			if found, err = search.Run(ctx); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
+				best = &Setting{
+					Policy: c.spec, Env: c.env, Smallest: min(found.Smallest, a.Memory), Safe: found.Safe,
+					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs),
+				}
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return best, nil
+}
+
+// rank orders settings by need, the simplest and then the fastest first among equals. It leaves
+// out a combination that does no better than one of its parts.
+func rank(found []*Setting) []Setting {
+	var rest []Setting
+	for _, s := range found {
+		if s != nil && !slices.ContainsFunc(found, func(part *Setting) bool { return part != nil && part.outdoes(s) }) {
+			rest = append(rest, *s)
+		}
+	}
+	slices.SortStableFunc(rest, func(x, y Setting) int { return cmp.Compare(x.Safe, y.Safe) })
+	for start := 0; start < len(rest); {
+		end := start + 1
+		for end < len(rest) && rest[end].Safe <= scale(rest[start].Safe, 1+equalShare) {
+			end++
+		}
+		slices.SortStableFunc(rest[start:end], func(x, y Setting) int {
+			return cmp.Or(cmp.Compare(len(x.keys), len(y.keys)), cmp.Compare(x.elapsed, y.elapsed))
+		})
+		start = end
+	}
+	return rest
+}
+
+// outdoes reports whether other only adds keys to s, and gains nothing by them.
+func (s *Setting) outdoes(other *Setting) bool {
+	missing := slices.ContainsFunc(s.keys, func(key string) bool { return !slices.Contains(other.keys, key) })
+	return len(s.keys) < len(other.keys) && !missing && s.Safe <= scale(other.Safe, 1+equalShare)
+}
+
+// choose fills the recommendations or the savings. Where the present settings complete when they
+// start as the others do, only a setting that needs less than they do says anything.
+func (a *adviser) choose(ranked []Setting, presentPasses bool, reference *result.Run) {
+	chosen, below := &a.Recommendations, units.MaxBytes
+	if presentPasses {
+		below = scale(a.Current.Safe, 1-equalShare)
+	}
+	if a.Verdict == Fits {
+		chosen, below = &a.Savings, scale(a.Current.Safe, 1-savingShare)
+		a.Headroom = new(max(a.Memory-a.Current.Safe, 0))
+	}
+	for _, s := range ranked {
+		if s.Safe >= below || len(*chosen) == shown {
+			continue
+		}
+		if s.ExtraTime = s.elapsed - units.Nanos(reference.ElapsedNs); a.timed() && reference.ElapsedNs > 0 {
+			s.ExtraShare = new(float64(s.ExtraTime) / float64(reference.ElapsedNs))
+		}
+		*chosen = append(*chosen, s)
+	}
+}
+
+// caution warns of each popular setting that fails in the job's memory, or swells the pool where
+// nothing holds it back.
+func (a *adviser) caution(ctx context.Context, present policies.Spec, reference *result.Run) error {
+	for _, c := range a.framework.popular {
+		trial, err := policies.Parse(c.trial)
+		if err != nil || trial.String() == present.String() {
+			continue
+		}
+		search := a.searchOf(trial)
+		own, err := a.runIn(ctx, search, a.Memory)
+		if err != nil {
+			return err
+		}
+		roomy, err := a.runIn(ctx, search, search.Ample())
+		if err != nil {
+			return err
+		}
+		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
+		switch swells := growth > 1+harmShare; {
+		case own.OOM && swells:
+			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", c.env, growth)
+		case own.OOM:
+			a.cautionf("%s runs out of memory here.", c.env)
+		case swells:
+			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", c.env, growth)
+		}
+	}
+	return nil
+}
+
+func (a *adviser) cautionf(format string, args ...any) {
+	a.Cautions = append(a.Cautions, fmt.Sprintf(format, args...))
+}
+
+func scale(size units.Bytes, factor float64) units.Bytes {
+	return max(units.Bytes(float64(size)*factor), 1)
+}
