@@ -86,8 +86,11 @@ func showAdvice(c *console, a *advice.Advice) {
 		c.printf("\nNothing needs to be set.")
 		showSettings(c, "It would need less with", a.Savings, a)
 	}
+	if len(a.Cautions) > 0 {
+		c.printf("\nPopular advice that would hurt")
+	}
 	for _, caution := range a.Cautions {
-		c.paragraph("  ", "Caution: "+caution)
+		c.paragraph("  - ", caution)
 	}
 	showTrust(c, a)
 }
@@ -97,12 +100,14 @@ func showVerdict(c *console, a *advice.Advice) {
 	if a.Limited {
 		memory = "limit of " + a.Memory.String()
 	}
-	switch a.Verdict {
-	case advice.Full:
+	switch {
+	case a.MemoryBelow != nil:
+		c.printf("Verdict: fragmented, as far as the trace tells: its limit lay between %v and %v.", a.Memory, *a.MemoryBelow)
+	case a.Verdict == advice.Full:
 		c.printf("Verdict: full. What the job asks for exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
-	case advice.Fragmented:
+	case a.Verdict == advice.Fragmented:
 		c.printf("Verdict: fragmented. What the job asks for fits the %s, but the allocator finds no place for it.", memory)
-	case advice.Fits:
+	default:
 		c.printf("Verdict: fits. The job completes within the %s, with %v of headroom.", memory, *a.Headroom)
 	}
 	moment := "At its peak"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -146,14 +147,16 @@ func showFits(c *console, rows []fitRow, asJSON bool) error {
 	for _, row := range rows {
 		label := row.Spec + " "
 		for i, caveat := range study.Caveats {
-			if caveat.Applies(&row.Run) {
+			if caveat.Applies(&study.Run{Run: &row.Run}) {
 				label, applies[i] = label+caveat.Mark, true
 			}
 		}
 		table = append(table, append([]string{label}, fitCells(&row)...))
 	}
 	c.columns(table)
-	c.printf("")
+	if slices.Contains(applies, true) {
+		c.printf("")
+	}
 	for i, caveat := range study.Caveats {
 		if applies[i] {
 			c.printf("%s %s: %s", caveat.Mark, caveat.Name, caveat.Meaning)

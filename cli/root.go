@@ -17,6 +17,8 @@ var commandGroups = []struct {
 	commands []func(*console) *cobra.Command
 }{
 	{"Questions about one trace", []func(*console) *cobra.Command{
+		adviseCommand,
+		fitCommand,
 		inspectCommand,
 		compareCommand,
 		verifyCommand,

@@ -5,7 +5,6 @@ package advice
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
@@ -42,6 +41,10 @@ type Advice struct {
 	// Memory is the lesser of the capacity and the limit, and Limited says that it is the limit.
 	Memory  units.Bytes `json:"memory_bytes"`
 	Limited bool        `json:"limited"`
+	// MemoryBelow is set where the trace only brackets the limit and nothing helps at the low end,
+	// which is Memory. The verdict and the recommendations then hold only if the real limit, which
+	// lies below this, covers their need.
+	MemoryBelow *units.Bytes `json:"memory_below_bytes"`
 	// Headroom is how much less memory would do, for Fits; Shortfall how much more the live bytes
 	// alone need, for Full.
 	Headroom  *units.Bytes `json:"headroom_bytes"`
@@ -65,6 +68,8 @@ type adviser struct {
 	Question
 	Advice
 	framework framework
+	// controlPasses says that the present settings complete when they start as the others do.
+	controlPasses bool
 }
 
 // Advise answers a question.
@@ -82,8 +87,25 @@ func Advise(ctx context.Context, q Question) (Advice, error) {
 			return Advice{}, err
 		}
 	}
+	if err := a.searchBracket(ctx); err != nil {
+		return Advice{}, err
+	}
 	a.qualify()
 	return a.Advice, nil
+}
+
+// searchBracket looks higher up a bracketed limit when nothing helps at its cautious end. To say
+// that no setting helps would then claim more than the trace shows.
+func (a *adviser) searchBracket(ctx context.Context) error {
+	low, high := a.Memory, a.Config.Trace.Recorded.LimitBelow
+	undecided := a.Verdict == Full && low+*a.Shortfall < high || a.Verdict == Fragmented && len(a.Recommendations) == 0
+	if a.Config.Limit != 0 || !a.Limited || high <= low || !undecided {
+		return nil
+	}
+	a.Verdict, a.Shortfall, a.MemoryBelow, a.Unproven, a.Cautions = Fragmented, nil, &high, true, []string{}
+	a.Memory = min(high-1, units.Bytes(a.Run.CapacityBytes))
+	defer func() { a.Memory = low }()
+	return a.search(ctx)
 }
 
 func (a *adviser) choosePolicy(ctx context.Context) (err error) {
@@ -95,10 +117,13 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 		a.Config.Policy, err = policies.Parse("torch")
 		a.assume("The trace does not name its allocator, so it is taken to be PyTorch's with default settings; --policy names another.")
 	}
-	a.framework = frameworkOf(a.Config.Policy)
+	if err != nil {
+		return err
+	}
 	if device := a.Config.Hardware; device != nil && device.SRAM != nil {
 		a.Config.Spill = sim.SpillNone
 	}
+	a.framework, err = frameworkOf(a.Config.Policy)
 	return err
 }
 
@@ -117,48 +142,30 @@ func (a *adviser) diagnose(ctx context.Context) error {
 		a.Memory, a.Limited = units.Bytes(*limit), true
 	}
 	a.Verdict = Fits
-	if a.Run.OOM {
-		a.Verdict = Fragmented
-		if state, err = a.testFull(ctx, state); err != nil {
-			return err
-		}
+	if a.Moment, err = describe(a.Config.Trace, state, a.Run.FailedRequestBytes); err != nil || !a.Run.OOM {
+		return err
 	}
-	a.Moment, err = describe(a.Config.Trace, state, a.failedRequest(state))
+	a.Verdict = Fragmented
+	return a.testFull(ctx)
+}
+
+// testFull finds out whether the live bytes alone pass the memory, at the failure or later in the
+// trace. If they peak later, the advice describes that peak.
+func (a *adviser) testFull(ctx context.Context) error {
+	t := a.Config.Trace
+	demand, err := firmPeak(t)
+	if err != nil || demand <= a.Memory {
+		return err
+	}
+	a.Verdict, a.Shortfall = Full, new(demand-a.Memory)
+	if a.FailedRequest != nil && a.Live+*a.FailedRequest >= demand {
+		return nil
+	}
+	a.assume("The present settings fail before the job's peak; the figures are those of the peak, with memory to spare.")
+	search := a.searchOf(a.framework.uncapped)
+	_, state, err := sim.RunWithState(ctx, search.At(search.Ample()))
+	if err == nil {
+		a.Moment, err = describe(t, state, nil)
+	}
 	return err
-}
-
-// testFull finds out whether the live bytes alone pass the memory: at the failure, or else later
-// in the trace. It returns the state at which they do, or the failure's.
-func (a *adviser) testFull(ctx context.Context, failure sim.State) (sim.State, error) {
-	demand, state := liveBytes(failure)+a.failedRequest(failure), failure
-	if peak := a.Config.Trace.Summary.PeakDemand; peak > max(demand, a.Memory) {
-		// Deferred frees count in that peak, but an allocator under pressure can wait for them.
-		firm, err := firmPeak(a.Config.Trace)
-		if err != nil || firm <= max(demand, a.Memory) {
-			return a.settleFull(demand, state), err
-		}
-		search := a.searchOf(a.Config.Policy)
-		if _, state, err = sim.RunWithState(ctx, search.At(search.Ample())); err != nil {
-			return state, err
-		}
-		demand = firm
-		a.assume(fmt.Sprintf("The present settings already fail at event %d; the figures are those of the job's peak, which comes later.", failure.Event))
-	}
-	return a.settleFull(demand, state), nil
-}
-
-func (a *adviser) settleFull(demand units.Bytes, state sim.State) sim.State {
-	if demand > a.Memory {
-		a.Verdict, a.Shortfall = Full, new(demand-a.Memory)
-	}
-	return state
-}
-
-// failedRequest returns the size of the request that fails in this state, or 0.
-func (a *adviser) failedRequest(state sim.State) units.Bytes {
-	run := &a.Run
-	if run.FailedRequestBytes == nil || run.FailedEvent != nil && *run.FailedEvent != state.Event || run.FailedEvent == nil && state.Event >= 0 {
-		return 0
-	}
-	return units.Bytes(*run.FailedRequestBytes)
 }

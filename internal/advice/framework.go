@@ -17,8 +17,8 @@ type framework struct {
 	families [][]candidate
 	// popular are settings that forums recommend to everyone.
 	popular []candidate
-	// uncapped is the present SPEC without any limit of its own, so that a search can vary that.
-	uncapped string
+	// uncapped is the present policy without any limit of its own, so that a search can vary that.
+	uncapped policies.Spec
 	// raise says how to raise the allocator's limit.
 	raise string
 }
@@ -34,7 +34,15 @@ type candidate struct {
 	needsLimit bool
 }
 
-func frameworkOf(current policies.Spec) framework {
+// setting is the candidate's line without the name of PyTorch's variable.
+func (c candidate) setting() string {
+	if _, conf, found := strings.Cut(c.env, "_ALLOC_CONF="); found {
+		return conf
+	}
+	return c.env
+}
+
+func frameworkOf(current policies.Spec) (framework, error) {
 	name, settings, _ := options.ParseSpec(current.String())
 	switch name {
 	case "torch":
@@ -44,7 +52,7 @@ func frameworkOf(current policies.Spec) framework {
 	case "bfc":
 		return jaxFramework(settings)
 	}
-	return framework{uncapped: current.String(), raise: "raise the allocator's limit"}
+	return framework{uncapped: current, raise: "raise the allocator's limit"}, nil
 }
 
 // torchFamilies lists settings in PyTorch's syntax, each family as a pattern and its numbers.
@@ -63,7 +71,7 @@ var torchFamilies = []struct {
 	{"expandable_segments:True,roundup_power2_divisions:%s", []string{"16", "4"}},
 }
 
-func torchFramework(name, variable string, current []options.Setting) framework {
+func torchFramework(name, variable string, current []options.Setting) (framework, error) {
 	// Every candidate keeps the job's memory fraction, and the options that describe its release
 	// of PyTorch, which are those spelt key=value.
 	var fraction, release, uncapped []options.Setting
@@ -91,8 +99,9 @@ func torchFramework(name, variable string, current []options.Setting) framework 
 		}
 		return c
 	}
+	present, err := policies.Parse(options.FormatSpec(name, uncapped))
 	f := framework{
-		uncapped: options.FormatSpec(name, uncapped), raise: "raise the memory fraction",
+		uncapped: present, raise: "raise the memory fraction",
 		popular: []candidate{candidateOf("max_split_size_mb:128"), candidateOf("expandable_segments:True")},
 	}
 	for _, family := range torchFamilies {
@@ -105,10 +114,10 @@ func torchFramework(name, variable string, current []options.Setting) framework 
 		}
 		f.families = append(f.families, members)
 	}
-	return f
+	return f, err
 }
 
-func jaxFramework(current []options.Setting) framework {
+func jaxFramework(current []options.Setting) (framework, error) {
 	isFraction := func(s options.Setting) bool { return s.Key == "mem_fraction" }
 	var fraction []options.Setting
 	if i := slices.IndexFunc(current, isFraction); i >= 0 {
@@ -122,8 +131,9 @@ func jaxFramework(current []options.Setting) framework {
 		return c
 	}
 	growing := bfc("XLA_PYTHON_CLIENT_PREALLOCATE=false", options.Setting{Key: "preallocate", Value: "false"})
+	present, err := policies.Parse(options.FormatSpec("bfc", slices.DeleteFunc(slices.Clone(current), isFraction)))
 	return framework{
-		uncapped: options.FormatSpec("bfc", slices.DeleteFunc(slices.Clone(current), isFraction)),
+		uncapped: present,
 		raise:    "raise XLA_CLIENT_MEM_FRACTION",
 		popular:  []candidate{growing},
 		families: [][]candidate{
@@ -133,7 +143,7 @@ func jaxFramework(current []options.Setting) framework {
 				options.Setting{Key: "spatial_partitioning", Value: "false"})},
 			{{spec: "direct", trial: "direct", env: "XLA_PYTHON_CLIENT_ALLOCATOR=platform", keys: []string{"allocator"}}},
 		},
-	}
+	}, err
 }
 
 // liftLimit words the way out for a job whose limit, and not its device, is too small.

@@ -55,14 +55,14 @@ type origin struct {
 
 func (o origin) name() string { return cmp.Or(o.id, strconv.FormatInt(o.ordinal, 10)) }
 
-func describe(t *trace.Trace, state sim.State, request units.Bytes) (Moment, error) {
+func describe(t *trace.Trace, state sim.State, request *int64) (Moment, error) {
 	origins, err := originsAt(t, state.Event)
 	if err != nil {
 		return Moment{}, err
 	}
-	m := Moment{Event: state.Event, Live: liveBytes(state), PinningBlocks: []Pin{}, LargestHolders: []Holder{}}
-	if request > 0 {
-		m.FailedRequest = &request
+	m := Moment{Event: state.Event, PinningBlocks: []Pin{}, LargestHolders: []Holder{}}
+	if request != nil {
+		m.FailedRequest = new(units.Bytes(*request))
 	}
 	sources, holders := sourceLines{trace: t}, map[string]int{}
 	for _, region := range state.Regions {
@@ -73,6 +73,7 @@ func describe(t *trace.Trace, state sim.State, request units.Bytes) (Moment, err
 			if block.Slot < 0 {
 				continue
 			}
+			m.Live += block.Requested
 			from := origins[block.Slot]
 			source := sources.of(from.stack)
 			if pinned := holes[i] + holes[i+1]; pinned > 0 {
@@ -111,15 +112,6 @@ func holesOf(region sim.Region) []units.Bytes {
 	return append(holes, region.End().Sub(at))
 }
 
-func liveBytes(state sim.State) (live units.Bytes) {
-	for _, region := range state.Regions {
-		for _, block := range region.Blocks {
-			live += block.Requested
-		}
-	}
-	return live
-}
-
 func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
 
 // originsAt returns, by slot, the latest block that had each slot by an event.
@@ -149,7 +141,8 @@ func originsAt(t *trace.Trace, last int64) ([]origin, error) {
 	return origins, nil
 }
 
-// firmPeak returns the peak of the bytes that the program has not asked to free, failed requests included.
+// firmPeak returns the peak of the bytes that the program has not asked to free, failed requests
+// included. Deferred frees are left out, since an allocator under pressure waits for them.
 func firmPeak(t *trace.Trace) (units.Bytes, error) {
 	sizes := make([]units.Bytes, t.Summary.Slots)
 	var live units.Bytes

@@ -53,6 +53,13 @@ func (a *adviser) searchOf(policy policies.Spec) fit.Search {
 	return fit.Search{Config: config, ByLimit: a.Limited, Grid: gridProbes, Precision: precision}
 }
 
+// trialOf returns a candidate's search, unless this allocator does not allow it, it would do
+// nothing, or the job has it already.
+func (a *adviser) trialOf(c candidate) (_ fit.Search, worthwhile bool) {
+	trial, err := policies.Parse(c.trial)
+	return a.searchOf(trial), err == nil && (a.Limited || !c.needsLimit) && trial.String() != a.framework.uncapped.String()
+}
+
 // runIn replays a search's policy in some memory. In the job's own, the capacity is the job's too.
 func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Bytes) (result.Run, error) {
 	config := search.At(memory)
@@ -65,10 +72,7 @@ func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Byt
 
 // search tries every deployable setting, and ranks those that complete.
 func (a *adviser) search(ctx context.Context) error {
-	uncapped, err := policies.Parse(a.framework.uncapped)
-	if err != nil {
-		return err
-	}
+	uncapped := a.framework.uncapped
 	var present fit.Result
 	var control result.Run
 	best := make([]*Setting, len(a.framework.families))
@@ -82,7 +86,7 @@ func (a *adviser) search(ctx context.Context) error {
 	})
 	for i, family := range a.framework.families {
 		work.Go(func() (err error) {
-			best[i], err = a.bestOf(workCtx, family, uncapped)
+			best[i], err = a.bestOf(workCtx, family)
 			return err
 		})
 	}
@@ -90,20 +94,20 @@ func (a *adviser) search(ctx context.Context) error {
 		return err
 	}
 	a.Current = &Setting{Policy: a.Run.Spec, Smallest: present.Smallest, Safe: present.Safe}
-	a.Unproven = a.Unproven || a.Run.OOM && control.Status == result.StatusOK
-	a.choose(rank(best), control.Status == result.StatusOK, &present.Unconstrained)
-	return a.caution(ctx, uncapped, &present.Unconstrained)
+	a.controlPasses = control.Status == result.StatusOK
+	a.Unproven = a.Unproven || a.Run.OOM && a.controlPasses
+	a.choose(rank(best), &present.Unconstrained)
+	return a.caution(ctx, &present.Unconstrained)
 }
 
 // bestOf returns the member of a family that completes in the least memory, or nil if none
 // completes in the job's.
-func (a *adviser) bestOf(ctx context.Context, family []candidate, present policies.Spec) (best *Setting, _ error) {
+func (a *adviser) bestOf(ctx context.Context, family []candidate) (best *Setting, _ error) {
 	for _, c := range family {
-		trial, err := policies.Parse(c.trial)
-		if err != nil || trial.String() == present.String() || c.needsLimit && !a.Limited {
-			continue // not every allocator allows every combination
+		search, worthwhile := a.trialOf(c)
+		if !worthwhile {
+			continue
 		}
-		search := a.searchOf(trial)
 		run, err := a.runIn(ctx, search, a.Memory)
 		promising := err == nil && run.Status == result.StatusOK
 		if promising && best != nil {
@@ -159,9 +163,9 @@ func (s *Setting) outdoes(other *Setting) bool {
 
 // choose fills the recommendations or the savings. Where the present settings complete when they
 // start as the others do, only a setting that needs less than they do says anything.
-func (a *adviser) choose(ranked []Setting, presentPasses bool, reference *result.Run) {
+func (a *adviser) choose(ranked []Setting, reference *result.Run) {
 	chosen, below := &a.Recommendations, units.MaxBytes
-	if presentPasses {
+	if a.controlPasses {
 		below = scale(a.Current.Safe, 1-equalShare)
 	}
 	if a.Verdict == Fits {
@@ -181,13 +185,12 @@ func (a *adviser) choose(ranked []Setting, presentPasses bool, reference *result
 
 // caution warns of each popular setting that fails in the job's memory, or swells the pool where
 // nothing holds it back.
-func (a *adviser) caution(ctx context.Context, present policies.Spec, reference *result.Run) error {
+func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
 	for _, c := range a.framework.popular {
-		trial, err := policies.Parse(c.trial)
-		if err != nil || trial.String() == present.String() {
+		search, worthwhile := a.trialOf(c)
+		if !worthwhile {
 			continue
 		}
-		search := a.searchOf(trial)
 		own, err := a.runIn(ctx, search, a.Memory)
 		if err != nil {
 			return err
@@ -199,11 +202,11 @@ func (a *adviser) caution(ctx context.Context, present policies.Spec, reference 
 		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
 		switch swells := growth > 1+harmShare; {
 		case own.OOM && swells:
-			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", c.env, growth)
+			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", c.setting(), growth)
 		case own.OOM:
-			a.cautionf("%s runs out of memory here.", c.env)
+			a.cautionf("%s runs out of memory here.", c.setting())
 		case swells:
-			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", c.env, growth)
+			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", c.setting(), growth)
 		}
 	}
 	return nil

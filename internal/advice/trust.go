@@ -92,8 +92,12 @@ func (a *adviser) qualify() {
 		a.assume(a.framework.liftLimit(a.Memory+*a.Shortfall, capacity))
 	}
 	if a.Config.Limit == 0 && recorded.LimitBelow > 0 {
-		a.assume(fmt.Sprintf("A memory fraction caused the OOM. The trace puts it between %v and %v; the advice takes the low end. Give the real one with --limit.",
-			recorded.Limit, recorded.LimitBelow))
+		use := "The advice takes the cautious low end."
+		if a.MemoryBelow != nil {
+			use = "Nothing helps at the cautious low end, so a setting works only if the limit covers its need."
+		}
+		a.assume(fmt.Sprintf("A memory fraction caused the OOM, and the trace only puts it between %v and %v. %s Give the real one with --limit.",
+			recorded.Limit, recorded.LimitBelow, use))
 	}
 	if a.Verdict == Full {
 		return
@@ -107,7 +111,7 @@ func (a *adviser) qualify() {
 	if t.Start.MidRun() {
 		a.assume("The history starts mid-run, so each setting starts from the live blocks packed afresh, and its need is a low estimate.")
 	}
-	if a.Unproven && t.Start.MidRun() {
+	if a.Run.OOM && a.controlPasses && t.Start.MidRun() {
 		a.assume("The present settings also pass when packed afresh, so passing proves nothing: settings are ranked against them by need.")
 	}
 	if recorded.OOM != nil {

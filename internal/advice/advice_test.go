@@ -1,0 +1,195 @@
+package advice
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/script"
+	"github.com/allocsim/allocsim/internal/simtest"
+	"github.com/allocsim/allocsim/internal/testenv"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+func open(t *testing.T, path string) *trace.Trace {
+	t.Helper()
+	opened, err := trace.Open(path, trace.Options{})
+	require.NoError(t, err)
+	return opened
+}
+
+func recording(t *testing.T, name string) *trace.Trace {
+	t.Helper()
+	return open(t, testenv.Shared(t, "recordings/torch/"+name+".pickle.zst"))
+}
+
+func wrappedOOM(t *testing.T) *trace.Trace {
+	t.Helper()
+	return open(t, testenv.Root("scenarios", "traces", "llama_lora.wrapped-oom.pickle.zst"))
+}
+
+func ask(t *testing.T, q Question) Advice {
+	t.Helper()
+	q.Jobs = max(q.Jobs, 2)
+	answer, err := Advise(t.Context(), q)
+	require.NoError(t, err)
+	return answer
+}
+
+func policiesOf(settings []Setting) (specs []string) {
+	for _, s := range settings {
+		specs = append(specs, s.Policy)
+	}
+	return specs
+}
+
+func TestAWrappedSnapshotGetsItsCure(t *testing.T) {
+	question := Question{Config: sim.Config{Trace: wrappedOOM(t), Limit: 5788663808}}
+	answer := ask(t, question)
+	assert.Equal(t, Fragmented, answer.Verdict)
+	assert.Equal(t, "train/workloads.py:33 in loss_of", *answer.PinningBlocks[0].Source)
+	assert.Equal(t, []string{"torch:max_split_size_mb:64", "torch:expandable_segments:True"}, policiesOf(answer.Recommendations))
+	assert.Equal(t, "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", answer.Recommendations[1].Env)
+	assert.Equal(t, &Verified{Allocations: 1014, MatchingAddresses: 1014}, answer.Verify)
+
+	question.Jobs = 7
+	assert.Equal(t, answer, ask(t, question))
+}
+
+func TestABracketedLimitIsNotCalledFull(t *testing.T) {
+	answer := ask(t, Question{Config: sim.Config{Trace: wrappedOOM(t)}})
+	assert.Equal(t, Fragmented, answer.Verdict)
+	assert.True(t, answer.Unproven)
+	assert.Less(t, answer.Memory, units.Bytes(5788663808))
+	assert.Greater(t, *answer.MemoryBelow, units.Bytes(5788663808))
+	assert.Contains(t, policiesOf(answer.Recommendations), "torch:expandable_segments:True")
+	assert.Contains(t, strings.Join(answer.Assumptions, " "), "--limit")
+}
+
+func TestAFailureThatRepackingCuresIsUnproven(t *testing.T) {
+	answer := ask(t, Question{Config: sim.Config{Trace: wrappedOOM(t), Limit: 5600 * units.MiB}})
+	assert.Equal(t, Fragmented, answer.Verdict)
+	assert.True(t, answer.Unproven)
+	require.NotEmpty(t, answer.Recommendations)
+	for _, s := range answer.Recommendations {
+		assert.Less(t, s.Safe, answer.Current.Safe)
+	}
+}
+
+func TestACardThatRanOut(t *testing.T) {
+	assert.Equal(t, Fragmented, ask(t, Question{Config: sim.Config{Trace: recording(t, "gpt2_card_full.default")}}).Verdict)
+
+	full := ask(t, Question{Config: sim.Config{Trace: recording(t, "gpt2_card_full.expandable")}})
+	assert.Equal(t, Full, full.Verdict)
+	assert.Empty(t, full.Recommendations)
+	assert.Equal(t, full.Live+*full.FailedRequest-full.Memory, *full.Shortfall)
+}
+
+type realRun struct {
+	Conf  string      `json:"alloc_conf"`
+	Limit units.Bytes `json:"limit_bytes"`
+	OOM   *string     `json:"ended_in_oom"`
+}
+
+func TestTheFirstRecommendationWorksUnderATightLimit(t *testing.T) {
+	for _, workload := range []string{"churn", "gpt2_train", "llama_decode", "llama_lora", "moe_train", "resnet50_train"} {
+		var limit units.Bytes
+		var ranOut []string
+		for _, path := range testenv.SharedGlob(t, "recordings/torch/"+workload+".*.tight.json") {
+			text, err := os.ReadFile(path)
+			require.NoError(t, err)
+			var run realRun
+			require.NoError(t, json.Unmarshal(text, &run))
+			if limit = run.Limit; run.OOM != nil {
+				ranOut = append(ranOut, simtest.Spec(t, "torch:"+run.Conf).String())
+			}
+		}
+		config := sim.Config{Trace: recording(t, workload+".default"), Limit: limit}
+		answer := ask(t, Question{Config: config})
+		assert.Contains(t, strings.Join(answer.Cautions, " "), "max_split_size_mb:128", workload)
+		if len(ranOut) == 0 {
+			assert.Equal(t, Fits, answer.Verdict, workload)
+			assert.Empty(t, answer.Recommendations, workload)
+			continue
+		}
+		require.NotEmpty(t, answer.Recommendations, workload)
+		assert.NotContains(t, ranOut, answer.Recommendations[0].Policy, workload)
+		for _, s := range answer.Recommendations {
+			assert.False(t, simtest.Replay(t, s.Policy, config).Run.OOM, s.Policy)
+		}
+	}
+}
+
+func TestAJAXFailureNeedsItsSize(t *testing.T) {
+	config := sim.Config{Trace: open(t, testenv.Shared(t, "recordings/jax/train.growth-oom.xplane.pb.zst"))}
+	assert.True(t, ask(t, Question{Config: config}).Unproven)
+
+	sized := ask(t, Question{Config: config, Request: 3912 * units.MiB})
+	assert.False(t, sized.Unproven)
+	assert.Equal(t, Fragmented, sized.Verdict)
+	assert.Contains(t, policiesOf(sized.Recommendations), "bfc")
+	assert.Equal(t, Full, ask(t, Question{Config: config, Request: 5 * units.GiB}).Verdict)
+}
+
+// pinned leaves a small block in the middle of a segment that is needed whole.
+const pinned = "alloc big 600MiB; free big; alloc pin 20MiB; alloc again 600MiB"
+
+func TestAFullJobShowsItsPeakBySourceLine(t *testing.T) {
+	library := trace.Frame{File: `C:\venv\Lib\site-packages\torch\optim\adam.py`, Line: 9, Function: "step"}
+	header := trace.Header{
+		Stacks: [][]trace.Frame{{{File: "malloc.cpp"}, library, {File: "train.py", Line: 3, Function: "main"}}, {library}},
+		Start:  trace.Start{Blocks: []trace.Block{{Size: 100 * units.MiB, Stack: 1}, {Size: 50 * units.MiB, Stack: 2}, {Size: 100 * units.MiB, Stack: 1}}},
+	}
+	job, err := script.Parse(header, pinned+"; alloc last 300MiB")
+	require.NoError(t, err)
+	answer := ask(t, Question{Config: sim.Config{Trace: job, Capacity: 1000 * units.MiB}})
+	assert.Equal(t, Full, answer.Verdict)
+	assert.Equal(t, 170*units.MiB, *answer.Shortfall)
+	assert.Equal(t, []Holder{
+		{ID: new("again"), Bytes: 600 * units.MiB, Blocks: 1},
+		{ID: new("last"), Bytes: 300 * units.MiB, Blocks: 1},
+		{Source: new("train.py:3 in main"), Bytes: 200 * units.MiB, Blocks: 2},
+		{Source: new(library.File + ":9 in step"), Bytes: 50 * units.MiB, Blocks: 1},
+		{ID: new("pin"), Bytes: 20 * units.MiB, Blocks: 1},
+	}, answer.LargestHolders)
+}
+
+func TestMemoryOutsideTheAllocatorComesOffTheDevice(t *testing.T) {
+	l4, err := hw.Load("l4")
+	require.NoError(t, err)
+	config := sim.Config{Trace: simtest.Trace(t, pinned), Hardware: l4}
+	assert.Equal(t, Fits, ask(t, Question{Config: config}).Verdict)
+
+	answer := ask(t, Question{Config: config, Outside: new(23 * units.GiB)})
+	assert.Equal(t, Fragmented, answer.Verdict)
+	assert.Equal(t, units.GiB, answer.Memory)
+	assert.Equal(t, []Pin{{ID: "pin", Size: 20 * units.MiB, Pinned: 580 * units.MiB}}, answer.PinningBlocks)
+
+	_, err = Advise(t.Context(), Question{Config: config, Outside: new(24 * units.GiB)})
+	require.ErrorContains(t, err, "leaves it no memory")
+}
+
+func TestARecommendationKeepsTheJobsFractionAndAllocator(t *testing.T) {
+	answer := ask(t, Question{Config: sim.Config{
+		Trace: simtest.Trace(t, pinned), Capacity: 2 * units.GiB, Policy: simtest.Spec(t, "torch-npu:per_process_memory_fraction:0.5"),
+	}})
+	assert.Equal(t, units.GiB, answer.Memory)
+	require.NotEmpty(t, answer.Recommendations)
+	assert.Regexp(t, `^PYTORCH_NPU_ALLOC_CONF=[^,]+,per_process_memory_fraction:0.5$`, answer.Recommendations[0].Env)
+}
+
+func TestTheSimplestOfEqualSettingsComesFirst(t *testing.T) {
+	setting := func(need units.Bytes, elapsed units.Nanos, keys ...string) *Setting {
+		return &Setting{Policy: strings.Join(keys, "+"), Safe: need, elapsed: elapsed, keys: keys}
+	}
+	assert.Equal(t, []string{"fast", "slow", "x+y", "poor"}, policiesOf(rank([]*Setting{
+		setting(2000, 1, "poor"), setting(1000, 1, "x", "y"), nil, setting(1001, 9, "slow"), setting(1005, 2, "fast"), setting(1000, 1, "fast", "z"),
+	})))
+}

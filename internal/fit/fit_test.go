@@ -1,0 +1,55 @@
+package fit
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/internal/simtest"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
+)
+
+func search(t *testing.T, spec, steps string) Result {
+	t.Helper()
+	found, err := Search{Config: sim.Config{Trace: simtest.Trace(t, steps), Policy: simtest.Spec(t, spec)}, Grid: 32}.Run(t.Context())
+	require.NoError(t, err)
+	return found
+}
+
+func TestTheSmallestCapacityIsExactToAPage(t *testing.T) {
+	const steps = "alloc a 100MiB; alloc b 2MiB; free a; alloc c 200MiB"
+	for spec, want := range map[string]units.Bytes{"first-fit": 302, "first-fit:defrag=compact": 202, "first-fit:preallocate=true": 302, "direct": 202} {
+		found := search(t, spec, steps)
+		assert.Equal(t, want*units.MiB, found.Smallest, spec)
+		assert.Equal(t, found.Smallest, found.Safe, spec)
+		assert.EqualValues(t, found.Smallest, found.Run.CapacityBytes, spec)
+	}
+}
+
+func TestMoreMemoryCanFail(t *testing.T) {
+	// Below 700 MiB, the second request makes PyTorch release the first segment. With more it stays,
+	// the small block pins it, and the last request needs a third.
+	const steps = "alloc a 300MiB; free a; alloc b 400MiB; alloc pin 20MiB; free b; alloc c 500MiB"
+	found := search(t, "torch", steps)
+	assert.Equal(t, 520*units.MiB, found.Smallest)
+	assert.Equal(t, 800*units.MiB, found.Safe)
+}
+
+func TestWaitingForDeferredFreesNeedsLessThanThePeak(t *testing.T) {
+	assert.Equal(t, 100*units.MiB, search(t, "best-fit", "alloc a 100MiB; free_request a; alloc b 100MiB; free_complete a").Smallest)
+}
+
+func TestAPolicyThatRejectsHasNoCapacity(t *testing.T) {
+	found := search(t, "buddy:max_allocation_size=1MiB", "alloc a 2MiB")
+	assert.Zero(t, found.Smallest)
+	assert.Equal(t, result.StatusRejected, found.Run.Status)
+}
+
+func TestDevicesAllowForMemoryOutsideTheAllocator(t *testing.T) {
+	assert.ElementsMatch(t, []string{"a100-80gb", "h100", "h200", "mi300x"}, Devices(70*units.GiB, nil))
+	assert.Equal(t, []string{"h200", "mi300x"}, Devices(70*units.GiB, new(20*units.GiB)))
+	assert.Empty(t, Devices(units.TiB, nil))
+}
