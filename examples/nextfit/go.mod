@@ -2,7 +2,10 @@ module example.com/nextfit
 
 go 1.26.0
 
-require github.com/allocsim/allocsim v0.0.0
+require (
+	github.com/allocsim/allocsim v0.0.0
+	github.com/stretchr/testify v1.12.1
+)
 
 require (
 	codeberg.org/go-fonts/liberation v0.5.0 // indirect
@@ -32,6 +35,7 @@ require (
 	github.com/twpayne/go-geom v1.6.1 // indirect
 	github.com/vbauerster/cupwriter v0.0.5 // indirect
 	github.com/vbauerster/mpb/v8 v8.16.2 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/image v0.30.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect

@@ -167,7 +167,7 @@ func TestMemoryOutsideTheAllocatorComesOffTheDevice(t *testing.T) {
 	config := sim.Config{Trace: simtest.Trace(t, pinned), Hardware: l4}
 	assert.Equal(t, Fits, ask(t, Question{Config: config}).Verdict)
 
-	answer := ask(t, Question{Config: config, Outside: new(23 * units.GiB)})
+	answer := ask(t, Question{Config: config, Outside: new(l4.TotalBytes - units.GiB)})
 	assert.Equal(t, Fragmented, answer.Verdict)
 	assert.Equal(t, units.GiB, answer.Memory)
 	assert.Equal(t, []Pin{{ID: "pin", Size: 20 * units.MiB, Pinned: 580 * units.MiB}}, answer.PinningBlocks)
