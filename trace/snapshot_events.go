@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"runtime"
 	"sort"
 	"strings"
 
@@ -20,6 +21,9 @@ var snapshotOps = [actionNone + 1]Op{
 	actionSegmentAlloc: SegmentAlloc, actionSegmentFree: SegmentFree, actionSegmentMap: SegmentMap, actionSegmentUnmap: SegmentUnmap,
 }
 
+// collectEvery is a number of entries that make about 100 MB of events.
+const collectEvery = 3 << 20
+
 // emit makes the events. It changes nothing, so walks may go on side by side.
 func (s *snapshot) emit(out *batcher) error {
 	inserted := s.inserted
@@ -30,6 +34,11 @@ func (s *snapshot) emit(out *batcher) error {
 			} else {
 				out.add(next.event)
 			}
+		}
+		// Spent batches would pile up until they weigh as much as the entries. Collecting them
+		// sooner costs little, since the entries hold no pointers.
+		if (i+1)%collectEvery == 0 && s.history.length > 2*collectEvery {
+			runtime.GC()
 		}
 		if i < s.history.length && s.history.at(i).action != actionNone {
 			out.add(s.event(s.history.at(i)))

@@ -10,8 +10,10 @@ import (
 // stays open until it goes into another container or is fetched from the memo. After that, only
 // data that contains itself would add to it, and such data is refused.
 type openContainer struct {
-	kind  Kind
-	items []Value
+	kind Kind
+	// earlier holds the full pieces of a very long container, and items what follows them.
+	earlier [][]Value
+	items   []Value
 	shape
 	memoIndex int // or -1
 }
@@ -114,16 +116,16 @@ func (d *decoder) move(c *openContainer, first int) (err error) {
 	if c.depth > d.opts.Nesting {
 		return ErrNesting
 	}
-	if need := len(c.items) + len(items); need > cap(c.items) {
-		// Doubling leaves less garbage than append, which grows a long slice by a quarter.
-		grown := max(need, 2*cap(c.items))
-		if d.room -= grown - cap(c.items); d.room < 0 {
-			return ErrMemo
-		}
-		c.items = append(make([]Value, 0, grown), c.items...)
+	// Growing a slice of millions again and again would leave several times its size as garbage.
+	const pieceLength = 1 << 16
+	if len(c.items) >= pieceLength/2 && len(c.items)+len(items) > cap(c.items) {
+		c.earlier, c.items = append(c.earlier, c.items), make([]Value, 0, pieceLength)
+		d.room -= 2 * pieceLength // It is copied once more, at the end.
 	}
 	c.expanded += int64(len(items))
+	before := cap(c.items)
 	c.items, d.stack = append(c.items, items...), d.stack[:first]
+	d.room -= cap(c.items) - before
 	return nil
 }
 
@@ -133,6 +135,9 @@ func (d *decoder) finish(v Value) (Value, error) {
 		return v, nil
 	}
 	c := &d.open[v.payload()]
+	if c.earlier != nil {
+		c.earlier, c.items = nil, slices.Concat(append(c.earlier, c.items)...)
+	}
 	final, err := d.fold(c)
 	if err != nil {
 		return 0, err
