@@ -12,9 +12,11 @@ import (
 // as steps in "Total Reserved", and as the calls of cudaMalloc and cudaFree between memory events.
 type chromePool struct {
 	memory []kineto.MemoryEvent
-	totals bool
 	// usable is about what the device can give to one process, or 0 if its size is unknown.
 	usable units.Bytes
+	peak   units.Bytes
+	// failure is the last request that failed, or nil.
+	failure *kineto.MemoryEvent
 	// expandable says that the steps are those of expandable_segments.
 	expandable bool
 	initial    units.Bytes
@@ -55,7 +57,15 @@ func chromeSegmentSize(block units.Bytes) units.Bytes {
 }
 
 func newChromePool(memory []kineto.MemoryEvent, calls []kineto.Call, totals bool, deviceBytes units.Bytes) *chromePool {
-	p := &chromePool{memory: memory, totals: totals, usable: max(0, min(deviceBytes, units.MaxBytes)-chromeContext)}
+	p := &chromePool{memory: memory, usable: max(0, min(deviceBytes, units.MaxBytes)-chromeContext)}
+	for i := range memory {
+		if totals {
+			p.peak = max(p.peak, memory[i].Reserved)
+		}
+		if memory[i].Kind == ledger.Failure {
+			p.failure = &memory[i]
+		}
+	}
 	if !totals {
 		return p
 	}
@@ -128,7 +138,8 @@ func (p *chromePool) stepAt(i int, change units.Bytes, calls driverCalls) poolSt
 	}
 	step.released = step.added - change
 	wanted := m.Reserved - change + chromeSegmentSize(m.Held)
-	underPressure := calls.freesOutside == 0 && (calls.freesInOperator > 0 || p.usable > 0 && wanted > p.usable)
+	outOfReach := p.usable > 0 && wanted > p.usable || p.failure != nil && wanted > p.peak
+	underPressure := calls.freesOutside == 0 && (calls.freesInOperator > 0 || outOfReach)
 	if m.Kind == ledger.Failure {
 		step.refused = m.Reserved + chromeSegmentSize(m.Held)
 	} else if m.Kind == ledger.Alloc && step.released > 0 && underPressure {
@@ -183,14 +194,8 @@ func (p *chromePool) describe(header *Header) {
 			header.warnf("The pool grows in pages of 20 MiB, so expandable_segments is taken to have been on.")
 		}
 	}
-	for i := range p.memory {
-		m := &p.memory[i]
-		if p.totals {
-			recorded.PeakPoolBytes = max(recorded.PeakPoolBytes, m.Reserved)
-		}
-		if m.Kind == ledger.Failure {
-			recorded.OOM = &OOM{Size: m.Size, PoolBytes: m.Reserved}
-		}
+	if recorded.PeakPoolBytes = p.peak; p.failure != nil {
+		recorded.OOM = &OOM{Size: p.failure.Size, PoolBytes: p.failure.Reserved}
 	}
 	if header.Start.PoolBytes = p.initial; p.initial > 0 {
 		header.startsLate()
@@ -205,7 +210,7 @@ func (p *chromePool) describe(header *Header) {
 	if calls > 0 {
 		header.warnf("Falls in Total Reserved (%d) are replayed as calls of empty_cache.", calls)
 	}
-	if recorded.PeakPoolBytes > 0 {
+	if p.peak > 0 {
 		p.describeCeiling(header)
 	}
 }
@@ -222,7 +227,7 @@ func (p *chromePool) describeCeiling(header *Header) {
 		}
 	}
 	recorded := &header.Recorded
-	switch peak, usable := recorded.PeakPoolBytes, p.usable; {
+	switch peak, usable := p.peak, p.usable; {
 	case refused <= peak: // never refused, or not by a fixed ceiling
 	case physical || usable > 0 && refused > usable:
 		if recorded.Capacity = peak; refused > usable {

@@ -95,6 +95,10 @@ func TestChromeStepsInTotalReserved(t *testing.T) {
 		"a failure under a limit": {
 			[]string{chromeMemory(20, 0, 50, 0, 0)},
 			"segment_free 30MiB; failed 50MiB", Recorded{Limit: 30 * mib, LimitBelow: 50 * mib, OOM: &OOM{Size: 50 * mib}}},
+		"a retry that only a later failure gives away": {
+			[]string{chromeMemory(20, 200, 40, 40, 40), chromeMemory(30, 0, 20, 40, 40)},
+			"segment_free 30MiB; segment_alloc 40MiB; alloc 40MiB; failed 20MiB",
+			Recorded{Limit: 40 * mib, LimitBelow: 60 * mib, OOM: &OOM{Size: 20 * mib, PoolBytes: 40 * mib}}},
 		"a request beyond the device": {
 			[]string{chromeMemory(20, 0, 4096, 0, 0)},
 			"segment_free 30MiB; failed 4GiB", Recorded{Capacity: units.GiB, OOM: &OOM{Size: 4 * units.GiB}}},
