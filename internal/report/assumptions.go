@@ -36,11 +36,11 @@ func assumptions(s *study.Study) []string {
 // hardwareBases says which kind of hardware figure the results rest on.
 func hardwareBases(s *study.Study) []string {
 	basis := func(r *study.Run) string {
-		text := fmt.Sprintf("times rest on %s figures", cmp.Or(r.TimeBasis, "unknown"))
+		text := "times rest " + restingOn(r.TimeBasis)
 		if r.PowerBasis != nil {
-			text += fmt.Sprintf(", and power on %s figures", *r.PowerBasis)
+			text += ", and power " + restingOn(*r.PowerBasis)
 		}
-		return plaintext.Line(text)
+		return text
 	}
 	var lines []string
 	for _, alike := range study.GroupBy(s.Runs, basis) {
@@ -52,9 +52,20 @@ func hardwareBases(s *study.Study) []string {
 		if len(alike) < len(s.Runs) {
 			which += " (" + study.Count(len(alike), "run") + ")"
 		}
-		lines = append(lines, fmt.Sprintf("%s, modelled %s, at the weakest.", which, basis(alike[0])))
+		lines = append(lines, fmt.Sprintf("%s, modelled %s.", which, basis(alike[0])))
 	}
 	return lines
+}
+
+// restingOn words a basis, which is the weakest kind of figure that was used.
+func restingOn(basis string) string {
+	switch basis {
+	case "measured":
+		return "on measured figures"
+	case "published":
+		return "on published or measured figures"
+	}
+	return "at least in part on " + plaintext.Line(cmp.Or(basis, "unknown")) + " figures"
 }
 
 // warnings lists each warning once, with the trace and the number of runs that it concerns.

@@ -146,6 +146,11 @@ func mostWins(s *study.Study) string {
 	}
 	ordinary, advantage := distinction(s.Runs)
 	text := fmt.Sprintf("Among %s, %s %s %s in %s", ordinary, name, verb, goal, ofCases(top.Wins, s))
+	// Policies that tie within the cases are already owned up to by "shares".
+	equals := study.Filter(standings, func(other study.Standing) bool { return other.Wins == top.Wins && other.Label != name })
+	if len(equals) > 0 && !shared {
+		text += " (" + equals[0].Label + " does so as often)"
+	}
 	if by.Unit == study.Bytes {
 		text += overheadRange(top.Runs) + timeCost(top.Runs)
 	}

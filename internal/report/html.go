@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
@@ -17,10 +18,10 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-// These keep the page under 5 MB.
 const (
-	maxPageRows      = 2500
-	maxEmbeddedBytes = 3_200_000
+	maxPageRows = 2500
+	// Figures are embedded while the page stays under this size.
+	maxPageBytes = 4_800_000
 )
 
 var (
@@ -99,8 +100,8 @@ func (d *document) addRuns(s *study.Study) {
 	}
 	bounds := map[*study.Case]cell{}
 	for _, c := range s.Cases {
-		bytes, exact := c.LowerBound()
-		bounds[c] = cell{study.Size(float64(bytes)), float64(bytes)}
+		bound, exact := c.LowerBound()
+		bounds[c] = cell{study.Size(float64(bound)), float64(bound)}
 		if !exact {
 			bounds[c] = cell{"≥ " + bounds[c].Text, bounds[c].Value}
 		}
@@ -122,7 +123,6 @@ func (d *document) addRuns(s *study.Study) {
 func (d *document) addSections(s *study.Study, pictures []picture) {
 	groups := study.GroupBy(pictures, func(p picture) string { return p.Case })
 	slices.SortStableFunc(groups, func(a, b []picture) int { return min(len(a[0].Case), 1) - min(len(b[0].Case), 1) })
-	room := maxEmbeddedBytes
 	for _, group := range groups {
 		sec := section{Title: "Sweeps and comparisons"}
 		if i := slices.IndexFunc(s.Cases, func(c *study.Case) bool { return c.Title == group[0].Case }); i >= 0 {
@@ -131,17 +131,33 @@ func (d *document) addSections(s *study.Study, pictures []picture) {
 			}
 		}
 		for _, p := range group {
-			f := figure{picture: p}
-			if source := "data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString(p.svg); len(source) <= room {
-				f.Source, room = template.URL(source), room-len(source) //nolint:gosec // our own image
-			}
-			sec.Figures = append(sec.Figures, f)
+			sec.Figures = append(sec.Figures, figure{picture: p})
 		}
 		d.Sections = append(d.Sections, sec)
 	}
 }
 
+// write measures the page without its images, and then adds those that it has room for.
 func (d *document) write(w io.Writer) error {
+	var bare bytes.Buffer
+	if err := d.render(&bare); err != nil {
+		return err
+	}
+	room := maxPageBytes - bare.Len()
+	for _, sec := range d.Sections {
+		for i, f := range sec.Figures {
+			data := base64.StdEncoding.EncodeToString(f.svg)
+			// The template writes each plus sign as an entity.
+			if size := len(data) + strings.Count(data, "+")*len("#43;"); size <= room {
+				sec.Figures[i].Source = template.URL("data:image/svg+xml;base64," + data) //nolint:gosec // our own image
+				room -= size
+			}
+		}
+	}
+	return d.render(w)
+}
+
+func (d *document) render(w io.Writer) error {
 	// A browser hashes the script after it has made the line ends uniform.
 	script := strings.ReplaceAll(pageScript, "\r\n", "\n")
 	hash := sha256.Sum256([]byte(script))
@@ -157,6 +173,8 @@ func (d *document) write(w io.Writer) error {
 	return page.Execute(w, d)
 }
 
+var breakPoints = strings.NewReplacer(":", ":<wbr>", ",", ",<wbr>")
+
 // cellsHTML writes the cells of a row, which the template would take many times as long over.
 func cellsHTML(columns []heading, r row) template.HTML {
 	var out strings.Builder
@@ -168,7 +186,7 @@ func cellsHTML(columns []heading, r row) template.HTML {
 				out.WriteString(" <small>" + template.HTMLEscapeString(plaintext.Shorten(r.Note, 200)) + "</small>")
 			}
 		case columns[i].Words:
-			out.WriteString("<td class=words>" + text)
+			out.WriteString("<td class=words>" + breakPoints.Replace(text))
 		case math.IsNaN(c.Value):
 			out.WriteString("<td>–")
 		default:
@@ -176,27 +194,4 @@ func cellsHTML(columns []heading, r row) template.HTML {
 		}
 	}
 	return template.HTML(out.String()) //nolint:gosec // escaped above
-}
-
-// seedGrid gives the mean and the spread of each group of runs that differ only in their seed.
-func seedGrid(groups []study.Series) grid {
-	spread := func(top, bottom string, m study.Measure) column[study.Series] {
-		return column[study.Series]{heading{Top: top, Bottom: bottom}, func(s study.Series) cell {
-			mean, deviation := study.Spread(m.Values(s.Runs))
-			if math.IsNaN(deviation) {
-				return cell{m.Unit.Format(mean), mean}
-			}
-			return cell{m.Unit.Format(mean) + " ± " + m.Unit.Format(deviation), mean}
-		}}
-	}
-	return newGrid(groups, []column[study.Series]{
-		words("policy", study.Series.Marked),
-		{heading{Top: "seeds", Bottom: "completed"}, completedCell},
-		spread("peak", "footprint", study.Footprint),
-		spread("over", "bound", study.Overhead),
-		spread("modelled", "time", study.Elapsed),
-		spread("modelled", "stall", study.Stall),
-		spread("", "moved", study.Moved),
-		spread("", "spilled", study.SpilledOut),
-	})
 }

@@ -90,6 +90,20 @@ func tellTracesApart(runs []*Run) {
 	}
 }
 
+// tellSizesApart gives the exact number where different sizes round to the same text.
+func tellSizesApart(runs []*Run) {
+	for _, axis := range []Setting{Capacity, Limit} {
+		for _, alike := range GroupBy(runs, func(r *Run) string { return r.Settings[axis].Text }) {
+			if Distinct(alike, func(r *Run) Level { return r.Settings[axis] }) == 1 {
+				continue
+			}
+			for _, r := range alike {
+				r.Settings[axis].Text = Grouped(int64(r.Settings[axis].Number)) + " B"
+			}
+		}
+	}
+}
+
 // varying returns the settings that it takes to tell the runs apart. One that follows from those
 // before it, as the capacity often does from the hardware, is left out.
 func varying(runs []*Run) []Setting {

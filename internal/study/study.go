@@ -49,6 +49,7 @@ func New(rows []result.Run) *Study {
 		s.Runs = append(s.Runs, &Run{Run: &rows[i], Settings: settingsOf(&rows[i])})
 	}
 	tellTracesApart(s.Runs)
+	tellSizesApart(s.Runs)
 	swept := varying(s.Runs)
 	for _, ofTrace := range GroupBy(s.Runs, func(r *Run) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
 		groups := GroupBy(ofTrace, func(r *Run) [settingAxes]Level { return r.Settings })

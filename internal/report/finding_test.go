@@ -1,0 +1,78 @@
+package report
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	rt "github.com/allocsim/allocsim/internal/resulttest"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/sim/result"
+)
+
+func TestFinding(t *testing.T) {
+	two, small := rt.On("two"), rt.Device("npu", 64)
+	for _, test := range []struct {
+		name string
+		runs []result.Run
+		want string
+	}{
+		{"nothing", nil, "There are no runs."},
+		{
+			"one run", []result.Run{rt.Run("a", 100)},
+			"On job, a completes with a peak footprint of 100 MiB, the lower bound itself.",
+		},
+		{
+			"one failure", []result.Run{rt.Run("a", 70, rt.OOM)},
+			"On job, a ran out of memory at a request for 8 MiB.",
+		},
+		{
+			"a saving with its cost", []result.Run{rt.Run("a", 150, rt.Baseline, rt.Takes(0)), rt.Run("b", 120, rt.Takes(250))},
+			"On job, b has the smallest peak footprint: 120 MiB, 20.0% above the lower bound and 20.0% below the recorded allocator, " +
+				"at the cost of 25.0% more modelled time than the fastest.",
+		},
+		{
+			"a failed run does not win by stopping early", []result.Run{rt.Run("a", 70, rt.OOM, rt.Baseline), rt.Run("b", 120), rt.Run("c", 120)},
+			"On job, b and c share the smallest peak footprint: 120 MiB, 20.0% above the lower bound; a (the recorded allocator) ran out of memory.",
+		},
+		{
+			"moving data is set apart", []result.Run{rt.Run("a", 120), rt.Run("b", 101, rt.Moves)},
+			"On job, a has the smallest peak footprint among policies that move no data: 120 MiB, 20.0% above the lower bound; " +
+				"b reaches 101 MiB by moving 1 GiB of live data.",
+		},
+		{
+			"only a yardstick completes", []result.Run{rt.Run("a", 70, rt.OOM), rt.Run("plan", 101, rt.Future)},
+			"On job, plan completes by knowing the future with a peak footprint of 101 MiB, 1.0% above the lower bound; a ran out of memory.",
+		},
+		{
+			"an estimate does not beat the baseline", []result.Run{rt.Run("a", 150, rt.Baseline), rt.Run("b", 120, rt.Estimate), rt.Run("c", 130, rt.Estimate)},
+			"On job, b has the smallest peak footprint: 120 MiB, 20.0% above the lower bound; " +
+				"the recorded allocator (150 MiB) is not ranked, as it alone resumed from the recorded layout; 2 of the 3 runs are estimates.",
+		},
+		{
+			"all fail", []result.Run{rt.Run("a", 70, rt.OOM), rt.Run("b", 70, rt.OOM)},
+			"On job, every run ran out of memory.",
+		},
+		{
+			"several cases",
+			[]result.Run{
+				rt.Run("a", 110), rt.Run("b", 120), rt.Run("c", 101, rt.Moves),
+				rt.Run("a", 130, two), rt.Run("b", 70, two, rt.OOM), rt.Run("c", 140, two, rt.Moves),
+			},
+			"Among policies that move no data, a has the smallest peak footprint in both cases, and overall lies 10.0% to 30.0% above the lower bound; " +
+				"moving live data does better still in 1 of 2 cases; 1 of 6 runs ran out of memory.",
+		},
+		{
+			"a draw is not a win",
+			[]result.Run{rt.Run("a", 110), rt.Run("b", 120), rt.Run("a", 140, two), rt.Run("b", 120, two)},
+			"Among the policies compared, b has the smallest peak footprint in 1 of 2 cases (a does so as often), and overall lies 20.0% above the lower bound.",
+		},
+		{
+			"with SRAM a small footprint is no merit",
+			[]result.Run{rt.Run("a", 30, small, rt.Spills(90), rt.Takes(900)), rt.Run("b", 64, small, rt.Spills(40), rt.Takes(200))},
+			"On job, modelled time ranges from 1.20 s (b, spilling 40 MiB) to 1.90 s (a, spilling 90 MiB).",
+		},
+	} {
+		assert.Equal(t, test.want, finding(study.New(test.runs)), test.name)
+	}
+}

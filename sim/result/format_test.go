@@ -1,0 +1,204 @@
+package result
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/internal/testenv"
+)
+
+var writeSamples = flag.Bool("write-samples", false, "write testdata/v1, which must never change once it is released")
+
+func TestVersion1SamplesStayReadable(t *testing.T) {
+	dir, records := filepath.Join("testdata", "v1"), testRecords(2, 3)
+	recordFile, expectedFile := filepath.Join(dir, "run.record"), filepath.Join(dir, "expected.json")
+	if *writeSamples {
+		writeFolder(t, dir, records)
+		require.NoError(t, SaveRecord(recordFile, records[1]))
+		expected, err := json.Marshal(records)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(expectedFile, expected, 0o644))
+	}
+	expected, err := os.ReadFile(expectedFile)
+	require.NoError(t, err)
+	var want []Record
+	require.NoError(t, json.Unmarshal(expected, &want))
+
+	folder, err := Read(dir)
+	require.NoError(t, err)
+	require.Equal(t, testAbout, folder.About)
+	require.Equal(t, want, []Record{recordOf(t, folder, 0), recordOf(t, folder, 1)})
+	record, err := LoadRecord(recordFile)
+	require.NoError(t, err)
+	require.Equal(t, want[1], record)
+}
+
+func tableOf[T any](t *testing.T, version string) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	w := parquet.NewGenericWriter[T](&out)
+	if version != "" {
+		w.SetKeyValueMetadata(versionKey, version)
+	}
+	_, err := w.Write(make([]T, 1))
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+	return out.Bytes()
+}
+
+func TestBadTablesAreRefusedByName(t *testing.T) {
+	type numberedRun struct {
+		RunID int64 `parquet:"run_id"`
+	}
+	type nullableRun struct {
+		RunID *string `parquet:"run_id"`
+	}
+	good := tableOf[Run](t, "1")
+	for want, data := range map[string][]byte{
+		"format version 2, and this allocsim reads up to version 1": tableOf[Run](t, "2"),
+		`format version, "one", is not valid`:                       tableOf[Run](t, "one"),
+		"not an allocsim result table":                              tableOf[Run](t, ""),
+		"column status is missing":                                  tableOf[Identity](t, "1"),
+		"column run_id has type":                                    tableOf[numberedRun](t, "1"),
+		"column run_id differs":                                     tableOf[nullableRun](t, "1"),
+		"cut off":                                                   good[:len(good)/2],
+		"not a Parquet file":                                        nil,
+	} {
+		path := filepath.Join(t.TempDir(), runsFile)
+		require.NoError(t, os.WriteFile(path, data, 0o644))
+		_, err := Read(filepath.Dir(path))
+		require.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, path)
+	}
+}
+
+func TestEveryDamageToARecordIsAnError(t *testing.T) {
+	data, err := os.ReadFile(filepath.Join("testdata", "v1", "run.record"))
+	require.NoError(t, err)
+	for i := 0; i < len(data); i += 7 {
+		_, err := decodeRecord(data[:i])
+		require.Error(t, err, "cut at %d", i)
+		data[i] ^= 0x10
+		_, err = decodeRecord(data)
+		require.Error(t, err, "changed at %d", i)
+		data[i] ^= 0x10
+	}
+}
+
+func readLayout(data []byte) ([]Cell, error) {
+	file, err := openTable[Cell](bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := readRuns[Cell](file, map[string]bool{"run1": true}); err != nil {
+		return nil, err
+	}
+	return readAll[Cell](file)
+}
+
+func TestAChangedByteIsAnErrorOrHarmless(t *testing.T) {
+	data, err := os.ReadFile(filepath.Join("testdata", "v1", layoutFile))
+	require.NoError(t, err)
+	want, err := readLayout(data)
+	require.NoError(t, err)
+	for i := range data {
+		for _, bits := range []byte{0x01, 0xff} {
+			data[i] ^= bits
+			if cells, err := readLayout(data); err == nil && !reflect.DeepEqual(want, cells) {
+				t.Errorf("byte %d of %d, changed by %#x, was misread", i, len(data), bits)
+			}
+			data[i] ^= bits
+		}
+	}
+}
+
+func FuzzTable(f *testing.F) {
+	data, err := os.ReadFile(filepath.Join("testdata", "v1", layoutFile))
+	require.NoError(f, err)
+	f.Add(data)
+	f.Add([]byte("PAR1\xff\xff\xff\x7fPAR1"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if cells, err := readLayout(data); err != nil {
+			require.Nil(t, cells)
+		}
+	})
+}
+
+func manual(t *testing.T) string {
+	t.Helper()
+	text, err := os.ReadFile(testenv.Root("docs", "results.md"))
+	require.NoError(t, err)
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+func columnsOf(row any) (names []string) {
+	for _, field := range parquet.SchemaOf(row).Fields() {
+		names = append(names, field.Name())
+	}
+	return names
+}
+
+func TestEveryColumnIsDocumented(t *testing.T) {
+	for file, row := range map[string]any{
+		runsFile: Run{}, timelineFile: Sample{}, layoutFile: Cell{}, profilesFile: Phase{}, allocationsFile: Allocation{},
+	} {
+		_, section, _ := strings.Cut(manual(t), "\n## "+file+"\n")
+		section, _, _ = strings.Cut(section, "\n## ")
+		var documented []string
+		for _, line := range regexp.MustCompile("(?m)^\\| `([^|]*)` \\|").FindAllStringSubmatch(section, -1) {
+			documented = append(documented, strings.Split(line[1], "`, `")...)
+		}
+		if file == profilesFile {
+			documented = append(documented, columnsOf(Profile{})...)
+		}
+		require.ElementsMatch(t, columnsOf(row), documented, file)
+	}
+}
+
+func duckDB(t *testing.T, dir, query string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), testenv.Program(t, "duckdb"), "-json", "-c", query)
+	command.Dir = dir
+	out, err := command.CombinedOutput()
+	require.NoError(t, err, string(out))
+	return string(out)
+}
+
+func TestDuckDBSeesTheSameFlatRows(t *testing.T) {
+	records := testRecords(6, 300)
+	records[0].Run.Status, records[0].Run.MovesData, records[0].Run.NeedsFuture = StatusOK, false, false
+	records[1].Allocations[0].ID = "not UTF-8: \xff"
+	dir := writeFolder(t, t.TempDir(), records)
+
+	for _, record := range records {
+		want, err := json.Marshal(record.Run)
+		require.NoError(t, err)
+		var got []struct{ Row json.RawMessage }
+		rows := duckDB(t, dir, "SELECT to_json(r) AS row FROM 'runs.parquet' r WHERE run_id = '"+record.Run.RunID+"'")
+		require.NoError(t, json.Unmarshal([]byte(rows), &got))
+		require.JSONEq(t, string(want), string(got[0].Row))
+	}
+	require.JSONEq(t, `[{"samples": 1800, "cells": 7200, "phases": 12, "mended": 1}]`, duckDB(t, dir, `SELECT
+		(SELECT count(DISTINCT time_ns) FROM 'timeline.parquet') AS samples,
+		(SELECT count(DISTINCT offset_bytes) FROM 'layout.parquet') AS cells,
+		(SELECT count(DISTINCT name) FROM 'profiles.parquet') AS phases,
+		(SELECT count(*) FROM 'allocations.parquet' WHERE id LIKE 'not UTF-8%') AS mended`))
+	require.Equal(t, "not UTF-8: \xff", records[1].Allocations[0].ID, "the caller's record was changed")
+
+	_, example, _ := strings.Cut(manual(t), "```sql\n")
+	example, _, _ = strings.Cut(example, "```")
+	answer := duckDB(t, dir, "\n"+example)
+	require.Contains(t, answer, "overhead_percent")
+	require.Contains(t, answer, "idle_bytes")
+}
