@@ -28,6 +28,15 @@ def plain(steps: int = 3000) -> Tensors:
     return live
 
 
+def full_card() -> Tensors:
+    """Tensors so large that the card itself runs out. It needs --alone."""
+    total = torch.cuda.mem_get_info()[1]
+    live: Tensors = []
+    for _ in range(1200):
+        step(live, most_live=200, largest=total // 5)
+    return live
+
+
 def emptying() -> Tensors:
     """empty_cache at random moments."""
     live: Tensors = []
