@@ -1,0 +1,132 @@
+//go:build unix
+
+// Command bench measures allocsim's speed and memory beside its peers, in one run, and prints the
+// table of docs/performance.md. Run it from the root of the repository, on a quiet machine:
+//
+//	go run ./tools/bench -vma DIR
+//
+// It needs g++, python3, the Vulkan headers, and in DIR, Vulkan Memory Allocator's vk_mem_alloc.h.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+)
+
+// bench holds what the measurements share.
+type bench struct {
+	ctx        context.Context
+	work, vma  string
+	simulate   string
+	peerBinary string
+	missed     int
+}
+
+var sections = []struct {
+	name    string
+	measure func(*bench)
+}{
+	{"replay", (*bench).replay},
+	{"live", (*bench).liveBlocks},
+	{"snapshot", (*bench).snapshots},
+	{"stream", (*bench).streaming},
+	{"sweep", (*bench).sweep},
+	{"commands", (*bench).commands},
+}
+
+// failure is the panic value that ends the program, after its scratch files have been removed.
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func main() {
+	log.SetFlags(0)
+	vma := flag.String("vma", "/usr/include", "the folder that holds vk_mem_alloc.h")
+	only := flag.String("only", "", "run only the sections that match: replay, live, snapshot, stream, sweep, commands")
+	flag.Parse()
+	if err := run(*vma, *only); err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func run(vma, only string) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			f, ours := value.(failure)
+			if !ours {
+				panic(value)
+			}
+			err = f.error
+		}
+	}()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	wanted := must(regexp.Compile(only))
+	b := &bench{ctx: ctx, vma: vma, work: must(os.MkdirTemp("", "allocsim-bench"))}
+	defer os.RemoveAll(b.work)
+	b.simulate = b.path("simulate")
+	b.execute("go", "build", "-o", b.simulate, "./cmd/simulate")
+
+	fmt.Printf("%s, %s/%s, %d cores\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	fmt.Println("| Measure | Measured | Against | Result | Target |\n|---|---|---|---|---|")
+	for _, section := range sections {
+		if wanted.MatchString(section.name) {
+			section.measure(b)
+		}
+	}
+	fmt.Printf("\nTargets missed: %d\n", b.missed)
+	return nil
+}
+
+func (b *bench) path(name string) string { return filepath.Join(b.work, name) }
+
+// ratio prints a row whose result must be at most a bound, or with a bound of 0, has no target.
+func (b *bench) ratio(measure, measured, against string, ratio, bound float64) {
+	target := ""
+	if bound > 0 {
+		target = fmt.Sprintf("≤ %g×", bound)
+	}
+	b.row(measure, measured, against, fmt.Sprintf("%.2f×", ratio), target, bound == 0 || ratio <= bound)
+}
+
+func (b *bench) row(measure, measured, against, result, target string, met bool) {
+	if !met {
+		b.missed++
+		target += ", **missed**"
+	}
+	fmt.Printf("| %s | %s | %s | %s | %s |\n", measure, measured, against, result, target)
+}
+
+// sideBySide takes each measurement in turn, several times over, and returns their medians. Taking
+// turns spreads the machine's changes of speed evenly.
+func sideBySide(rounds int, measures ...func() float64) []float64 {
+	samples := make([][]float64, len(measures))
+	for range rounds {
+		for i, measure := range measures {
+			samples[i] = append(samples[i], measure())
+		}
+	}
+	medians := make([]float64, len(measures))
+	for i, s := range samples {
+		slices.Sort(s)
+		medians[i] = s[len(s)/2]
+	}
+	return medians
+}
