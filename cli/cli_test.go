@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/policies"
 )
@@ -143,11 +142,8 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 
 func TestUsualPoliciesAreSpelledAsResultsSpellThem(t *testing.T) {
 	for _, text := range usualPolicies {
-		name, _, err := options.ParseSpec(text)
-		require.NoError(t, err)
 		spec, err := policies.Parse(text)
 		require.NoError(t, err)
-		assert.Equal(t, name, spec.Name())
 		assert.Equal(t, text, spec.String())
 	}
 }

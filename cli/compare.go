@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -45,7 +42,7 @@ Without --policy: the allocator that the trace was recorded with, then
 			if err != nil {
 				return err
 			}
-			runs, err := runComparison(cmd.Context(), c, &f, plan)
+			runs, err := runComparison(c, cmd, &f, plan)
 			if err != nil {
 				return err
 			}
@@ -100,7 +97,8 @@ func defaultPolicies(ctx context.Context, c *console, t *trace.Trace) ([]policie
 	return specs, nil
 }
 
-func runComparison(ctx context.Context, c *console, f *experimentFlags, plan *sweep.Plan) ([]result.Run, error) {
+func runComparison(c *console, cmd *cobra.Command, f *experimentFlags, plan *sweep.Plan) ([]result.Run, error) {
+	ctx := cmd.Context()
 	if len(f.out.all) == 0 {
 		return f.sweep(c, plan.Len(), func(opts sweep.Options) ([]result.Run, error) { return sweep.Rows(ctx, plan, opts) })
 	}
@@ -108,7 +106,7 @@ func runComparison(ctx context.Context, c *console, f *experimentFlags, plan *sw
 	if err != nil {
 		return nil, err
 	}
-	description.About = result.About{Title: plan.Sources[0].Opened.Name, Command: compareLine(plan)}
+	description.About = result.About{Title: plan.Sources[0].Opened.Name, Command: commandLine(cmd)}
 	return f.writeFolder(ctx, c, plan, sweep.Folder{Dir: f.out.all[0], Description: description, Force: f.force})
 }
 
@@ -120,49 +118,4 @@ func rowForEach(given []policies.Spec, runs []result.Run) []result.Run {
 		rows = append(rows, slices.DeleteFunc(slices.Clone(runs), func(run result.Run) bool { return run.Spec != spec.String() })...)
 	}
 	return rows
-}
-
-// compareLine returns the command that gives a comparison's results.
-func compareLine(plan *sweep.Plan) string {
-	source := plan.Sources[0]
-	words := []string{"simulate", "compare", shellWord(source.Path)}
-	add := func(flag string, value any) { words = append(words, flag, shellWord(fmt.Sprint(value))) }
-	if source.Device != nil {
-		add("--device", *source.Device)
-	}
-	for _, times := range source.Repeats {
-		add("--repeat", times)
-	}
-	for _, spec := range plan.Policies {
-		add("--policy", spec)
-	}
-	for _, hardware := range plan.Hardware {
-		add("--hw", cmp.Or(hardware.Path, hardware.Profile.Name))
-	}
-	for _, capacity := range plan.Capacities {
-		add("--capacity", capacity.Exact())
-	}
-	for _, limit := range plan.Limits {
-		add("--limit", sweep.FormatLimit(limit))
-	}
-	for _, spill := range plan.Spills {
-		add("--spill", spill)
-	}
-	if plan.Check {
-		words = append(words, "--check")
-	}
-	if plan.KeepGoing {
-		words = append(words, "--keep-going")
-	}
-	return strings.Join(words, " ")
-}
-
-var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellWord quotes a word for a POSIX shell, if it needs that.
-func shellWord(word string) string {
-	if bareWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

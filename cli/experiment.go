@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/allocsim/allocsim/internal/report"
 	"github.com/allocsim/allocsim/internal/sweep"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -41,7 +39,7 @@ func (f *experimentFlags) add(cmd *cobra.Command, outUsage string) {
 	flags.BoolVar(&f.keepGoing, "keep-going", false, "skip a request that fails, where the run would stop")
 	f.out.define(cmd, "out", once, parsePath, outUsage)
 	flags.BoolVar(&f.allocations, "allocations", false, "also write allocations.parquet, a row for each request")
-	flags.BoolVar(&f.force, "force", false, "write into a folder that holds something else")
+	addForceFlag(cmd, &f.force)
 	f.jobs.add(cmd)
 	addJSONFlag(cmd, &f.asJSON)
 	f.input.add(cmd)
@@ -126,12 +124,4 @@ func resumable(ctx context.Context, err error, dir string) error {
 		err = errInterrupted
 	}
 	return fmt.Errorf("%w\nFinished runs are kept in %s; the same command resumes from them", err, dir)
-}
-
-func writeReport(c *console, dir string) error {
-	return c.during("drawing plots", func() error { return report.Write(dir) })
-}
-
-func noteFolder(c *console, dir string) {
-	c.notef("results are in %s; open %s", dir, filepath.Join(dir, "report.html"))
 }

@@ -32,6 +32,7 @@ const (
 // values is a flag's parsed values, in the order given.
 type values[T any] struct {
 	all   []T
+	texts []string
 	parse func(string) (T, error)
 	arity arity
 }
@@ -58,9 +59,11 @@ func (v *values[T]) Set(text string) error {
 		return errors.New("this command takes it only once")
 	}
 	value, err := v.parse(text)
-	v.all = append(v.all, value)
+	v.all, v.texts = append(v.all, value), append(v.texts, text)
 	return err
 }
+
+func (v *values[T]) given() []string { return v.texts }
 
 func (v *values[T]) String() string { return "" }
 

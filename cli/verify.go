@@ -18,6 +18,7 @@ func verifyCommand(c *console) *cobra.Command {
 	var (
 		policy        policyFlag
 		memory        memoryFlags
+		out           outFlags
 		input         traceFlags
 		check, asJSON bool
 	)
@@ -50,12 +51,16 @@ addresses that the driver returned and, if no capacity or limit is known, when t
 			if err != nil {
 				return err
 			}
+			if err := out.write(c, cmd, t, result.Record{Run: found.Run}); err != nil {
+				return err
+			}
 			return showVerification(c, t, found, asJSON)
 		},
 	}
 	policy.add(cmd, once, "the model's `SPEC` (default: the policy and settings that the file shows)")
 	memory.add(cmd, once)
 	addCheckFlag(cmd, &check)
+	out.add(cmd)
 	addJSONFlag(cmd, &asJSON)
 	input.add(cmd)
 	return cmd

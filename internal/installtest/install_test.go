@@ -34,7 +34,7 @@ func TestGoInstallFromAClone(t *testing.T) {
 	require.NoError(t, os.RemoveAll(clone), "the program must not need its source")
 
 	simulate := filepath.Join(bin, "simulate")
-	assert.Regexp(t, `^simulate v\d`, run(t, bin, simulate, "--version"))
+	assert.Regexp(t, `^simulate \S+ \(go`, run(t, bin, simulate, "--version"))
 	runMainJob(t, simulate)
 }
 
@@ -45,7 +45,9 @@ func TestReleaseArchive(t *testing.T) {
 	args := []string{"run", "./tools/release", "-version", "v9.9.9", "-out", dist}
 	// Other platforms and trimmed paths each compile all dependencies afresh.
 	complete := os.Getenv("CI") == "true"
-	if !complete {
+	if complete {
+		args = append(args, "-targets", "darwin/arm64,windows/amd64,linux/"+runtime.GOARCH)
+	} else {
 		args = append(args, "-targets", "linux/"+runtime.GOARCH, "-trimpath=false")
 	}
 	run(t, testenv.Root(), "go", args...)

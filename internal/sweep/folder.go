@@ -51,9 +51,9 @@ func (e *ForeignFolderError) Error() string {
 }
 
 // claim makes sure that the folder is free or belongs to this experiment, and marks it so.
-func (f Folder) claim(plan *Plan) (*store, error) {
+func (f Folder) claim(name string) (*store, error) {
 	if !f.Force {
-		if err := f.checkOwner(plan.Name); err != nil {
+		if err := f.checkOwner(name); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +61,7 @@ func (f Folder) claim(plan *Plan) (*store, error) {
 	if err := os.MkdirAll(s.path(runsDir), 0o777); err != nil {
 		return nil, fmt.Errorf("make the result folder: %w", err)
 	}
-	return s, safefile.WriteBytes(s.path(nameFile), []byte(plan.Name))
+	return s, safefile.WriteBytes(s.path(nameFile), []byte(name))
 }
 
 func (f Folder) checkOwner(name string) error {
@@ -83,6 +83,28 @@ func (f Folder) checkOwner(name string) error {
 		}
 	}
 	return nil
+}
+
+// WriteRecords makes the folder hold runs that no scenario describes, such as a verification's.
+// As a scenario's does, the name tells this command's own folder from another's.
+func (f Folder) WriteRecords(name string, records []result.Record) error {
+	store, err := f.claim(name)
+	if err != nil {
+		return err
+	}
+	store.removePartials()
+	writer, err := result.Create(f.Dir)
+	if err != nil {
+		return err
+	}
+	defer writer.Discard()
+	writer.About = f.About
+	for _, record := range records {
+		if err := writer.Add(record); err != nil {
+			return err
+		}
+	}
+	return writer.Close()
 }
 
 // IsResultFolder reports whether a sweep has written to dir.

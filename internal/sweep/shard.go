@@ -79,7 +79,7 @@ type manifest struct {
 // WriteShard runs one part of a resolved plan into a folder that the parts share, and returns its
 // rows. Merge makes the tables.
 func WriteShard(ctx context.Context, plan *Plan, shard Shard, folder Folder, opts Options) ([]result.Run, error) {
-	store, err := folder.claim(plan)
+	store, err := folder.claim(plan.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func Rows(ctx context.Context, plan *Plan, opts Options) ([]result.Run, error) {
 // Write runs a resolved plan into a result folder, taking over the runs that it finds finished
 // there, and returns its rows.
 func Write(ctx context.Context, plan *Plan, folder Folder, opts Options) ([]result.Run, error) {
-	store, err := folder.claim(plan)
+	store, err := folder.claim(plan.Name)
 	if err != nil {
 		return nil, err
 	}
