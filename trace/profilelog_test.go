@@ -6,6 +6,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/allocsim/allocsim/internal/xplane/xplanetest"
+	"github.com/allocsim/allocsim/units"
 )
 
 // openProfile is Open for a file in memory.
@@ -63,4 +67,29 @@ func fuzzProfile(t *testing.T, data []byte) {
 	if _, err := New(header, source); err != nil {
 		require.Regexp(t, "live at once|too far from|out of range|is not between 1 and", err.Error())
 	}
+}
+
+// Well-formed events that contradict each other are where a byte-level fuzzer seldom gets.
+func TestContradictoryProfilesStillGiveValidTraces(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		draw := func(low, high int) int { return rapid.IntRange(low, high).Draw(t, "n") }
+		var chrome []string
+		threads := make([][]xplanetest.Event, 2)
+		for range draw(1, 25) {
+			time, place, total := draw(0, 20), units.Bytes(draw(0, 4)), units.Bytes(draw(0, 60))
+			size := rapid.SampledFrom([]units.Bytes{1, 2, 30, -1, -2, -30}).Draw(t, "size")
+			if place == 0 {
+				size = max(size, -size)
+			}
+			call := rapid.SampledFrom([]string{"cudaFree", "cudaMalloc", "cudaDeviceSynchronize"}).Draw(t, "call")
+			chrome = append(chrome, chromeMemory(time, place, size, total, units.Bytes(draw(0, 60))), chromeCall(call, draw(0, 20)),
+				chromeSpan(rapid.SampledFrom([]string{"kernel", "user_annotation", "cpu_op"}).Draw(t, "kind"), "aten::mm", draw(0, 20), draw(-1, 9), ""))
+			thread := &threads[draw(0, 1)]
+			*thread = append(*thread, jaxEvent("GPU_0_bfc", int64(time), place, size, total, float64(draw(0, 2))/2))
+		}
+		for _, file := range [][]byte{chromeFile(chrome...), jaxFile(threads...)} {
+			_, err := openProfile(file, Options{})
+			require.NoError(t, err)
+		}
+	})
 }
