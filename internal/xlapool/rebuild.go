@@ -18,6 +18,8 @@ const (
 	probes = 32
 	// mostRegions ends the search in a profile that is not of a doubling pool.
 	mostRegions = 256
+	// mostRefusals takes a first region down to 4% of the limit.
+	mostRefusals = 32
 )
 
 // Event is an allocation or a free in a profile.
@@ -49,7 +51,7 @@ type Pool struct {
 // the layout only if the recorded fragmentation, which depends on every free byte, bears it out.
 func Rebuild(events []Event, limit units.Bytes) (pool Pool, ok bool) {
 	// The size of a first region shows only later, so each size that it may have is tried in turn.
-	for refusals := 0; refusals < 32; refusals++ {
+	for refusals := range mostRefusals {
 		for _, preallocate := range []bool{true, false} {
 			if !preallocate && refusals > 0 {
 				continue

@@ -58,7 +58,7 @@ func (w *wire) each(message field, visit func(field) error) error {
 	}
 	for w.offset < message.end {
 		if message == wholeFile {
-			if _, err := w.in.Peek(1); err == io.EOF { //nolint:errorlint // a wrapped EOF is no clean end
+			if _, err := w.in.Peek(1); err == io.EOF {
 				return nil
 			} else if err != nil {
 				return w.fault(err)
