@@ -51,20 +51,21 @@ func List() []*Profile {
 // Recognize returns the shipped profile for a device's name as its driver gives it, such as
 // "NVIDIA H200". A variant with other figures, such as "NVIDIA H100 PCIe", is not recognised.
 func Recognize(deviceName string) (*Profile, bool) {
-	plain := func(name string) string {
-		return strings.TrimPrefix(strings.ToLower(strings.Join(strings.Fields(name), "")), "nvidia")
-	}
-	wanted := plain(deviceName)
-	if wanted == "" {
-		return nil, false
-	}
 	for _, name := range shippedNames {
-		p := mustShipped(name)
-		if wanted == name || slices.ContainsFunc(p.devices, func(device string) bool { return plain(device) == wanted }) {
+		if p := mustShipped(name); p.Describes(deviceName) {
 			return p, true
 		}
 	}
 	return nil, false
+}
+
+// Describes reports whether a device's name is among the profile's `devices`, or is its own name.
+func (p *Profile) Describes(deviceName string) bool {
+	plain := func(name string) string {
+		return strings.TrimPrefix(strings.ToLower(strings.Join(strings.Fields(name), "")), "nvidia")
+	}
+	wanted := plain(deviceName)
+	return wanted != "" && (wanted == plain(p.Name) || slices.ContainsFunc(p.devices, func(d string) bool { return plain(d) == wanted }))
 }
 
 // parsed keeps each shipped profile by name, since every run asks for one or two.

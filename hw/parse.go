@@ -242,7 +242,7 @@ func (d *draft) locate(fault *figureError) error {
 func (d *draft) finish() *Profile {
 	p := d.Profile
 	hash := sha256.New()
-	_, _ = fmt.Fprintf(hash, "%q\n", p.Name)
+	_, _ = fmt.Fprintf(hash, "%q %q\n", p.Name, p.devices)
 	for _, f := range p.fields() {
 		if mark, ok := d.marks[f.key]; ok {
 			value := f.value.toml()

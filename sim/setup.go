@@ -58,6 +58,9 @@ func (c Config) resolve() (setup, error) {
 	s.Limit = max(cmp.Or(s.Limit, recorded.Limit), 0)
 
 	s.recordedOn, _ = hw.Recognize(recorded.Hardware)
+	if s.recordedOn == nil && s.hardware.Describes(recorded.Hardware) {
+		s.recordedOn = s.hardware
+	}
 	s.recordedCosts = &cmp.Or(s.recordedOn, hw.Default()).Costs
 	s.timed = c.Trace.Clock == trace.HostClock
 	s.callCost, s.alignment = s.hardware.Costs.Call, s.hardware.Alignment
