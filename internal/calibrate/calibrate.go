@@ -40,7 +40,7 @@ func (m *Measurements) Profile(name string, datasheet *hw.Profile) (*hw.Profile,
 	if len(w.missing) > 0 {
 		return nil, fmt.Errorf("the timings have no rows for %s: did driver_costs.cu run to its end?", strings.Join(w.missing, ", "))
 	}
-	profile, err := hw.Parse("profile", []byte(w.text.String()))
+	profile, err := hw.Parse("output", []byte(w.text.String()))
 	if err != nil {
 		return nil, fmt.Errorf("the measurements make no valid profile: %w", err)
 	}

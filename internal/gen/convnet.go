@@ -16,7 +16,7 @@ const mobileNet = "conv3-16/2 dw3 conv1-32 dw3/2 conv1-64 dw3 conv1-64 dw3/2 con
 // Nothing is random but the host's gaps.
 type convnet struct {
 	seeded
-	Layers      string      `option:"layers" help:"the layers, apart by spaces: convK-CHANNELS, dwK, poolK, pool, fc-OUTPUTS, addN; /S gives a stride"`
+	Layers      string      `option:"layers" help:"the layers, separated by spaces: convK-CHANNELS, dwK, poolK, pool, fc-OUTPUTS, addN; /S gives a stride"`
 	Side        int64       `option:"side" help:"height and width of the input" min:"1" max:"16384"`
 	Channels    int64       `option:"channels" help:"channels of the input" min:"1" max:"65536"`
 	Batch       int64       `option:"batch" help:"images in an inference" min:"1" max:"4096"`
