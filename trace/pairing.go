@@ -23,12 +23,6 @@ func (p *pairing[K]) begin(key K) (Slot, bool) {
 	return slot, true
 }
 
-// find returns the slot of a live block.
-func (p *pairing[K]) find(key K) (Slot, bool) {
-	slot, live := p.live[key]
-	return slot, live
-}
-
 // end returns the slot of a live block and makes both key and slot available again.
 func (p *pairing[K]) end(key K) (Slot, bool) {
 	slot, live := p.live[key]

@@ -41,7 +41,7 @@ func parquetSchema(columns []int) *parquet.Schema {
 
 // parquetWriter writes by column, which lets the file leave out the columns that a trace does not use.
 type parquetWriter struct {
-	file    *parquet.Writer
+	file    *parquet.GenericWriter[any]
 	columns []int
 	values  [][]parquet.Value
 	ops     [opLivePending + 1]parquet.Value
@@ -65,7 +65,7 @@ func writeParquet(t *Trace, w io.Writer) error {
 	for op, name := range rowOpNames {
 		out.ops[op] = parquet.ByteArrayValue([]byte(name))
 	}
-	out.file = parquet.NewWriter(w, parquetSchema(out.columns), parquet.Compression(&parquet.Zstd),
+	out.file = parquet.NewGenericWriter[any](w, parquetSchema(out.columns), parquet.Compression(&parquet.Zstd),
 		parquet.KeyValueMetadata(parquetVersionKey, strconv.Itoa(parquetVersion)),
 		parquet.KeyValueMetadata(parquetHeaderKey, string(stored)))
 	if err := t.eachRow(out.add); err != nil {
@@ -121,7 +121,7 @@ func (row *outRow) value(column int) parquet.Value {
 
 func (w *parquetWriter) flush() error {
 	for i, column := range w.file.ColumnWriters() {
-		// A pass of its own is much faster than setting the level as each value is made.
+		// A pass of its own is faster than setting the level as each value is made.
 		for at := range w.values[i] {
 			if value := &w.values[i][at]; !value.IsNull() && w.columns[i] != colOp {
 				*value = value.Level(0, 1, i)

@@ -76,7 +76,7 @@ func (n *numbers) parse(text string) (number, error) {
 			v.digits, v.fraction = v.digits[:last], v.digits[last+1:]
 		}
 	}
-	if groupedDigits.MatchString(v.digits) && !(strings.Contains(v.digits, ".") && strings.Contains(v.digits, ",")) {
+	if groupedDigits.MatchString(v.digits) && (!strings.Contains(v.digits, ".") || !strings.Contains(v.digits, ",")) {
 		v.digits = strings.NewReplacer(".", "", ",", "", " ", "").Replace(v.digits)
 	}
 	if !allDigits(v.digits + v.fraction) {
