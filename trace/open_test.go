@@ -38,11 +38,11 @@ func zstdOf(tb testing.TB, content string) string {
 	return string(encoder.EncodeAll([]byte(content), nil))
 }
 
-// longCSV allocates and frees n blocks, ten of them live at a time.
-func longCSV(n int) string {
+// longCSV allocates and frees several batches of blocks, ten of them live at a time.
+func longCSV() string {
 	var text strings.Builder
 	text.WriteString("op,id,size\n")
-	for i := range n {
+	for i := range 9000 {
 		if fmt.Fprintf(&text, "alloc,%d,%d\n", i*1_000, 1+i%977); i >= 10 {
 			fmt.Fprintf(&text, "free,%d,\n", (i-10)*1_000)
 		}
@@ -66,7 +66,7 @@ func TestOpenGoesByContent(t *testing.T) {
 }
 
 func TestOpenSaysWhatElseAFileIs(t *testing.T) {
-	long := longCSV(9000)
+	long := longCSV()
 	packed, packedZstd := gzipOf(t, long), zstdOf(t, long)
 	for content, words := range map[string]string{
 		"":                                     "the file is empty",
@@ -106,7 +106,7 @@ func TestDecompressedSizeIsLimited(t *testing.T) {
 }
 
 func TestStreamedTraceIsReadAgainForEachWalk(t *testing.T) {
-	kept := openText(t, longCSV(9000))
+	kept := openText(t, longCSV())
 	want := outline(t, kept)
 	for _, name := range []string{"t.csv.zst", "t.csv.gz", "t.parquet"} {
 		path := resaved(t, kept, filepath.Join(t.TempDir(), name)).Path

@@ -60,7 +60,7 @@ func TestParquetFromDuckDB(t *testing.T) {
 		assert.Equal(t, []string{"2", "1"}, spelled(t, opened)[2].Touches)
 	}
 
-	long := openText(t, longCSV(9000))
+	long := openText(t, longCSV())
 	duckDB(t, "COPY (FROM '%[1]s') TO '%[1]s.parquet' (ROW_GROUP_SIZE 4096)", long.Path)
 	assert.Equal(t, outline(t, long), outline(t, mustOpen(t, long.Path+".parquet")))
 }
@@ -119,7 +119,7 @@ func TestParquetPagesAreLimited(t *testing.T) {
 }
 
 func TestParquetOfSeveralRowGroups(t *testing.T) {
-	long, err := openText(t, longCSV(9000)).Repeat(60)
+	long, err := openText(t, longCSV()).Repeat(60)
 	require.NoError(t, err)
 	require.Greater(t, long.Summary.Events, int64(1<<20))
 	assert.Equal(t, long.Summary, resaved(t, long, filepath.Join(t.TempDir(), "t.parquet")).Summary)
