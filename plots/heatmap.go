@@ -179,7 +179,7 @@ func (h heatMap) drawCells(c draw.Canvas, corner vg.Point, width vg.Length) {
 		if !math.IsNaN(mean) {
 			share := math.Log1p(max(mean-low, 0)/knee) / math.Log1p(max((high-low)/knee, 1))
 			if fill = blend(rgb(0xfff6e0), unusedInk, 2*share); share > 0.5 {
-				fill = blend(unusedInk, rgb(0x9c3a06), math.Pow(2*share-1, 2))
+				fill = blend(unusedInk, rgb(0x9c3a06), (2*share-1)*(2*share-1))
 			}
 			if share > 0.9 {
 				style.Color = paper

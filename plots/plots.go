@@ -14,9 +14,11 @@ import (
 
 // However large the sweep, the figures stay few and legible.
 const (
-	maxCases       = 6
-	maxRunsPerCase = 16
-	maxSweeps      = 8
+	maxCases  = 6
+	maxSweeps = 8
+	// A case is shown whole up to maxWholeCase runs, and beyond that by featuredRuns of them.
+	maxWholeCase = 24
+	featuredRuns = 16
 )
 
 // Figure is one picture. Different figures may be written side by side.
@@ -70,6 +72,9 @@ func (s *subject) figures() []Figure {
 		s.pareto(), s.moved(), s.latency(), s.power())
 	for i := range figures {
 		f := &figures[i]
+		if len(s.Runs) > maxWholeCase {
+			f.page.note = strings.TrimSpace(fmt.Sprintf("%s Chosen from %s.", f.page.note, study.Count(len(s.Runs), "run")))
+		}
 		f.Name, f.Case, f.page.subtitle = fileName(f.Name, s.Label), s.Title, s.Title
 	}
 	return figures
@@ -91,12 +96,13 @@ func chooseSubjects(s *study.Study) (subjects []*subject, omitted []string) {
 		omitted = append(omitted, fmt.Sprintf("%d of the %s have figures of their own.", len(chosen), study.Count(len(s.Cases), "case")))
 	}
 	for _, c := range chosen {
-		shown := c.Featured(maxRunsPerCase)
-		subjects = append(subjects, &subject{Case: c, shown: shown})
-		if len(shown) == maxRunsPerCase && len(c.Runs) > len(shown) {
+		shown := c.Featured(maxWholeCase)
+		if len(c.Runs) > maxWholeCase {
+			shown = c.Featured(featuredRuns)
 			omitted = append(omitted, fmt.Sprintf("The figures of %s name %d of its %s: the baseline, the best of each policy, then the Pareto front.",
 				c.Label, len(shown), study.Count(len(c.Runs), "run")))
 		}
+		subjects = append(subjects, &subject{Case: c, shown: shown})
 	}
 	return subjects, omitted
 }

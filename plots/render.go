@@ -2,10 +2,13 @@ package plots
 
 import (
 	"fmt"
+	"image"
 	"image/png"
 	"io"
+	"math"
 	"strings"
 
+	xdraw "golang.org/x/image/draw"
 	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -18,8 +21,18 @@ const dotsPerInch = 180
 // WritePNG writes the figure as a PNG image.
 func (f Figure) WritePNG(w io.Writer) error {
 	canvas := vgimg.NewWith(vgimg.UseWH(pageWidth, f.page.height()), vgimg.UseDPI(dotsPerInch))
-	f.page.draw(f.Title, draw.New(canvas))
+	f.page.draw(f.Title, draw.New(pngCanvas{canvas}))
 	return (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(w, canvas.Image())
+}
+
+// pngCanvas copies images without the library's smoothing, which is slow and blurs thin blocks.
+type pngCanvas struct{ *vgimg.Canvas }
+
+func (c pngCanvas) DrawImage(area vg.Rectangle, picture image.Image) {
+	_, height := c.Size()
+	dots := func(l vg.Length) int { return int(math.Round(l.Dots(dotsPerInch))) }
+	to := image.Rect(dots(area.Min.X), dots(height-area.Max.Y), dots(area.Max.X), dots(height-area.Min.Y))
+	xdraw.NearestNeighbor.Scale(c.Image(), to, picture, picture.Bounds(), xdraw.Src, nil)
 }
 
 // svgRepairs mends the library's output. Each pattern holds a quotation mark, which the library

@@ -37,16 +37,15 @@ func (s *subject) pareto() []Figure {
 	if len(runs) < 2 {
 		return nil
 	}
-	x, y := study.Stall, study.Footprint
+	x, y, top := s.Cost(), study.Footprint, usualTop(runs)
 	bound, _ := s.LowerBound()
-	footprints, bounded := y.Values(runs), !slices.ContainsFunc(runs, (*study.Run).Spilled)
+	footprints := study.Filter(y.Values(runs), func(v float64) bool { return v <= top })
+	beyond, bounded := len(runs)-len(footprints), !slices.ContainsFunc(runs, (*study.Run).Spilled)
 	if bounded {
 		footprints = append(footprints, float64(bound))
 	}
 	pn := &panel{x: fitting(axisName(x), x.Unit, x.Values(runs)).padded(), y: around(axisName(y), y.Unit, footprints)}
-	if low, high := extent(footprints); high > 4*low {
-		pn.y = logarithmic(axisName(y), y.Unit, footprints)
-	}
+	drawnAt := func(r *study.Run) float64 { return min(y.Of(r), pn.y.max) }
 	pn.add(func(pen pen) {
 		if bounded {
 			pen.line(reference, 0.7, xy{pn.x.min, float64(bound)}, xy{pn.x.max, float64(bound)})
@@ -58,12 +57,15 @@ func (s *subject) pareto() []Figure {
 		}
 		pen.line(backdrop, 1.2, append(stairs, xy{pn.x.max, level})...)
 	})
-	p := s.scatter(pn, runs, x.Of, y.Of)
+	p := s.scatter(pn, runs, x.Of, drawnAt)
 	if p.legend = append(p.legend, lineKey("Pareto front", backdrop)); bounded {
 		p.legend = append(p.legend, lineKey("lower bound", reference))
 	}
 	if failed := len(s.Runs) - len(runs); failed > 0 {
-		p.note = "Not shown: " + study.Count(failed, "failed run") + "."
+		p.note = "Not shown: " + study.Count(failed, "failed run") + ". "
+	}
+	if beyond > 0 {
+		p.note += "On the top edge, but far above it: " + study.Count(beyond, "run") + "."
 	}
 	p.setPanels(1, 170, pn)
 	return []Figure{{

@@ -28,7 +28,7 @@ func finding(s *study.Study) string {
 	case study.Distinct(s.Runs, (*study.Run).Name) == 1:
 		lead = onePolicy(s.Runs)
 	default:
-		lead = mostWins(s)
+		return sentence(mostWins(s), betterStill(s), failures(s.Runs), estimates(s.Runs))
 	}
 	return sentence(lead, failures(s.Runs), estimates(s.Runs))
 }
@@ -116,46 +116,62 @@ func onePolicy(runs []*study.Run) string {
 	} else if runs[0].MovesData {
 		text += ", free to move live data"
 	}
-	return text + overheadRange(runs)
+	if overheads := overheadRange(runs); overheads != "" {
+		text += ", and " + overheads
+	}
+	return text
 }
 
-// mostWins names the ordinary policy that is best in most cases, and says how often it is beaten by
-// one that is not ordinary.
+// mostWins names the ordinary policy that is best in most cases.
 func mostWins(s *study.Study) string {
 	by, goal := study.Objective(s.Runs), "the smallest peak footprint"
 	if by.Unit == study.Nanoseconds {
 		goal = "the shortest modelled time"
 	}
-	standings := s.Standings()
-	top := slices.MaxFunc(standings, func(a, b study.Standing) int { return a.Wins - b.Wins })
-	if top.Wins == 0 {
+	rivals := study.Filter(s.Standings(), func(p study.Standing) bool { return p.Runs[0].Ordinary() })
+	if !slices.ContainsFunc(rivals, func(p study.Standing) bool { return p.Wins > 0 }) {
 		return "No ranked run completed without moving data or knowing the future"
 	}
-	name, beaten, shared := top.Runs[0].Name(), 0, false
+	top := slices.MaxFunc(rivals, func(a, b study.Standing) int { return a.Wins - b.Wins })
+	ordinary, advantage := distinction(s.Runs)
+	if overheads := overheadRange(top.Runs); len(rivals) == 1 && by.Unit == study.Bytes && overheads != "" {
+		return fmt.Sprintf("Without %s, %s %s", advantage, top.Label, overheads)
+	}
+	verb, draw := "has", ""
+	if i := slices.IndexFunc(rivals, func(p study.Standing) bool { return p.Wins == top.Wins && p.Label != top.Label }); i >= 0 {
+		draw = " (" + rivals[i].Label + " does so as often)"
+	}
+	if slices.ContainsFunc(top.Runs, func(r *study.Run) bool {
+		best := r.Case.Best(by)
+		return slices.Contains(best, r) && study.Distinct(best, (*study.Run).Name) > 1
+	}) {
+		verb = "has or shares"
+	}
+	text := fmt.Sprintf("Among %s, %s %s %s in %s%s", ordinary, top.Label, verb, goal, ofCases(top.Wins, s), draw)
+	if overheads := overheadRange(top.Runs); by.Unit == study.Bytes && overheads != "" {
+		text += ", and overall " + overheads + timeCost(top.Runs)
+	}
+	return text
+}
+
+// betterStill says how often a policy that is not ordinary beats all that are, and which most often.
+func betterStill(s *study.Study) string {
+	by := study.Objective(s.Runs)
+	var winners []*study.Run
 	for _, c := range s.Cases {
 		best, overall := c.Best(by), by.Least(c.Ranked())
 		if len(overall) > 0 && (len(best) == 0 || by.Of(overall[0]) < by.Of(best[0])) {
-			beaten++
+			winners = append(winners, study.Elapsed.Sorted(overall)[0])
 		}
-		shared = shared || study.Distinct(best, (*study.Run).Name) > 1 &&
-			slices.ContainsFunc(best, func(r *study.Run) bool { return r.Name() == name })
 	}
-	verb := "has"
-	if shared {
-		verb = "has or shares"
+	if len(winners) == 0 {
+		return ""
 	}
-	ordinary, advantage := distinction(s.Runs)
-	text := fmt.Sprintf("Among %s, %s %s %s in %s", ordinary, name, verb, goal, ofCases(top.Wins, s))
-	// Policies that tie within the cases are already owned up to by "shares".
-	equals := study.Filter(standings, func(other study.Standing) bool { return other.Wins == top.Wins && other.Label != name })
-	if len(equals) > 0 && !shared {
-		text += " (" + equals[0].Label + " does so as often)"
-	}
-	if by.Unit == study.Bytes {
-		text += overheadRange(top.Runs) + timeCost(top.Runs)
-	}
-	if beaten > 0 {
-		text += fmt.Sprintf("; %s does better still in %s", advantage, ofCases(beaten, s))
+	_, advantage := distinction(winners)
+	leader := slices.MaxFunc(study.GroupBy(winners, (*study.Run).Name), func(a, b []*study.Run) int { return len(a) - len(b) })
+	text := fmt.Sprintf("%s does better in %s, led by %s", advantage, ofCases(len(winners), s), leader[0].Name())
+	if overheads := study.Overhead.Values(leader); len(overheads) == len(leader) {
+		text += " (there " + relativeRange(overheads) + " the bound)"
 	}
 	return text
 }

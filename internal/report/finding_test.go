@@ -60,7 +60,13 @@ func TestFinding(t *testing.T) {
 				rt.Run("a", 130, two), rt.Run("b", 70, two, rt.OOM), rt.Run("c", 140, two, rt.Moves),
 			},
 			"Among policies that move no data, a has the smallest peak footprint in both cases, and overall lies 10.0% to 30.0% above the lower bound; " +
-				"moving live data does better still in 1 of 2 cases; 1 of 6 runs ran out of memory.",
+				"moving live data does better in 1 of 2 cases, led by c (there 1.0% above the bound); 1 of 6 runs ran out of memory.",
+		},
+		{
+			"a lone ordinary policy wins nothing",
+			[]result.Run{rt.Run("a", 110), rt.Run("b", 101, rt.Moves), rt.Run("a", 70, two, rt.OOM), rt.Run("b", 102, two, rt.Moves)},
+			"Without moving live data, a lies 10.0% above the lower bound where it completes; " +
+				"moving live data does better in both cases, led by b (there 1.0% to 2.0% above the bound); 1 of 4 runs ran out of memory.",
 		},
 		{
 			"a draw is not a win",

@@ -62,12 +62,12 @@ func overheadRange(runs []*study.Run) string {
 	if len(overheads) == 0 {
 		return ""
 	}
-	text := ", and overall lies " + relativeRange(overheads) + " the lower bound"
-	if len(overheads) < len(runs) {
-		text = ", and where it completes lies " + relativeRange(overheads) + " the lower bound"
-	}
+	text := "lies " + relativeRange(overheads) + " the lower bound"
 	if len(changes) == len(overheads) {
 		text += " and " + relativeRange(changes) + " the recorded allocator"
+	}
+	if len(overheads) < len(runs) {
+		text += " where it completes"
 	}
 	return text
 }

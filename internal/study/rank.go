@@ -31,12 +31,22 @@ func (c *Case) Ranked() []*Run {
 // Best returns the ordinary runs that share the first place.
 func (c *Case) Best(by Measure) []*Run { return by.Least(Filter(c.Ranked(), (*Run).Ordinary)) }
 
-// Front returns the ranked runs that no other beats in both stall and footprint, by rising stall.
+// Cost returns the time that is set against the footprint: the stall, unless blocks were spilled,
+// which slows the kernels too.
+func (c *Case) Cost() Measure {
+	if slices.ContainsFunc(c.Runs, (*Run).Spilled) {
+		return Elapsed
+	}
+	return Stall
+}
+
+// Front returns the ranked runs that no other beats in both cost and footprint, by rising cost.
 func (c *Case) Front() []*Run {
 	var front []*Run
-	for _, r := range Stall.Sorted(Footprint.Sorted(c.Ranked())) {
+	cost := c.Cost()
+	for _, r := range cost.Sorted(Footprint.Sorted(c.Ranked())) {
 		if last := len(front) - 1; last < 0 || r.PeakPoolBytes < front[last].PeakPoolBytes ||
-			r.PeakPoolBytes == front[last].PeakPoolBytes && r.StallNs == front[last].StallNs {
+			r.PeakPoolBytes == front[last].PeakPoolBytes && cost.Of(r) == cost.Of(front[last]) {
 			front = append(front, r)
 		}
 	}

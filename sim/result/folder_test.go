@@ -190,6 +190,7 @@ func TestRepeatedRunHasOneTimeline(t *testing.T) {
 
 func BenchmarkRecord(b *testing.B) {
 	record, path := testRecords(1, 1000)[0], filepath.Join(b.TempDir(), "record")
+	require.NoError(b, SaveRecord(path, record))
 	b.Run("save", func(b *testing.B) {
 		for b.Loop() {
 			require.NoError(b, SaveRecord(path, record))
