@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
@@ -99,10 +98,8 @@ func (c *codec[T]) encode(out *bytes.Buffer, rows []T) error {
 	} else {
 		writer = newTableWriter[T](out, parquet.Compression(&parquet.Snappy), parquet.PageBufferSize(16<<10))
 	}
-	for batch := range slices.Chunk(rows, rowsPerRead) {
-		if _, err := writer.Write(batch); err != nil {
-			return err
-		}
+	if _, err := writer.Write(rows); err != nil {
+		return err
 	}
 	if err := writer.Close(); err != nil {
 		return err

@@ -24,7 +24,8 @@ const (
 
 	// A writer holds one row group in memory.
 	rowsPerGroup = 1 << 18
-	rowsPerRead  = 1 << 12
+	// The library keeps a buffer for each row of a batch, so small batches are faster.
+	rowsPerBatch = 64
 )
 
 func newTableWriter[T any](w io.Writer, options ...parquet.WriterOption) *parquet.GenericWriter[T] {
@@ -145,7 +146,7 @@ func findSpans(runIDs parquet.ColumnChunk, wanted map[string]bool) ([]span, erro
 		row    int64
 		id     string
 		keep   = wanted[id]
-		values = make([]parquet.Value, rowsPerRead)
+		values = make([]parquet.Value, 1024)
 	)
 	for {
 		n, err := reader.ReadValues(values)
@@ -183,7 +184,7 @@ func appendSpans[T any](rows []T, group parquet.RowGroup, spans []span) ([]T, er
 			}
 		}
 		for left := s.count; left > 0; {
-			batch := int(min(left, rowsPerRead))
+			batch := int(min(left, rowsPerBatch))
 			rows = slices.Grow(rows, batch)
 			n, err := reader.Read(rows[len(rows) : len(rows)+batch])
 			rows, left = rows[:len(rows)+n], left-int64(n)
