@@ -123,11 +123,13 @@ func (b *bfc) Free(block Block) {
 	b.frees++
 	id := b.bySlot[block.Slot]
 	c := b.chunks.At(id)
-	if b.chunks.At(c.Next).Data.free {
+	// Both neighbours are read first, so that their cache misses overlap.
+	joinsNext, joinsPrev := b.chunks.At(c.Next).Data.free, b.chunks.At(c.Prev).Data.free
+	if joinsNext {
 		b.withdraw(c.Next)
 		b.chunks.Merge(id)
 	}
-	if b.chunks.At(c.Prev).Data.free {
+	if joinsPrev {
 		id = c.Prev
 		b.withdraw(id)
 		b.chunks.Merge(id)

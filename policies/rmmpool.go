@@ -193,11 +193,12 @@ func (p *rmmPool) addRegion(list *rmmList, size units.Bytes) error {
 // merge adds a chunk to a list, joined with those of its neighbours that are in the list.
 func (p *rmmPool) merge(list *rmmList, id chunks.ID) {
 	c := p.chunks.At(id)
-	if p.chunks.At(c.Next).Data.list == list.id {
+	joinsNext, joinsPrev := p.chunks.At(c.Next).Data.list == list.id, p.chunks.At(c.Prev).Data.list == list.id
+	if joinsNext {
 		p.withdraw(list, c.Next)
 		p.chunks.Merge(id)
 	}
-	if p.chunks.At(c.Prev).Data.list == list.id {
+	if joinsPrev {
 		id = c.Prev
 		p.withdraw(list, id)
 		p.chunks.Merge(id)
