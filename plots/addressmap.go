@@ -117,8 +117,7 @@ func paintMap(cells []result.Cell, first float64, end xy, size vg.Point) *image.
 			continue
 		}
 		share := min(max(float64(c.RequestedBytes)/float64(c.SizeBytes), 0), 1)
-		// Rounding up keeps a small live block, which is what pins a region, in sight.
-		shade := 1 + uint8(math.Ceil(share*mapShades))
+		shade := 1 + uint8(math.Round(share*mapShades))
 		left, right := pixel(c.StartEvent, first, end.x, width), pixel(c.EndEvent, first, end.x, width)
 		for y := pixel(c.OffsetBytes, 0, end.y, height); y < pixel(c.OffsetBytes+c.SizeBytes, 0, end.y, height); y++ {
 			for x := left; x < right; x++ {

@@ -78,7 +78,7 @@ func warnings(s *study.Study) []string {
 	}
 	var lines []string
 	for _, same := range study.GroupBy(all, func(line string) string { return line }) {
-		lines = append(lines, same[0]+" ("+study.Count(len(same), "run")+")")
+		lines = append(lines, plaintext.Shorten(same[0], 1000)+" ("+study.Count(len(same), "run")+")")
 	}
 	if more := len(lines) - maxWarnings; more > 0 {
 		lines = append(lines[:maxWarnings], fmt.Sprintf("%d more are in the warnings column of runs.parquet.", more))

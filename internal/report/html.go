@@ -119,10 +119,12 @@ func (d *document) addRuns(s *study.Study) {
 	}
 }
 
-// addSections puts the figures that span the cases first, since they answer a sweep's question.
+// addSections puts the figures that span several cases first, since they answer a sweep's question.
 func (d *document) addSections(s *study.Study, pictures []picture) {
 	groups := study.GroupBy(pictures, func(p picture) string { return p.Case })
-	slices.SortStableFunc(groups, func(a, b []picture) int { return min(len(a[0].Case), 1) - min(len(b[0].Case), 1) })
+	if len(s.Cases) > 1 {
+		slices.SortStableFunc(groups, func(a, b []picture) int { return min(len(a[0].Case), 1) - min(len(b[0].Case), 1) })
+	}
 	for _, group := range groups {
 		sec := section{Title: "Sweeps and comparisons"}
 		if i := slices.IndexFunc(s.Cases, func(c *study.Case) bool { return c.Title == group[0].Case }); i >= 0 {
