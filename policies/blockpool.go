@@ -157,17 +157,22 @@ func (p *blockPool) countAllocated(blocks int64) {
 }
 
 // take finds blocks for a request, and returns how many: 0 if it fails.
-func (p *blockPool) take(r *Request) (placement Placement, blocks int64, err error) {
+func (p *blockPool) take(r *Request) (Placement, int64, error) {
+	var (
+		block   units.Extent
+		extents []units.Extent
+		err     error
+	)
 	shape := p.shapeOf(r)
 	if p.pages != nil {
-		placement, err = p.pages.place(r, shape)
+		block, extents, err = p.pages.place(r, shape)
 	} else {
-		placement, _, err = p.place(r, shape)
+		block, _, err = p.place(r, shape)
 	}
 	if err != nil {
 		return Placement{}, 0, err
 	}
-	return placement, p.blocks(shape.Size), nil
+	return Placement{Address: block.Address, Size: block.Size, Extents: extents}, p.blocks(shape.Size), nil
 }
 
 func (p *blockPool) held(slot trace.Slot) int64 {

@@ -22,20 +22,21 @@ type pageTable struct {
 	size    units.Bytes
 }
 
-func (p *pagedBlocks) place(r *Request, shape defrag.Shape) (Placement, error) {
+// place returns the Address and Size of a Placement, and its Extents.
+func (p *pagedBlocks) place(r *Request, shape defrag.Shape) (units.Extent, []units.Extent, error) {
 	heap, list := p.policy.heap, p.policy.list
 	table := slots.At(&p.tables, r.Slot)
 	table.pieces, table.extents, table.size = table.pieces[:0], table.extents[:0], shape.Size
 	if shape.Alignment != p.policy.granule || !heap.aligns(r.Alignment) {
 		// Not every block is aligned enough for this request, so it gets a run of its own.
-		placement, _, err := p.policy.place(r, shape)
+		block, _, err := p.policy.place(r, shape)
 		if err == nil {
 			table.pieces = append(table.pieces, p.policy.homes[r.Slot])
 		}
-		return placement, err
+		return block, nil, err
 	}
 	if err := heap.grow(list.Top() + max(shape.Size-list.HoleBytes(), 0)); err != nil {
-		return Placement{}, err
+		return units.Extent{}, nil, err
 	}
 	for missing := shape.Size; missing > 0; {
 		spot := list.Find(1, 1)
@@ -44,11 +45,10 @@ func (p *pagedBlocks) place(r *Request, shape defrag.Shape) (Placement, error) {
 		table.extents = append(table.extents, units.Extent{Address: heap.address(spot.Offset), Size: size})
 		missing -= size
 	}
-	placement := Placement{Address: table.extents[0].Address, Size: shape.Size}
-	if len(table.extents) > 1 {
-		placement.Extents = table.extents
+	if len(table.extents) == 1 {
+		return table.extents[0], nil, nil
 	}
-	return placement, nil
+	return units.Extent{Address: table.extents[0].Address, Size: shape.Size}, table.extents, nil
 }
 
 func (p *pagedBlocks) held(slot trace.Slot) units.Bytes { return p.tables[slot].size }

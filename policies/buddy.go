@@ -137,11 +137,11 @@ func (b *buddy) Alloc(r Request) (Placement, error) {
 	if !b.options.SplitOptimization {
 		shape.Size = whole
 	}
-	placement, hole, err := b.place(&r, shape)
+	block, hole, err := b.place(&r, shape)
 	if err == nil && b.tracker != nil {
 		b.tracker.allocated(r.Size, b.list.Run(b.homes[r.Slot]), hole)
 	}
-	return placement, err
+	return Placement{Address: block.Address, Size: block.Size}, err
 }
 
 func (b *buddy) Free(freed Block) {

@@ -60,8 +60,8 @@ func newHeapPolicy(env Env, rules heapRules, o heapOptions, moving defragSetting
 }
 
 func (p *heapPolicy) Alloc(r Request) (Placement, error) {
-	placement, _, err := p.place(&r, p.shapeOf(&r))
-	return placement, err
+	block, _, err := p.place(&r, p.shapeOf(&r))
+	return Placement{Address: block.Address, Size: block.Size}, err
 }
 
 func (p *heapPolicy) Free(b Block) { p.release(b.Slot) }
@@ -100,17 +100,18 @@ func (p *heapPolicy) overAligned(r *Request) defrag.Shape {
 	return defrag.Shape{Size: r.Size.RoundUp(p.granule), Alignment: alignment}
 }
 
-// place puts a block in the list, and also returns the hole that it was cut from.
-func (p *heapPolicy) place(r *Request, shape defrag.Shape) (Placement, freelist.Run, error) {
+// place puts a block in the list, and also returns the hole that it was cut from. It returns an
+// Extent because copying a Placement from call to call shows in profiles.
+func (p *heapPolicy) place(r *Request, shape defrag.Shape) (units.Extent, freelist.Run, error) {
 	if shape.Size > p.heap.span {
-		return Placement{}, freelist.Run{}, fmt.Errorf("%w: a block of %v exceeds the largest possible, %v",
+		return units.Extent{}, freelist.Run{}, fmt.Errorf("%w: a block of %v exceeds the largest possible, %v",
 			hw.ErrOutOfMemory, shape.Size, min(p.heap.span, p.heap.limit))
 	}
 	spot := p.list.Find(shape.Size, shape.Alignment)
 	if spot.Offset+shape.Size > p.heap.size {
 		var err error
 		if spot, err = p.grow(shape, spot); err != nil {
-			return Placement{}, freelist.Run{}, err
+			return units.Extent{}, freelist.Run{}, err
 		}
 	}
 	hole := p.list.Hole(spot)
@@ -122,7 +123,7 @@ func (p *heapPolicy) place(r *Request, shape defrag.Shape) (Placement, freelist.
 		// A block that was made longer to be aligned would be aligned differently elsewhere.
 		p.defrag.admit(r, shape, !p.heap.aligns(r.Alignment))
 	}
-	return Placement{Address: address, Size: shape.Size - address.Sub(start)}, hole, nil
+	return units.Extent{Address: address, Size: shape.Size - address.Sub(start)}, hole, nil
 }
 
 // grow backs a spot that lies beyond the heap, unless the defragmenter finds a better one.

@@ -1,119 +1,116 @@
 package fitindex
 
-import "github.com/allocsim/allocsim/units"
+import (
+	"math"
+	"math/bits"
 
-// ByKey is a set of entries in order of key, for exact first fit. It is one treap in which each
-// node knows the greatest size below it, so operations take expected O(log n). The zero value is empty.
+	"github.com/allocsim/allocsim/units"
+)
+
+// ByKey is a set of entries with distinct keys below 1<<60, for exact first fit. The zero value is empty.
+//
+// It is a B+ tree in which each branch knows the greatest size under each of its children, so an
+// operation takes O(log n) time and touches few cache lines. The entries within a leaf are in no
+// order: they stay where they are put, and a scan of them has no branch to mispredict.
 type ByKey[V ~int32] struct {
-	nodes []keyNode[V] // by Handle; nodes[None] has a greatest size of 0 and absorbs writes to parent
-	root  Handle
-	spare Handle // removed nodes, linked through parent
+	leaves   table[leaf[V]]
+	branches table[branch]
+	// places maps a Handle to leaf*width + cell.
+	places table[int32]
+	root   int32 // a branch, or 0 before the first insertion
 }
 
-type keyNode[V ~int32] struct {
-	node[V]
-	greatest units.Bytes // in the subtree
+const (
+	cellBits = 4
+	// width is the most entries in a leaf, and the most children of a branch.
+	width    = 1 << cellBits
+	fullLeaf = 1<<width - 1
+)
+
+type leaf[V ~int32] struct {
+	uplink
+	used uint32 // a bit for each cell
+	// Every key from low to high belongs in this leaf. Others may too.
+	low, high uint64
+	sizes     [width]units.Bytes // 0 in a cell that is not used
+	ranks     [width]uint64      // key*width + cell
+	values    [width]V
+	handles   [width]Handle
 }
 
 // First returns the value of the entry with the lowest key among those whose size is at least
 // size, which must be above 0. It returns 0 if there is none.
 func (x *ByKey[V]) First(size units.Bytes) V {
-	nodes := x.nodes
-	if x.root == None || nodes[x.root].greatest < size {
-		return 0
-	}
-	for n := &nodes[x.root]; ; {
-		if low := &nodes[n.child[left]]; low.greatest >= size {
-			n = low
-		} else if n.size >= size {
-			return n.value
-		} else {
-			n = &nodes[n.child[right]]
+	for id := x.root; id != 0; {
+		b := &x.branches.items[id]
+		if id = b.firstHolding(size); id != 0 && b.overLeaves {
+			l := &x.leaves.items[id]
+			// Two chains of comparisons run side by side.
+			even, odd := uint64(math.MaxUint64), uint64(math.MaxUint64)
+			for i := 0; i < width-1; i += 2 {
+				even = min(even, l.ranks[i]|uint64((l.sizes[i]-size)>>63))
+				odd = min(odd, l.ranks[i+1]|uint64((l.sizes[i+1]-size)>>63))
+			}
+			return l.values[min(even, odd)%width]
 		}
 	}
+	return 0
 }
 
-// Insert adds an entry.
+// Insert adds an entry, whose size must be above 0.
 func (x *ByKey[V]) Insert(size units.Bytes, key uint64, value V) Handle {
-	for x.spare == None {
-		x.spare = Handle(len(x.nodes))
-		x.nodes = append(x.nodes, keyNode[V]{})
+	id := x.leafFor(key)
+	if x.leaves.items[id].used == fullLeaf {
+		x.splitLeaf(id)
+		id = x.leafFor(key)
 	}
-	nodes, h := x.nodes, x.spare
-	n := &nodes[h]
-	x.spare = n.parent
-
-	link, parent := &x.root, None
-	for *link != None {
-		parent = *link
-		p := &nodes[parent]
-		p.greatest = max(p.greatest, size)
-		side := right
-		if key < p.key {
-			side = left
-		}
-		link = &p.child[side]
-	}
-	*link = h
-	n.size, n.greatest, n.key, n.child, n.parent, n.value = size, size, key, [2]Handle{}, parent, value
-	for n.parent != None && priority(h) > priority(n.parent) {
-		x.raise(h)
-	}
+	h := Handle(x.places.take())
+	x.put(id, h, size, key, value)
+	x.raise(x.leaves.items[id].uplink, size)
 	return h
 }
 
-// Replace changes an entry. Its new key must keep its place among the other keys.
+// Replace removes an entry and inserts another. It is quickest if their keys are close.
 func (x *ByKey[V]) Replace(h Handle, size units.Bytes, key uint64, value V) Handle {
-	n := &x.nodes[h]
-	n.size, n.key, n.value = size, key, value
-	x.refreshFrom(h)
+	place := x.places.items[h]
+	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
+	if key < l.low || key > l.high {
+		x.Remove(h)
+		return x.Insert(size, key, value)
+	}
+	old := l.sizes[cell]
+	l.sizes[cell], l.ranks[cell], l.values[cell] = size, key<<cellBits|uint64(cell), value
+	if size > old {
+		x.raise(l.uplink, size)
+	} else if *x.greatestAt(l.uplink) == old {
+		x.lower(l.uplink, greatestOf(&l.sizes))
+	}
 	return h
 }
 
 // Remove deletes an entry.
 func (x *ByKey[V]) Remove(h Handle) {
-	x.Replace(h, 0, 0, 0) // An entry of size 0 can leave without changing what its ancestors know.
-	n := &x.nodes[h]
-	for n.child[left] != None && n.child[right] != None {
-		x.raise(n.seniorChild())
+	place := x.places.items[h]
+	x.places.give(int32(h))
+	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
+	old := l.sizes[cell]
+	l.sizes[cell] = 0
+	l.used &^= 1 << cell
+	if *x.greatestAt(l.uplink) == old {
+		x.lower(l.uplink, greatestOf(&l.sizes))
 	}
-	heir := n.child[left] | n.child[right]
-	x.nodes[heir].parent = n.parent
-	x.relink(n.parent, h, heir)
-	n.parent, x.spare = x.spare, h
-}
-
-func (x *ByKey[V]) refreshFrom(h Handle) {
-	nodes := x.nodes
-	for h != None {
-		n := &nodes[h]
-		greatest := max(n.size, nodes[n.child[left]].greatest, nodes[n.child[right]].greatest)
-		if greatest == n.greatest {
-			return
-		}
-		n.greatest, h = greatest, n.parent
+	if l.used == 0 && x.leaves.taken() > 1 {
+		x.detach(l.uplink)
+		x.leaves.give(place >> cellBits)
 	}
 }
 
-// raise rotates h above its parent.
-func (x *ByKey[V]) raise(h Handle) {
-	nodes := x.nodes
-	n := &nodes[h]
-	parent := n.parent
-	p := &nodes[parent]
-	side := p.sideOf(h)
-	inner := n.child[side^1]
-	p.child[side], nodes[inner].parent = inner, parent
-	n.child[side^1], n.parent, p.parent = parent, p.parent, h
-	n.greatest, p.greatest = p.greatest, max(p.size, nodes[inner].greatest, nodes[p.child[side^1]].greatest)
-	x.relink(n.parent, parent, h)
-}
-
-func (x *ByKey[V]) relink(parent, old, heir Handle) {
-	if parent == None {
-		x.root = heir
-	} else {
-		p := &x.nodes[parent]
-		p.child[p.sideOf(old)] = heir
-	}
+// put writes an entry into a leaf that has room.
+func (x *ByKey[V]) put(id int32, h Handle, size units.Bytes, key uint64, value V) {
+	l := &x.leaves.items[id]
+	cell := bits.TrailingZeros32(^l.used) & (width - 1)
+	l.used |= 1 << cell
+	l.low, l.high = min(l.low, key), max(l.high, key)
+	l.sizes[cell], l.ranks[cell], l.values[cell], l.handles[cell] = size, key<<cellBits|uint64(cell), value, h
+	x.places.items[h] = id<<cellBits | int32(cell)
 }

@@ -18,17 +18,18 @@ func TestByKeyAgreesWithAScan(t *testing.T) {
 			random := rand.New(rand.NewPCG(3, 4))
 			var index ByKey[int32]
 			var twin []entry
-			for step := int32(1); step < 20000; step++ {
-				e := entry{size: draw(random) + 1, key: random.Uint64(), value: step}
+			for step := int32(1); step < 30000; step++ {
+				e := entry{size: draw(random) + 1, key: random.Uint64() >> 4, value: step}
 				i, _ := slices.BinarySearchFunc(twin, e, func(a, b entry) int { return cmp.Compare(a.key, b.key) })
-				switch filling := step/2000%2 == 0; {
-				case i == len(twin) || (random.IntN(3) > 0) == filling:
+				switch filling := step/5000%2 == 0; {
+				case len(twin) == 0 || filling && (i == len(twin) || random.IntN(4) > 0):
 					e.handle = index.Insert(e.size, e.key, e.value)
 					twin = slices.Insert(twin, i, e)
-				case random.IntN(4) == 0:
+				case i < len(twin) && random.IntN(5) == 0:
 					e.handle = index.Replace(twin[i].handle, e.size, e.key, e.value)
 					twin[i] = e
 				default:
+					i %= len(twin)
 					index.Remove(twin[i].handle)
 					twin = slices.Delete(twin, i, i+1)
 				}

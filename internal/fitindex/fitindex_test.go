@@ -102,12 +102,12 @@ func benchmark(b *testing.B, length int, sizes string, insert func(units.Bytes, 
 	random, draw := rand.New(rand.NewPCG(1, 2)), distributions[sizes]
 	handles := make([]Handle, length)
 	for i := range handles {
-		handles[i] = insert(draw(random)+1, random.Uint64(), 1)
+		handles[i] = insert(draw(random)+1, random.Uint64()>>4, 1)
 	}
 	for b.Loop() {
 		i, size := random.IntN(length), draw(random)+1
 		find(size)
 		remove(handles[i])
-		handles[i] = insert(size, random.Uint64(), 1)
+		handles[i] = insert(size, random.Uint64()>>4, 1)
 	}
 }

@@ -6,18 +6,14 @@ const left, right = 0, 1
 
 // node is an entry in a treap.
 type node[V ~int32] struct {
-	size units.Bytes
-	key  uint64
-	links
-	value V
-}
-
-type links struct {
+	size   units.Bytes
+	key    uint64
 	child  [2]Handle
 	parent Handle
+	value  V
 }
 
-func (n *links) sideOf(child Handle) int {
+func (n *node[V]) sideOf(child Handle) int {
 	side := left
 	if n.child[right] == child {
 		side = right
@@ -26,7 +22,7 @@ func (n *links) sideOf(child Handle) int {
 }
 
 // seniorChild returns the one of two children that belongs above the other.
-func (n *links) seniorChild() Handle {
+func (n *node[V]) seniorChild() Handle {
 	if priority(n.child[left]) > priority(n.child[right]) {
 		return n.child[left]
 	}

@@ -10,7 +10,7 @@ import (
 // Index is a placement rule: it holds the holes of a List and chooses among them.
 type Index interface {
 	Insert(size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle
-	// Replace changes an entry to a hole that overlaps it, and so has the same neighbours.
+	// Replace does what Remove and Insert would, for a hole that overlaps the old one.
 	Replace(entry fitindex.Handle, size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle
 	Remove(entry fitindex.Handle)
 	// Find returns a hole of at least size bytes, or None.
