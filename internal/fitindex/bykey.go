@@ -1,7 +1,6 @@
 package fitindex
 
 import (
-	"math"
 	"math/bits"
 
 	"github.com/allocsim/allocsim/units"
@@ -18,6 +17,7 @@ type ByKey[V ~int32] struct {
 	// places maps a Handle to leaf*width + cell.
 	places table[int32]
 	root   int32 // a branch, or 0 before the first insertion
+	recent int32 // the leaf last changed, where the next key often belongs
 }
 
 const (
@@ -45,13 +45,10 @@ func (x *ByKey[V]) First(size units.Bytes) V {
 		b := &x.branches.items[id]
 		if id = b.firstHolding(size); id != 0 && b.overLeaves {
 			l := &x.leaves.items[id]
-			// Two chains of comparisons run side by side.
-			even, odd := uint64(math.MaxUint64), uint64(math.MaxUint64)
-			for i := 0; i < width-1; i += 2 {
-				even = min(even, l.ranks[i]|uint64((l.sizes[i]-size)>>63))
-				odd = min(odd, l.ranks[i+1]|uint64((l.sizes[i+1]-size)>>63))
-			}
-			return l.values[min(even, odd)%width]
+			rank := func(cell int) uint64 { return l.ranks[cell] | uint64((l.sizes[cell]-size)>>63) } // all ones if too small
+			first := min(min(rank(0), rank(1), rank(2), rank(3)), min(rank(4), rank(5), rank(6), rank(7)),
+				min(rank(8), rank(9), rank(10), rank(11)), min(rank(12), rank(13), rank(14), rank(15)))
+			return l.values[first%width]
 		}
 	}
 	return 0
@@ -59,11 +56,15 @@ func (x *ByKey[V]) First(size units.Bytes) V {
 
 // Insert adds an entry, whose size must be above 0.
 func (x *ByKey[V]) Insert(size units.Bytes, key uint64, value V) Handle {
-	id := x.leafFor(key)
+	id := x.recent
+	if id == 0 || !x.leaves.items[id].covers(key) {
+		id = x.leafFor(key)
+	}
 	if x.leaves.items[id].used == fullLeaf {
 		x.splitLeaf(id)
 		id = x.leafFor(key)
 	}
+	x.recent = id
 	h := Handle(x.places.take())
 	x.put(id, h, size, key, value)
 	x.raise(x.leaves.items[id].uplink, size)
@@ -74,10 +75,11 @@ func (x *ByKey[V]) Insert(size units.Bytes, key uint64, value V) Handle {
 func (x *ByKey[V]) Replace(h Handle, size units.Bytes, key uint64, value V) Handle {
 	place := x.places.items[h]
 	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
-	if key < l.low || key > l.high {
+	if !l.covers(key) {
 		x.Remove(h)
 		return x.Insert(size, key, value)
 	}
+	x.recent = place >> cellBits
 	old := l.sizes[cell]
 	l.sizes[cell], l.ranks[cell], l.values[cell] = size, key<<cellBits|uint64(cell), value
 	if size > old {
@@ -102,8 +104,11 @@ func (x *ByKey[V]) Remove(h Handle) {
 	if l.used == 0 && x.leaves.taken() > 1 {
 		x.detach(l.uplink)
 		x.leaves.give(place >> cellBits)
+		x.recent = 0
 	}
 }
+
+func (l *leaf[V]) covers(key uint64) bool { return l.low <= key && key <= l.high }
 
 // put writes an entry into a leaf that has room.
 func (x *ByKey[V]) put(id int32, h Handle, size units.Bytes, key uint64, value V) {

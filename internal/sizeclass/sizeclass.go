@@ -17,6 +17,7 @@ const None Class = -1
 // Of returns the class of a size when each power of two is cut into 1<<fineness equal parts.
 // Sizes below 2<<fineness have a class each. The fineness is at most 6.
 func Of(size units.Bytes, fineness uint) Class {
+	fineness &= 7 // spares the shifts their checks
 	shift := uint(bits.Len64(uint64(size)>>fineness|1)-1) & 63
 	return Class(uint64(shift)<<fineness + uint64(size)>>shift)
 }
