@@ -3,6 +3,7 @@ package fitindex
 import (
 	"math/bits"
 
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -11,8 +12,8 @@ import (
 // It is a B+ tree in which each branch knows the greatest size under each of its children, so an
 // operation takes O(log n) time and touches few cache lines. The entries within a leaf are in no
 // order: they stay where they are put, and a scan of them has no branch to mispredict.
-type ByKey[V ~int32] struct {
-	leaves   table[leaf[V]]
+type ByKey struct {
+	leaves   table[leaf]
 	branches table[branch]
 	// places maps a Handle to leaf*width + cell.
 	places table[int32]
@@ -27,20 +28,20 @@ const (
 	fullLeaf = 1<<width - 1
 )
 
-type leaf[V ~int32] struct {
+type leaf struct {
 	uplink
 	used uint32 // a bit for each cell
 	// Every key from low to high belongs in this leaf. Others may too.
 	low, high uint64
 	sizes     [width]units.Bytes // 0 in a cell that is not used
 	ranks     [width]uint64      // key*width + cell
-	values    [width]V
+	values    [width]chunks.ID
 	handles   [width]Handle
 }
 
-// First returns the value of the entry with the lowest key among those whose size is at least
-// size, which must be above 0. It returns 0 if there is none.
-func (x *ByKey[V]) First(size units.Bytes) V {
+// Find returns the value of the entry with the lowest key among those whose size is at least
+// size, which must be above 0. It returns chunks.None if there is none.
+func (x *ByKey) Find(size units.Bytes) chunks.ID {
 	for id := x.root; id != 0; {
 		b := &x.branches.items[id]
 		if id = b.firstHolding(size); id != 0 && b.overLeaves {
@@ -51,11 +52,11 @@ func (x *ByKey[V]) First(size units.Bytes) V {
 			return l.values[first%width]
 		}
 	}
-	return 0
+	return chunks.None
 }
 
 // Insert adds an entry, whose size must be above 0.
-func (x *ByKey[V]) Insert(size units.Bytes, key uint64, value V) Handle {
+func (x *ByKey) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
 	id := x.recent
 	if id == 0 || !x.leaves.items[id].covers(key) {
 		id = x.leafFor(key)
@@ -72,7 +73,7 @@ func (x *ByKey[V]) Insert(size units.Bytes, key uint64, value V) Handle {
 }
 
 // Replace removes an entry and inserts another. It is quickest if their keys are close.
-func (x *ByKey[V]) Replace(h Handle, size units.Bytes, key uint64, value V) Handle {
+func (x *ByKey) Replace(h Handle, size units.Bytes, key uint64, value chunks.ID) Handle {
 	place := x.places.items[h]
 	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
 	if !l.covers(key) {
@@ -91,7 +92,7 @@ func (x *ByKey[V]) Replace(h Handle, size units.Bytes, key uint64, value V) Hand
 }
 
 // Remove deletes an entry.
-func (x *ByKey[V]) Remove(h Handle) {
+func (x *ByKey) Remove(h Handle) {
 	place := x.places.items[h]
 	x.places.give(int32(h))
 	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
@@ -108,10 +109,10 @@ func (x *ByKey[V]) Remove(h Handle) {
 	}
 }
 
-func (l *leaf[V]) covers(key uint64) bool { return l.low <= key && key <= l.high }
+func (l *leaf) covers(key uint64) bool { return l.low <= key && key <= l.high }
 
 // put writes an entry into a leaf that has room.
-func (x *ByKey[V]) put(id int32, h Handle, size units.Bytes, key uint64, value V) {
+func (x *ByKey) put(id int32, h Handle, size units.Bytes, key uint64, value chunks.ID) {
 	l := &x.leaves.items[id]
 	cell := bits.TrailingZeros32(^l.used) & (width - 1)
 	l.used |= 1 << cell

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -16,9 +17,9 @@ func TestByKeyAgreesWithAScan(t *testing.T) {
 	for name, draw := range distributions {
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(3, 4))
-			var index ByKey[int32]
+			var index ByKey
 			var twin []entry
-			for step := int32(1); step < 30000; step++ {
+			for step := chunks.ID(1); step < 30000; step++ {
 				e := entry{size: draw(random) + 1, key: random.Uint64() >> 4, value: step}
 				i, _ := slices.BinarySearchFunc(twin, e, func(a, b entry) int { return cmp.Compare(a.key, b.key) })
 				switch filling := step/5000%2 == 0; {
@@ -33,11 +34,11 @@ func TestByKeyAgreesWithAScan(t *testing.T) {
 					index.Remove(twin[i].handle)
 					twin = slices.Delete(twin, i, i+1)
 				}
-				size, want := draw(random)+1, int32(0)
+				size, want := draw(random)+1, chunks.ID(0)
 				if i := slices.IndexFunc(twin, func(e entry) bool { return e.size >= size }); i >= 0 {
 					want = twin[i].value
 				}
-				require.Equal(t, want, index.First(size), "step %d", step)
+				require.Equal(t, want, index.Find(size), "step %d", step)
 			}
 		})
 	}
@@ -47,8 +48,8 @@ func TestByKeyAgreesWithAScan(t *testing.T) {
 func BenchmarkByKey(b *testing.B) {
 	for _, length := range []int{100, 10_000, 100_000} {
 		b.Run(fmt.Sprint(length), func(b *testing.B) {
-			var index ByKey[int32]
-			benchmark(b, length, "wide", index.Insert, index.Remove, func(size units.Bytes) { index.First(size) })
+			var index ByKey
+			benchmark(b, length, "wide", index.Insert, index.Remove, func(size units.Bytes) { index.Find(size) })
 		})
 	}
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/units"
 )
 
 type entry struct {
 	size   units.Bytes
 	key    uint64
-	value  int32
+	value  chunks.ID
 	handle Handle
 }
 
@@ -34,7 +35,7 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 	for name, draw := range distributions {
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 2))
-			var index Index[int32]
+			var index Index[chunks.ID]
 			var twin []entry
 			at := func(i int) Handle {
 				if i < 0 || i >= len(twin) {
@@ -42,7 +43,7 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 				}
 				return twin[i].handle
 			}
-			for step := range int32(20000) {
+			for step := range chunks.ID(20000) {
 				if filling := step/2000%2 == 0; len(twin) == 0 || (random.IntN(3) > 0) == filling {
 					e := entry{size: draw(random), key: random.Uint64N(300), value: step}
 					e.handle = index.Insert(e.size, e.key, e.value)
@@ -66,7 +67,7 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 }
 
 func TestEqualSizesInAddressOrderStayShallow(t *testing.T) {
-	var index Index[int32]
+	var index Index[chunks.ID]
 	deepest := 0
 	for i := range 100_000 {
 		index.Insert(512, uint64(i), 0)
@@ -82,7 +83,7 @@ func TestEqualSizesInAddressOrderStayShallow(t *testing.T) {
 }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
-	var index Index[int32]
+	var index Index[chunks.ID]
 	assert.Zero(t, testing.AllocsPerRun(100, func() { index.Remove(index.Insert(units.GiB, 1, 1)) }))
 }
 
@@ -91,14 +92,14 @@ func BenchmarkIndex(b *testing.B) {
 	for _, sizes := range []string{"equal", "narrow", "wide"} {
 		for _, length := range []int{100, 10_000, 100_000} {
 			b.Run(fmt.Sprintf("%s/%d", sizes, length), func(b *testing.B) {
-				var index Index[int32]
+				var index Index[chunks.ID]
 				benchmark(b, length, sizes, index.Insert, index.Remove, func(size units.Bytes) { index.Ceiling(size) })
 			})
 		}
 	}
 }
 
-func benchmark(b *testing.B, length int, sizes string, insert func(units.Bytes, uint64, int32) Handle, remove func(Handle), find func(units.Bytes)) {
+func benchmark(b *testing.B, length int, sizes string, insert func(units.Bytes, uint64, chunks.ID) Handle, remove func(Handle), find func(units.Bytes)) {
 	random, draw := rand.New(rand.NewPCG(1, 2)), distributions[sizes]
 	handles := make([]Handle, length)
 	for i := range handles {

@@ -1,15 +1,16 @@
 package fitindex
 
 import (
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Segregated is the index of TLSF: a last-in first-out list for each size class, and a bitmap of
 // the lists that hold an entry. Every operation takes constant time. It has no use for keys.
-type Segregated[V ~int32] struct {
-	nodes    []listNode[V] // by Handle; nodes[None] has size 0 and absorbs writes to prev
-	spare    Handle        // removed nodes, linked through next
+type Segregated struct {
+	nodes    []listNode // by Handle; nodes[None] has size 0 and absorbs writes to prev
+	spare    Handle     // removed nodes, linked through next
 	fineness uint
 	occupied sizeclass.Set
 	heads    [classMask + 1]Handle
@@ -18,37 +19,37 @@ type Segregated[V ~int32] struct {
 // classMask spares a bounds check: no class exceeds it.
 const classMask = 1<<12 - 1
 
-type listNode[V ~int32] struct {
+type listNode struct {
 	size       units.Bytes
 	prev, next Handle
 	class      sizeclass.Class
-	value      V
+	value      chunks.ID
 }
 
 // NewSegregated returns an empty index with 1<<fineness lists for each power of two, 64 at most.
-func NewSegregated[V ~int32](fineness uint) *Segregated[V] {
-	return &Segregated[V]{nodes: make([]listNode[V], 1), fineness: fineness}
+func NewSegregated(fineness uint) *Segregated {
+	return &Segregated{nodes: make([]listNode, 1), fineness: fineness}
 }
 
 // Find returns the value of the newest entry in the size's own class if that is large enough, and
-// otherwise of the newest in the next class that has any. It returns 0 if there is none.
-func (x *Segregated[V]) Find(size units.Bytes) V {
+// otherwise of the newest in the next class that has any. It returns chunks.None if there is none.
+func (x *Segregated) Find(size units.Bytes) chunks.ID {
 	class := sizeclass.Of(size, x.fineness)
 	if own := &x.nodes[x.heads[class&classMask]]; own.size >= size {
 		return own.value
 	}
 	if class = x.occupied.Next(class + 1); class == sizeclass.None {
-		return 0
+		return chunks.None
 	}
 	return x.nodes[x.heads[class&classMask]].value
 }
 
 // Insert adds an entry.
-func (x *Segregated[V]) Insert(size units.Bytes, key uint64, value V) Handle {
+func (x *Segregated) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
 	h := x.spare
 	if h == None {
 		h = Handle(len(x.nodes))
-		x.nodes = append(x.nodes, listNode[V]{})
+		x.nodes = append(x.nodes, listNode{})
 	}
 	x.spare = x.nodes[h].next
 	x.nodes[h].class = sizeclass.None
@@ -56,7 +57,7 @@ func (x *Segregated[V]) Insert(size units.Bytes, key uint64, value V) Handle {
 }
 
 // Replace removes an entry and inserts another.
-func (x *Segregated[V]) Replace(h Handle, size units.Bytes, _ uint64, value V) Handle {
+func (x *Segregated) Replace(h Handle, size units.Bytes, _ uint64, value chunks.ID) Handle {
 	n := &x.nodes[h]
 	class := sizeclass.Of(size, x.fineness)
 	n.size, n.value = size, value
@@ -74,13 +75,13 @@ func (x *Segregated[V]) Replace(h Handle, size units.Bytes, _ uint64, value V) H
 }
 
 // Remove deletes an entry.
-func (x *Segregated[V]) Remove(h Handle) {
+func (x *Segregated) Remove(h Handle) {
 	n := &x.nodes[h]
 	x.unlink(n)
 	n.next, x.spare = x.spare, h
 }
 
-func (x *Segregated[V]) unlink(n *listNode[V]) {
+func (x *Segregated) unlink(n *listNode) {
 	x.nodes[n.next].prev = n.prev
 	if n.prev != None {
 		x.nodes[n.prev].next = n.next

@@ -8,12 +8,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
 )
 
 // goodFit scans entries, which are in the order of insertion.
-func goodFit(entries []entry, size units.Bytes, fineness uint) int32 {
+func goodFit(entries []entry, size units.Bytes, fineness uint) chunks.ID {
 	class := func(size units.Bytes) sizeclass.Class { return sizeclass.Of(size, fineness) }
 	var own, larger entry
 	for _, e := range entries {
@@ -34,9 +35,9 @@ func TestSegregatedAgreesWithAScan(t *testing.T) {
 		for _, fineness := range []uint{0, 5, 6} {
 			t.Run(fmt.Sprint(name, fineness), func(t *testing.T) {
 				random := rand.New(rand.NewPCG(5, 6))
-				index := NewSegregated[int32](fineness)
+				index := NewSegregated(fineness)
 				var twin []entry
-				for step := int32(1); step < 6000; step++ {
+				for step := chunks.ID(1); step < 6000; step++ {
 					e := entry{size: draw(random) + 1, value: step}
 					if filling := step/500%2 == 0; len(twin) == 0 || (random.IntN(3) > 0) == filling {
 						e.handle = index.Insert(e.size, 0, e.value)
@@ -60,7 +61,7 @@ func TestSegregatedAgreesWithAScan(t *testing.T) {
 func BenchmarkSegregated(b *testing.B) {
 	for _, length := range []int{100, 10_000, 100_000} {
 		b.Run(fmt.Sprint(length), func(b *testing.B) {
-			index := NewSegregated[int32](5)
+			index := NewSegregated(5)
 			benchmark(b, length, "wide", index.Insert, index.Remove, func(size units.Bytes) { index.Find(size) })
 		})
 	}

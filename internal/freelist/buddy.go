@@ -16,7 +16,7 @@ import (
 // BuddyFit chooses the lowest hole with room for a block at a multiple of BuddyAlignment(size).
 func BuddyFit() Index { return new(buddyFit) }
 
-type buddyFit struct{ firstFit }
+type buddyFit struct{ fitindex.ByKey }
 
 func (x *buddyFit) Insert(size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle {
 	return x.ByKey.Insert(Run{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)

@@ -78,12 +78,10 @@ func (l *List) Run(id chunks.ID) Run {
 // Hole returns the hole in which a spot lies, or the open space.
 func (l *List) Hole(s Spot) Run { return l.Run(s.chunk) }
 
-// Align returns the lowest multiple of alignment, from an offset up, at which a block crosses no
-// seam.
-func (l *List) Align(from, size, alignment units.Bytes) units.Bytes {
-	offset := from.RoundUp(alignment)
-	for offset+size > l.rules.Span && offset+size <= l.rules.End && offset%l.rules.Span+size > l.rules.Span {
-		offset = (offset + 1).RoundUp(l.rules.Span).RoundUp(alignment)
+// clearSeams returns the lowest aligned offset, from an aligned one up, at which a block crosses no seam.
+func (l *List) clearSeams(offset, size, alignment units.Bytes) units.Bytes {
+	for span := l.rules.Span; offset+size <= l.rules.End && offset%span+size > span; {
+		offset = (offset + 1).RoundUp(span).RoundUp(alignment)
 	}
 	return offset
 }
@@ -96,10 +94,14 @@ func (l *List) Find(size, alignment units.Bytes) Spot {
 	for want, tries := size, 1; ; tries++ {
 		id := l.index.Find(want)
 		if id == chunks.None {
-			return l.Above(l.Align(l.top, size, alignment))
+			id = l.open
 		}
 		hole := l.Run(id)
-		if offset := l.Align(hole.Offset, size, alignment); offset+size <= hole.End() {
+		offset := hole.Offset.RoundUp(alignment)
+		if offset+size > l.rules.Span {
+			offset = l.clearSeams(offset, size, alignment)
+		}
+		if offset+size <= hole.End() {
 			return Spot{Offset: offset, chunk: id}
 		}
 		if want = hole.Size + 1; tries >= closeTries {

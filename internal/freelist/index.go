@@ -44,14 +44,10 @@ type worstFit struct{ bestFit }
 func (x *worstFit) Find(size units.Bytes) chunks.ID { return x.bestFit.Find(max(size, x.largest())) }
 
 // FirstFit chooses the lowest hole that fits.
-func FirstFit() Index { return new(firstFit) }
-
-type firstFit struct{ fitindex.ByKey[chunks.ID] }
-
-func (x *firstFit) Find(size units.Bytes) chunks.ID { return x.First(size) }
+func FirstFit() Index { return new(fitindex.ByKey) }
 
 // GoodFit chooses as TLSF does, with 1<<fineness classes for each power of two.
-func GoodFit(fineness uint) Index { return fitindex.NewSegregated[chunks.ID](fineness) }
+func GoodFit(fineness uint) Index { return fitindex.NewSegregated(fineness) }
 
 // Gauge is an Index that also knows the size of its largest hole.
 type Gauge struct {
