@@ -36,15 +36,15 @@ func (t *buddyTracker) freed(block, hole freelist.Run) {
 }
 
 // cuts returns the splits that part a block from the hole around it, which are also the merges
-// that join it again: each split makes one more buddy block.
+// that join it again: one for each buddy block of the hole, or half of one and so on, that has an
+// end of the block inside it.
 func (t *buddyTracker) cuts(block, hole freelist.Run) int {
-	if block == hole {
-		return 0
-	}
-	hole.Size = min(hole.Size, t.end-hole.Offset)
-	below := freelist.Run{Offset: hole.Offset, Size: block.Offset - hole.Offset}
-	above := freelist.Run{Offset: block.End(), Size: hole.End() - block.End()}
-	return below.CountBuddyBlocks() + bits.OnesCount64(uint64(block.Size)) + above.CountBuddyBlocks() - hole.CountBuddyBlocks()
+	below, above := uint64(hole.Offset)-1, uint64(min(hole.End(), t.end))
+	start, end := uint64(block.Offset), uint64(block.End())
+	// Two offsets share their buddy blocks of 1<<n bytes from the highest bit in which they differ on.
+	atStart := bits.Len64(min(start^below, start^end)) - 1 - bits.TrailingZeros64(start)
+	atEnd := bits.Len64(min(end^below, end^above)) - 1 - bits.TrailingZeros64(end)
+	return max(atStart, 0) + max(atEnd, 0)
 }
 
 func (t *buddyTracker) report(stats *Stats, list *freelist.List, mapped units.Bytes) {

@@ -38,12 +38,6 @@ func (r Run) BuddyBlocks() (rising, falling uint64) {
 	return end - falling - start, falling
 }
 
-// CountBuddyBlocks returns the number of buddy blocks that make up the run.
-func (r Run) CountBuddyBlocks() int {
-	rising, falling := r.BuddyBlocks()
-	return bits.OnesCount64(rising) + bits.OnesCount64(falling)
-}
-
 // buddyRoom returns the largest size that fits the run at a multiple of its BuddyAlignment.
 func (r Run) buddyRoom() units.Bytes {
 	if r.Offset&(BuddyAlignment(r.Size)-1) == 0 {

@@ -1,6 +1,7 @@
 package freelist
 
 import (
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -107,7 +108,7 @@ func TestAnAlignedRequestTriesFewHoles(t *testing.T) {
 	assert.LessOrEqual(t, index.finds, closeTries+1)
 }
 
-func TestCountBuddyBlocksAgreesWithCutting(t *testing.T) {
+func TestBuddyBlocksAgreeWithCutting(t *testing.T) {
 	for start := range units.Bytes(70) {
 		for size := range units.Bytes(70) {
 			count := 0
@@ -118,7 +119,8 @@ func TestCountBuddyBlocksAgreesWithCutting(t *testing.T) {
 				}
 				at += block
 			}
-			require.Equal(t, count, Run{start, size}.CountBuddyBlocks(), "%d+%d", start, size)
+			rising, falling := Run{start, size}.BuddyBlocks()
+			require.Equal(t, [2]int{count, int(size)}, [2]int{bits.OnesCount64(rising) + bits.OnesCount64(falling), int(rising + falling)})
 		}
 	}
 }
