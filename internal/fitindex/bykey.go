@@ -1,17 +1,20 @@
 package fitindex
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/units"
 )
 
-// ByKey is a set of entries with distinct keys below 1<<60, for exact first fit. The zero value is empty.
+// ByKey is a set of entries with distinct keys below 1<<60 - 1, for exact first fit. The zero value is empty.
 //
-// It is a B+ tree in which each branch knows the greatest size under each of its children, so an
-// operation takes O(log n) time and touches few cache lines. The entries within a leaf are in no
-// order: they stay where they are put, and a scan of them has no branch to mispredict.
+// It is a B+ tree in which each branch knows a bound on the sizes under each of its children. A
+// bound is left too high when an entry shrinks or goes, since the entry is often soon back; the
+// search that it misleads corrects it. So an operation takes amortised O(log n) time. The entries
+// within a leaf are in no order: they stay where they are put, and a scan of them has no branch
+// to mispredict.
 type ByKey struct {
 	leaves   table[leaf]
 	branches table[branch]
@@ -26,6 +29,9 @@ const (
 	// width is the most entries in a leaf, and the most children of a branch.
 	width    = 1 << cellBits
 	fullLeaf = 1<<width - 1
+	// keptLeaves is how many leaves stay even when empty, so that a program which fills and
+	// empties its pool step after step does not split them anew each time.
+	keptLeaves = 64
 )
 
 type leaf struct {
@@ -44,13 +50,18 @@ type leaf struct {
 func (x *ByKey) Find(size units.Bytes) chunks.ID {
 	for id := x.root; id != 0; {
 		b := &x.branches.items[id]
-		if id = b.firstHolding(size); id != 0 && b.overLeaves {
-			l := &x.leaves.items[id]
-			rank := func(cell int) uint64 { return l.ranks[cell] | uint64((l.sizes[cell]-size)>>63) } // all ones if too small
-			first := min(min(rank(0), rank(1), rank(2), rank(3)), min(rank(4), rank(5), rank(6), rank(7)),
-				min(rank(8), rank(9), rank(10), rank(11)), min(rank(12), rank(13), rank(14), rank(15)))
+		if id = b.firstHolding(size); id == 0 || !b.overLeaves {
+			continue
+		}
+		l := &x.leaves.items[id]
+		rank := func(cell int) uint64 { return l.ranks[cell] | uint64((l.sizes[cell]-size)>>63) } // all ones if too small
+		first := min(min(rank(0), rank(1), rank(2), rank(3)), min(rank(4), rank(5), rank(6), rank(7)),
+			min(rank(8), rank(9), rank(10), rank(11)), min(rank(12), rank(13), rank(14), rank(15)))
+		if first != math.MaxUint64 {
 			return l.values[first%width]
 		}
+		x.lower(l.uplink, greatestOf(&l.sizes))
+		id = x.root
 	}
 	return chunks.None
 }
@@ -81,13 +92,8 @@ func (x *ByKey) Replace(h Handle, size units.Bytes, key uint64, value chunks.ID)
 		return x.Insert(size, key, value)
 	}
 	x.recent = place >> cellBits
-	old := l.sizes[cell]
 	l.sizes[cell], l.ranks[cell], l.values[cell] = size, key<<cellBits|uint64(cell), value
-	if size > old {
-		x.raise(l.uplink, size)
-	} else if *x.greatestAt(l.uplink) == old {
-		x.lower(l.uplink, greatestOf(&l.sizes))
-	}
+	x.raise(l.uplink, size)
 	return h
 }
 
@@ -96,13 +102,10 @@ func (x *ByKey) Remove(h Handle) {
 	place := x.places.items[h]
 	x.places.give(int32(h))
 	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
-	old := l.sizes[cell]
 	l.sizes[cell] = 0
 	l.used &^= 1 << cell
-	if *x.greatestAt(l.uplink) == old {
-		x.lower(l.uplink, greatestOf(&l.sizes))
-	}
-	if l.used == 0 && x.leaves.taken() > 1 {
+	if l.used == 0 && x.leaves.taken() > keptLeaves {
+		x.lower(l.uplink, 0)
 		x.detach(l.uplink)
 		x.leaves.give(place >> cellBits)
 		x.recent = 0

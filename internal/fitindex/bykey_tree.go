@@ -7,13 +7,13 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// The branches of a ByKey. A full node is split in half; a node is dropped only when it is empty.
+// The branches of a ByKey. A full node is split in half; only an empty one is ever dropped.
 
 type branch struct {
 	uplink
 	count      int32
 	overLeaves bool
-	greatest   [width]units.Bytes // 0 from count on
+	greatest   [width]units.Bytes // a bound for a leaf, the greatest of its own for a branch; 0 from count on
 	// floors[i] is the lowest key that belongs under child i; the first child takes any lower one too.
 	floors   [width]uint64
 	children [width]int32
@@ -22,7 +22,7 @@ type branch struct {
 // uplink says which child of which branch a node is. The root's parent is 0.
 type uplink struct{ parent, at int32 }
 
-// firstHolding returns the first child with an entry of at least size, or 0.
+// firstHolding returns the first child that may have an entry of at least size, or 0.
 func (b *branch) firstHolding(size units.Bytes) int32 {
 	for i, greatest := range b.greatest[:b.count] {
 		if greatest >= size {
@@ -59,12 +59,16 @@ func (x *ByKey) greatestAt(link uplink) *units.Bytes {
 
 // raise tells the branches above a node that it holds an entry of this size.
 func (x *ByKey) raise(link uplink, size units.Bytes) {
-	for link.parent != 0 && *x.greatestAt(link) < size {
-		*x.greatestAt(link), link = size, x.branches.items[link.parent].uplink
+	for link.parent != 0 {
+		b := &x.branches.items[link.parent]
+		if b.greatest[link.at&(width-1)] >= size {
+			return
+		}
+		b.greatest[link.at&(width-1)], link = size, b.uplink
 	}
 }
 
-// lower tells the branches above a node that its greatest size has fallen to this.
+// lower tells the branches above a node that its greatest size is only this.
 func (x *ByKey) lower(link uplink, size units.Bytes) {
 	for {
 		b, old := &x.branches.items[link.parent], *x.greatestAt(link)
@@ -90,6 +94,7 @@ func (x *ByKey) newBranch(overLeaves bool) int32 {
 
 // splitLeaf moves the upper half of a full leaf to a new one.
 func (x *ByKey) splitLeaf(id int32) {
+	x.lower(x.leaves.items[id].uplink, greatestOf(&x.leaves.items[id].sizes))
 	x.makeRoomIn(x.leaves.items[id].parent)
 	upper := x.newLeaf()
 	l := &x.leaves.items[id]

@@ -40,8 +40,8 @@ func (r Run) BuddyBlocks() (rising, falling uint64) {
 
 // buddyRoom returns the largest size that fits the run at a multiple of its BuddyAlignment.
 func (r Run) buddyRoom() units.Bytes {
-	if r.Offset&(BuddyAlignment(r.Size)-1) == 0 {
-		return r.Size
+	if uint64(r.Offset^(r.Offset-1))>>1 >= uint64(r.Size-1) {
+		return r.Size // The offset is aligned to at least the size.
 	}
 	rising, falling := r.BuddyBlocks()
 	return units.Bytes(max(falling, 1<<(bits.Len64(rising>>1)&63)))
