@@ -29,6 +29,7 @@ const (
 	// width is the most entries in a leaf, and the most children of a branch.
 	width    = 1 << cellBits
 	fullLeaf = 1<<width - 1
+	noRank   = math.MaxUint64
 	// keptLeaves is how many leaves stay even when empty, so that a program which fills and
 	// empties its pool step after step does not split them anew each time.
 	keptLeaves = 64
@@ -54,10 +55,7 @@ func (x *ByKey) Find(size units.Bytes) chunks.ID {
 			continue
 		}
 		l := &x.leaves.items[id]
-		rank := func(cell int) uint64 { return l.ranks[cell] | uint64((l.sizes[cell]-size)>>63) } // all ones if too small
-		first := min(min(rank(0), rank(1), rank(2), rank(3)), min(rank(4), rank(5), rank(6), rank(7)),
-			min(rank(8), rank(9), rank(10), rank(11)), min(rank(12), rank(13), rank(14), rank(15)))
-		if first != math.MaxUint64 {
+		if first := l.firstRank(size); first != noRank {
 			return l.values[first%width]
 		}
 		x.lower(l.uplink, greatestOf(&l.sizes))
@@ -110,6 +108,13 @@ func (x *ByKey) Remove(h Handle) {
 		x.leaves.give(place >> cellBits)
 		x.recent = 0
 	}
+}
+
+// firstRank returns the lowest rank among the entries of at least size, or noRank.
+func (l *leaf) firstRank(size units.Bytes) uint64 {
+	rank := func(cell int) uint64 { return l.ranks[cell] | uint64((l.sizes[cell]-size)>>63) }
+	return min(min(rank(0), rank(1), rank(2), rank(3)), min(rank(4), rank(5), rank(6), rank(7)),
+		min(rank(8), rank(9), rank(10), rank(11)), min(rank(12), rank(13), rank(14), rank(15)))
 }
 
 func (l *leaf) covers(key uint64) bool { return l.low <= key && key <= l.high }
