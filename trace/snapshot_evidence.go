@@ -30,6 +30,8 @@ type poolEvidence struct {
 	// has been swept since the last request.
 	grown int32
 	swept bool
+	// oversize are the oversize segments released since the last request.
+	oversize []int32
 }
 
 type regionUse struct {
@@ -91,6 +93,8 @@ func (v *poolEvidence) shrink(i int, e *snapshotEntry) {
 		v.group(e.region).firstRelease = min(v.group(e.region).firstRelease, i)
 		v.swept = v.swept || (region.small || region.expandable || v.settings.gcThreshold == 0) &&
 			(region.poolKnown && region.pool == 0 || !v.pooled[region.stream] && region.stream == 0)
+	} else {
+		v.oversize = append(v.oversize, e.region)
 	}
 	v.previous = 0
 	if next := i + 1; next == v.history.length || !v.history.at(next).releases() {
@@ -131,11 +135,20 @@ func (v *poolEvidence) request(i int, e *snapshotEntry) {
 		}
 		v.take(v.slotOf(e), e.region, rounded)
 	}
-	if last := &v.regions[v.previous]; v.previous != 0 && v.previous != e.region && last.stream == region.stream &&
-		(!last.poolKnown || !region.poolKnown) && v.mayBePooled(region) {
-		v.links[[2]int32{min(v.previous, e.region), max(v.previous, e.region)}]++
+	v.link(v.previous, e.region, 1)
+	if !v.swept { // A request frees oversize segments of its own pool only.
+		for _, released := range v.oversize {
+			v.link(released, e.region, v.history.length)
+		}
 	}
-	v.previous, v.grown, v.swept = e.region, 0, false
+	v.previous, v.grown, v.swept, v.oversize = e.region, 0, false, v.oversize[:0]
+}
+
+func (v *poolEvidence) link(first, second int32, weight int) {
+	a, b := &v.regions[first], &v.regions[second]
+	if first != 0 && first != second && a.stream == b.stream && (!a.poolKnown || !b.poolKnown) && v.mayBePooled(b) {
+		v.links[[2]int32{min(first, second), max(first, second)}] += weight
+	}
 }
 
 // separate notes the regions that would have served a request, had they been of its pool.

@@ -56,8 +56,13 @@ func (h *callHistory) findLimit() {
 	const none = units.MaxBytes
 	below, spared, sign := none, h.spared, "ran out of memory while the device had room"
 	for i := range h.calls {
-		if oom := h.failure(&h.calls[i]); oom != nil && h.hitLimit(&h.calls[i], oom) {
-			below = min(below, oom.PoolBytes+h.settings.Segment(oom.Size))
+		call := &h.calls[i]
+		if oom := h.failure(call); oom != nil && h.hitLimit(call, oom) {
+			tested := oom.PoolBytes
+			if len(call.releases) > 0 && h.mayBeOversize(call) {
+				tested = call.held // In a private pool, too few oversize segments are not followed by a retry.
+			}
+			below = min(below, tested+h.settings.Segment(oom.Size))
 		}
 	}
 	if below == none {
