@@ -13,9 +13,10 @@ import (
 // olderBlock is a block that was live before the first entry. Its Held is 0 until it is known.
 type olderBlock struct {
 	Block
-	// found is its order of discovery, and gone the entry that completes its free, if any does.
-	found, gone int
-	region      int32
+	// found is its order of discovery. seen is the entry that begins its free, and gone the one
+	// that completes it, if there are any.
+	found, seen, gone int
+	region            int32
 }
 
 // survives is olderBlock.gone for a block that is never freed.
@@ -58,6 +59,9 @@ func (s *snapshot) pairBlocks() error {
 			return fmt.Errorf("device_traces[%d][%d]: %w", *s.header.Device, i, err)
 		}
 	}
+	if err := s.findDoubleFree(); err != nil {
+		return err
+	}
 	for _, segment := range s.final {
 		for _, block := range segment.blocks {
 			if known, ok := p.live[block.Address]; !ok {
@@ -69,6 +73,23 @@ func (s *snapshot) pairBlocks() error {
 		}
 	}
 	s.numberOlder()
+	return nil
+}
+
+// findDoubleFree looks for a block that passed for an older one although its address had been used before.
+func (s *snapshot) findDoubleFree() error {
+	if len(s.older) == 0 {
+		return nil
+	}
+	last := map[units.Address]int{} // the entry that revealed the last older block there
+	for _, block := range s.older {
+		last[block.Address] = block.seen
+	}
+	for i := range s.older[len(s.older)-1].seen {
+		if e := s.history.at(i); (e.action == actionFree || e.action == actionFreeCompleted) && i < last[e.address] {
+			return fmt.Errorf("device_traces[%d][%d]: the block at %v is freed twice: entry %d freed it already", *s.header.Device, last[e.address], e.address, i)
+		}
+	}
 	return nil
 }
 
@@ -135,7 +156,7 @@ func (p *blockPairer) free(i int, e *snapshotEntry) error {
 			e.action = actionNone
 			return nil
 		}
-		block = p.discover(e)
+		block = p.discover(i, e)
 	}
 	e.slot = block.slot
 	switch {
@@ -171,11 +192,11 @@ func (p *blockPairer) completesAtOnce(i int, e *snapshotEntry) bool {
 }
 
 // discover adds the older block that an entry frees.
-func (p *blockPairer) discover(e *snapshotEntry) pairedBlock {
+func (p *blockPairer) discover(i int, e *snapshotEntry) pairedBlock {
 	pending := e.action == actionFreeCompleted && p.requests
 	p.older = append(p.older, olderBlock{
 		Block: Block{Address: e.address, Size: e.size, Stream: p.streams[e.stream], Pending: pending},
-		found: len(p.older), gone: survives,
+		found: len(p.older), seen: i, gone: survives,
 	})
 	return pairedBlock{slot: int32(-len(p.older)), pending: pending}
 }

@@ -204,4 +204,3 @@ func (h *callHistory) mayBeOversize(call *allocatorCall) bool {
 			return (e.size < h.settings.MaxSplit || e.action == actionSegmentUnmap) && (!h.collects(call) || !h.isCollectable(i))
 		})
 }
-

@@ -92,7 +92,7 @@ func (l *layoutFollower) rewind() {
 			base: f.Address, stream: f.stream, pool: f.pool, expandable: f.expandable, small: f.small, classKnown: true, poolKnown: true,
 		})
 		if !l.held.add(heldRun{Extent: f.Extent, region: region}) {
-			l.note("the final segment at %v overlaps another", f.Address)
+			l.note("the final segment at %v overlaps another, or is one too many", f.Address)
 		}
 	}
 	peak := l.held.total
@@ -208,7 +208,7 @@ func (l *layoutFollower) grow(i int, e *snapshotEntry) int32 {
 	grown := &l.regions[region]
 	grown.base, grown.held = min(grown.base, e.address), grown.held+e.size
 	if !l.held.add(heldRun{Extent: e.extent(), region: region}) {
-		l.note("entry %d obtains memory at %v that is already held", i, e.address)
+		l.note("entry %d obtains memory at %v that is already held, or too much", i, e.address)
 	}
 	return region
 }

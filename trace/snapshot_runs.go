@@ -39,11 +39,13 @@ func (h *heldRuns) holding(extent units.Extent) *heldRun {
 	return nil
 }
 
-// add takes a run in, joined with neighbours of its region. It reports false if the run overlaps one.
+// add takes a run in, joined with neighbours of its region. It reports false if the run overlaps one,
+// or is more than any device could hold; that bounds the time which an insertion takes.
 func (h *heldRuns) add(run heldRun) bool {
+	const mostRuns = 1 << 18
 	first := h.after(run.Address)
 	end := first
-	if end < len(h.runs) && h.runs[end].Address < run.End() || h.total+run.Size > units.MaxBytes {
+	if end < len(h.runs) && h.runs[end].Address < run.End() || h.total+run.Size > units.MaxBytes || len(h.runs) >= mostRuns {
 		return false
 	}
 	h.total += run.Size

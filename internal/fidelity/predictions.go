@@ -20,8 +20,7 @@ type Prediction struct {
 }
 
 // Predict makes every prediction that the runs can check. The default run must be complete and
-// must have finished, and the other run must have the same requests: not a subset of them by
-// a late start, nor those of a profiler besides.
+// must have finished.
 func Predict(ctx context.Context, runs []*TorchRun) ([]Prediction, error) {
 	var predictions []Prediction
 	for _, run := range runs {

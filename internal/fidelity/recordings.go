@@ -84,6 +84,17 @@ func (c *Check) compare(name string, model, recorded int64) {
 	}
 }
 
+// VerifyTorch verifies each of the runs.
+func VerifyTorch(ctx context.Context, runs []*TorchRun) (checks []Check, err error) {
+	checks = make([]Check, len(runs))
+	for i, run := range runs {
+		if checks[i], err = run.Verify(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return checks, nil
+}
+
 // Verify replays the run under its own settings and limit.
 func (r *TorchRun) Verify(ctx context.Context) (Check, error) {
 	v, err := sim.Verify(ctx, sim.Config{Trace: r.Trace, Limit: r.Limit, Check: true})

@@ -1,0 +1,65 @@
+// Command cmd writes the tables of docs/fidelity.md afresh. From the repository's root:
+//
+//	go run ./internal/fidelity/cmd DIR          DIR holds the reference recordings
+//	go run ./internal/fidelity/cmd -check DIR   only print how the PyTorch recordings in DIR verify
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/allocsim/allocsim/internal/fidelity"
+)
+
+func main() {
+	checkOnly := flag.Bool("check", false, "verify a folder of record_torch.py's files, and leave the page alone")
+	page := flag.String("page", "docs/fidelity.md", "the page to fill")
+	if flag.Parse(); flag.NArg() != 1 {
+		fmt.Fprintln(os.Stderr, "usage: go run ./internal/fidelity/cmd [-check] [-page FILE] DIR")
+		os.Exit(2)
+	}
+	var err error
+	if *checkOnly {
+		err = check(context.Background(), flag.Arg(0))
+	} else {
+		err = fill(context.Background(), flag.Arg(0), *page)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func fill(ctx context.Context, dir, page string) error {
+	text, err := os.ReadFile(page)
+	if err != nil {
+		return err
+	}
+	results, err := fidelity.Measure(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(page, []byte(results.Fill(string(text))), 0o644)
+}
+
+func check(ctx context.Context, dir string) error {
+	runs, err := fidelity.LoadTorch(dir)
+	if err != nil {
+		return err
+	}
+	checks, err := fidelity.VerifyTorch(ctx, runs)
+	if err != nil {
+		return err
+	}
+	fmt.Print(fidelity.CheckTable(checks))
+	for _, c := range checks {
+		if c.FirstDivergence != nil {
+			fmt.Printf("%s: event %d: %s\n", c.Name, c.FirstDivergence.Event, c.FirstDivergence.Reason)
+		} else if len(c.Differences) > 0 {
+			fmt.Printf("%s: %q\n", c.Name, c.Differences)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package trace
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/allocsim/allocsim/internal/pickletest"
+)
+
+// released is a segment at snapA that is made, used and released.
+func released(size int, more ...any) pyList {
+	return append(append(pyGrow(snapA, size, more...), pyFree(snapA, size, more...)...), pyEntry("segment_free", snapA, size, more...))
+}
+
+func TestSnapshotTellsCallsFromPressure(t *testing.T) {
+	const small, large = 100 * snapMiB, 200 * snapMiB
+	stack := func(name string) []any { return []any{"frames", pyStack(name, "main")} }
+	used := append(pyGrow(snapA, small, stack("first")...), pyFree(snapA, small)...)
+	for name, c := range map[string]struct {
+		history pyList
+		want    string
+	}{
+		"nothing follows":             {pyList{released(small)}, "alloc free empty_cache"},
+		"the segment would have done": {pyList{released(large), pyGrow(snapB, small)}, "alloc free empty_cache alloc"},
+		"more than ever was needed":   {pyList{released(small), pyGrow(snapB, large)}, "alloc free alloc"},
+		"more was given later":        {pyList{released(small), pyGrow(snapB, large), pyGrow(snapC, large)}, "alloc free empty_cache alloc alloc"},
+		"one call makes calls of all": {pyList{released(small), released(small), pyGrow(snapB, large)}, "alloc free empty_cache alloc free empty_cache alloc"},
+		"unless a failure shows pressure": {
+			pyList{released(small), released(small), pyGrow(snapB, large), pyOOM(large, 0)}, "alloc free empty_cache alloc free alloc oom",
+		},
+		"only a small segment was needed": {pyList{released(small), pyEntry("segment_alloc", snapB, 2*snapMiB), pyEntry("alloc", snapB, 8)}, "alloc free empty_cache alloc"},
+		"the stack is another's": {
+			pyList{used, pyEntry("segment_free", snapA, small, stack("first")...), pyGrow(snapB, large, stack("second")...)}, "alloc free empty_cache alloc",
+		},
+		"the stack is the request's": {
+			pyList{used, pyEntry("segment_free", snapA, small, stack("second")...), pyGrow(snapB, large, stack("second")...), pyGrow(snapC, large)},
+			"alloc free alloc alloc",
+		},
+		"a free that the retry waited for": {
+			pyList{
+				pyGrow(snapA, large), pyEntry("free_requested", snapA, large), pyGrow(snapC, small),
+				pyEntry("free_completed", snapA, large), pyEntry("segment_free", snapA, large), pyGrow(snapB, large),
+			},
+			"alloc free_request alloc alloc free_complete",
+		},
+	} {
+		assert.Equal(t, c.want, story(t, openPickle(t, pySnapshot(nil, c.history...))), name)
+	}
+}
+
+func TestSnapshotFailureShowsCapacityOrLimit(t *testing.T) {
+	const held, wanted = 100 * snapMiB, 50 * snapMiB
+	recorded := func(deviceFree int) Recorded {
+		return openPickle(t, pySnapshot(pyList{pyFull(snapA, held)}, pyGrow(snapA, held), pyOOM(wanted, deviceFree))).Recorded
+	}
+	full := recorded(30 * snapMiB)
+	assert.Equal(t, &OOM{Size: wanted, PoolBytes: held, DeviceFree: inMiB(30)}, full.OOM)
+	assert.Equal(t, inMiB(130), full.Capacity)
+	assert.Zero(t, full.Limit)
+
+	assert.Equal(t, inMiB(150)-1, recorded(wanted+snapMiB).Capacity, "a driver refuses a little before it is empty")
+
+	capped := recorded(1000 * snapMiB)
+	assert.Zero(t, capped.Capacity)
+	assert.Equal(t, inMiB(100), capped.Limit)
+	assert.Equal(t, inMiB(150), capped.LimitBelow)
+}
+
+func TestSnapshotPools(t *testing.T) {
+	const size = 20 * snapMiB
+	private := with(pyFull(snapA, size), "segment_pool_id", pyList{0, 5})
+	opened := openPickle(t, pySnapshot(pyList{private}, released(size), pyGrow(snapA, size)))
+	assert.Equal(t, "alloc free empty_cache alloc@1", story(t, opened), "the address was released in between")
+
+	opened = openPickle(t, pySnapshot(nil, released(size, "pool_id", pickletest.Tuple{3, 0})))
+	assert.Equal(t, "alloc@1 free empty_cache@1", story(t, opened), "newer entries name their pool")
+
+	// The first segment is idle and fits, yet the second request makes another.
+	graphs := func(stream int) string {
+		side := []any{"stream", stream}
+		return story(t, openPickle(t, pySnapshot(nil,
+			pyGrow(snapA, size, side...), pyFree(snapA, size, side...), pyGrow(snapB, size, side...), pyFree(snapB, size, side...),
+			pyEntry("segment_free", snapA, size, side...), pyEntry("segment_free", snapB, size, side...))))
+	}
+	assert.Equal(t, "alloc@1 free alloc@2 free empty_cache@1 empty_cache@2", graphs(9))
+	assert.Equal(t, "alloc free alloc free empty_cache", graphs(0), "no graph is captured on the default stream")
+}
