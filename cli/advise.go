@@ -19,6 +19,7 @@ func adviseCommand(c *console) *cobra.Command {
 		memory        memoryFlags
 		outside       outsideFlag
 		request       values[units.Bytes]
+		out           outFlags
 		jobs          jobsFlag
 		input         traceFlags
 		check, asJSON bool
@@ -53,6 +54,9 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			if err != nil {
 				return err
 			}
+			if err := out.replay(c, cmd, answer.Runs); err != nil {
+				return err
+			}
 			if asJSON {
 				return c.json(answer)
 			}
@@ -65,6 +69,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 	outside.add(cmd)
 	request.define(cmd, "request", once, sweep.ParseSize, "`SIZE` of the failed request, which a JAX profile does not show")
 	addCheckFlag(cmd, &check)
+	out.add(cmd)
 	jobs.add(cmd)
 	addJSONFlag(cmd, &asJSON)
 	input.add(cmd)

@@ -31,6 +31,8 @@ type fitRow struct {
 	SafeCapacityBytes *units.Bytes `json:"safe_capacity_bytes"`
 	FitsDevices       []string     `json:"fits_devices"`
 	Probes            int          `json:"probes"`
+
+	config sim.Config
 }
 
 // outsideFlag is --outside.
@@ -52,6 +54,7 @@ type fitFlags struct {
 	hardware      hardwareFlag
 	limit         values[units.Bytes]
 	outside       outsideFlag
+	out           outFlags
 	jobs          jobsFlag
 	input         traceFlags
 	check, asJSON bool
@@ -75,6 +78,13 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 			if err != nil {
 				return err
 			}
+			runs := make([]sim.Config, len(rows))
+			for i, row := range rows {
+				runs[i] = row.config
+			}
+			if err := f.out.replay(c, cmd, runs); err != nil {
+				return err
+			}
 			return showFits(c, rows, f.asJSON)
 		},
 	}
@@ -83,6 +93,7 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 	f.limit.define(cmd, "limit", once, sweep.ParseLimit, "the allocator's own cap at every capacity, a `SIZE`")
 	f.outside.add(cmd)
 	addCheckFlag(cmd, &f.check)
+	f.out.add(cmd)
 	f.jobs.add(cmd)
 	addJSONFlag(cmd, &f.asJSON)
 	f.input.add(cmd)
@@ -127,6 +138,8 @@ func (f *fitFlags) fitOne(ctx context.Context, config sim.Config, spec policies.
 	config.Policy = spec
 	found, err := fit.Search{Config: config, Grid: fitGrid}.Run(ctx)
 	row := fitRow{Run: found.Run, MinCapacityBytes: known(found.Smallest), SafeCapacityBytes: known(found.Safe), FitsDevices: []string{}, Probes: found.Probes}
+	row.config = config
+	row.config.Capacity = units.Bytes(found.Run.CapacityBytes)
 	if found.Safe > 0 {
 		row.FitsDevices = fit.Devices(found.Safe, f.outside.size())
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/report"
 	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -47,6 +48,25 @@ func (f *outFlags) write(c *console, cmd *cobra.Command, t *trace.Trace, records
 	}
 	noteFolder(c, folder.Dir)
 	return nil
+}
+
+// replay makes the result folder, if one was asked for, from these runs in full detail.
+func (f *outFlags) replay(c *console, cmd *cobra.Command, runs []sim.Config) error {
+	if len(f.dir.all) == 0 {
+		return nil
+	}
+	var records []result.Record
+	for _, config := range runs {
+		config.Detail = sim.Detail{Timeline: true, Layout: true, Profiles: true}
+		record, err := sim.Run(cmd.Context(), config)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(records, func(r result.Record) bool { return r.Run.RunID == record.Run.RunID }) {
+			records = append(records, record)
+		}
+	}
+	return f.write(c, cmd, runs[0].Trace, records...)
 }
 
 func addForceFlag(cmd *cobra.Command, force *bool) {

@@ -49,7 +49,7 @@ func (r *replay) price(work *trace.Work, spilled float64) (units.Nanos, demand) 
 	if work.Operations == 0 && work.Bytes == 0 {
 		// Most such kernels are element-wise, so take it for as much traffic as fills its time.
 		r.warn("Kernels with neither operation nor byte counts are taken to be bound by memory.")
-		rate := bandwidthOf(source)
+		rate := source.AchievedBandwidth
 		if source.SRAM != nil {
 			rate = source.SRAM.Bandwidth
 		}

@@ -21,9 +21,9 @@ const us = int64(units.Microsecond)
 // a region costs 10 us to get and 20 us to free, and mapping costs nothing.
 func device() *hw.Profile {
 	return &hw.Profile{
-		Name: "round", Capacity: 1e6, Alignment: 1, PageSize: 8,
-		Bandwidth: 1e9, PeakOperations: 1e10, HostLink: 1e8,
-		Power: hw.Power{Idle: 10, Memory: 20, SRAM: 2, Compute: 100},
+		Name: "round", Capacity: 1e6, TotalBytes: 1e6, Alignment: 1, PageSize: 8,
+		Bandwidth: 1e9, AchievedBandwidth: 1e9, PeakOperations: 1e10, AchievedOperations: 1e10, HostLink: 1e8,
+		Power: hw.Power{Idle: 10, Memory: 20, Compute: 100, Limit: 1000},
 		Costs: hw.Costs{Alloc: hw.Curve{{Cost: 10 * units.Microsecond}}, Free: hw.Curve{{Cost: 20 * units.Microsecond}}},
 	}
 }

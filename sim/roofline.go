@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/allocsim/allocsim/hw"
@@ -17,13 +16,13 @@ type demand struct {
 // demandOf applies a device's achieved rates to work, of whose traffic spilled is the share that
 // goes to main memory on a device with SRAM.
 func demandOf(device *hw.Profile, work *trace.Work, spilled float64) demand {
-	d := demand{compute: timeAt(float64(work.Operations), cmp.Or(device.AchievedOperations, device.PeakOperations))}
+	d := demand{compute: timeAt(float64(work.Operations), device.AchievedOperations)}
 	traffic := float64(trafficOf(work))
 	if device.SRAM != nil {
 		d.sram = timeAt(traffic*(1-spilled), device.SRAM.Bandwidth)
 		traffic *= spilled
 	}
-	d.memory = timeAt(traffic, bandwidthOf(device))
+	d.memory = timeAt(traffic, device.AchievedBandwidth)
 	if work.Kind == trace.CopyToDevice || work.Kind == trace.CopyToHost {
 		d.link = timeAt(float64(work.Bytes), device.HostLink)
 	}
@@ -48,10 +47,6 @@ func trafficOf(work *trace.Work) units.Bytes {
 		return 2 * work.Bytes
 	}
 	return work.Bytes
-}
-
-func bandwidthOf(device *hw.Profile) float64 {
-	return cmp.Or(device.AchievedBandwidth, device.Bandwidth)
 }
 
 // timeAt returns the nanoseconds that an amount takes at a rate per second; an unknown rate is no bound.

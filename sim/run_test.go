@@ -120,6 +120,7 @@ func TestABadConfigIsAnErrorAndNoRun(t *testing.T) {
 		"needs a policy":           func(c *sim.Config) { c.Policy = policies.Spec{} },
 		"capacity -1":              func(c *sim.Config) { c.Capacity = -1 },
 		`did you mean "lru"?`:      func(c *sim.Config) { c.Spill = "lur" },
+		"memory.page_size":         func(c *sim.Config) { c.Hardware = device(); c.Hardware.PageSize = 0 },
 		"needs a device with SRAM": func(c *sim.Config) { c.Spill = sim.SpillLRU },
 	} {
 		config := good

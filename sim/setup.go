@@ -82,15 +82,13 @@ func (c Config) validate() error {
 		return fmt.Errorf("capacity %d is out of range", int64(c.Capacity))
 	case c.Limit < NoLimit || c.Limit > units.MaxBytes:
 		return fmt.Errorf("limit %d is out of range", int64(c.Limit))
-	case c.Hardware != nil && (!isPowerOfTwo(c.Hardware.Alignment) || !isPowerOfTwo(c.Hardware.PageSize) || c.Hardware.Capacity <= 0):
-		return fmt.Errorf("hardware %q needs a capacity, and an alignment and a page size that are powers of two", c.Hardware.Name)
 	case c.Spill != "" && !slices.Contains(rules, string(c.Spill)):
 		return fmt.Errorf("unknown spill rule %q: %s", c.Spill, suggest.Hint(string(c.Spill), rules))
+	case c.Hardware != nil:
+		return c.Hardware.Validate()
 	}
 	return nil
 }
-
-func isPowerOfTwo(size units.Bytes) bool { return size > 0 && size&(size-1) == 0 }
 
 func (s *setup) identify() string {
 	device := -1

@@ -109,7 +109,7 @@ func (r *replay) evict(slot trace.Slot) {
 	b := &r.blocks[slot]
 	if b.state != reserved {
 		size := float64(b.requested)
-		busy := demand{sram: timeAt(size, r.hardware.SRAM.Bandwidth), memory: timeAt(size, bandwidthOf(r.hardware))}
+		busy := demand{sram: timeAt(size, r.hardware.SRAM.Bandwidth), memory: timeAt(size, r.hardware.AchievedBandwidth)}
 		r.meterCopy(r.clock.copyStopped(toNanos(busy.length())), busy)
 	}
 	b.spilled = true

@@ -16,6 +16,7 @@ import (
 func npu() *hw.Profile {
 	profile := device()
 	profile.SRAM = &hw.SRAM{Capacity: 6000, Bandwidth: 1e10}
+	profile.Power.SRAM = 2
 	return profile
 }
 

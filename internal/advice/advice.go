@@ -61,6 +61,8 @@ type Advice struct {
 	Trust
 	// Run is the replay under the present settings.
 	Run result.Run `json:"run"`
+	// Runs are that replay, and one for each setting that is listed.
+	Runs []sim.Config `json:"-"`
 }
 
 // adviser works out one Advice.
@@ -133,7 +135,7 @@ func (a *adviser) diagnose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.Run = record.Run
+	a.Run, a.Runs = record.Run, []sim.Config{a.Config}
 	if a.Run.Status != result.StatusOK && a.Run.Status != result.StatusOOM {
 		return errors.New(a.Run.Spec + ": " + *a.Run.Error)
 	}

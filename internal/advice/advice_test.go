@@ -60,7 +60,9 @@ func TestAWrappedSnapshotGetsItsCure(t *testing.T) {
 	assert.Equal(t, &Verified{Allocations: 1014, MatchingAddresses: 1014}, answer.Verify)
 
 	question.Jobs = 7
-	assert.Equal(t, answer, ask(t, question))
+	one, _ := json.Marshal(answer)
+	other, _ := json.Marshal(ask(t, question))
+	assert.Equal(t, string(one), string(other))
 }
 
 func TestABracketedLimitIsNotCalledFull(t *testing.T) {

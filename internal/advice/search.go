@@ -43,13 +43,14 @@ type Setting struct {
 
 	keys    []string
 	elapsed units.Nanos
+	config  sim.Config
 }
 
 // searchOf returns the search for a policy's need. Every policy starts from repacked blocks, the
 // present one too, so that all are ranked on equal terms.
 func (a *adviser) searchOf(policy policies.Spec) fit.Search {
 	config := a.Config
-	config.Policy, config.Repack, config.Limit = policy, true, sim.NoLimit
+	config.Policy, config.Repack, config.Limit = policy, config.Trace.Start.MidRun(), sim.NoLimit
 	return fit.Search{Config: config, ByLimit: a.Limited, Grid: gridProbes, Precision: precision}
 }
 
@@ -60,13 +61,17 @@ func (a *adviser) trialOf(c candidate) (_ fit.Search, worthwhile bool) {
 	return a.searchOf(trial), err == nil && (a.Limited || !c.needsLimit) && trial.String() != a.framework.uncapped.String()
 }
 
-// runIn replays a search's policy in some memory. In the job's own, the capacity is the job's too.
-func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Bytes) (result.Run, error) {
+// configIn returns a search's run in some memory. In the job's own, the capacity is the job's too.
+func (a *adviser) configIn(search fit.Search, memory units.Bytes) sim.Config {
 	config := search.At(memory)
 	if memory == a.Memory {
 		config.Capacity = units.Bytes(a.Run.CapacityBytes)
 	}
-	record, err := sim.Run(ctx, config)
+	return config
+}
+
+func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Bytes) (result.Run, error) {
+	record, err := sim.Run(ctx, a.configIn(search, memory))
 	return record.Run, err
 }
 
@@ -121,7 +126,7 @@ func (a *adviser) bestOf(ctx context.Context, family []candidate) (best *Setting
 			if found, err = search.Run(ctx); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
 				best = &Setting{
 					Policy: c.spec, Env: c.env, Smallest: min(found.Smallest, a.Memory), Safe: found.Safe,
-					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs),
+					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(search, a.Memory),
 				}
 			}
 		}
@@ -179,7 +184,7 @@ func (a *adviser) choose(ranked []Setting, reference *result.Run) {
 		if s.ExtraTime = s.elapsed - units.Nanos(reference.ElapsedNs); a.timed() && reference.ElapsedNs > 0 {
 			s.ExtraShare = new(float64(s.ExtraTime) / float64(reference.ElapsedNs))
 		}
-		*chosen = append(*chosen, s)
+		*chosen, a.Runs = append(*chosen, s), append(a.Runs, s.config)
 	}
 }
 

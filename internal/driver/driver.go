@@ -7,6 +7,7 @@ package driver
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/tidwall/btree"
 
@@ -177,17 +178,26 @@ func (d *Driver) Remap(from units.Extent, to units.Address, page units.Bytes) {
 	d.rangeAt("Remap", target, page).add(target)
 	d.released(from)
 	costs := &d.config.Hardware.Costs
-	d.charge(units.Nanos(from.Size/page) * (costs.Unmap.At(page) + costs.Map.At(page)))
+	d.charge(perPage(from.Size/page, costs.Unmap.At(page)+costs.Map.At(page)))
 }
 
 // MapCost is the time to create and map size bytes in pages.
 func MapCost(costs *hw.Costs, size, page units.Bytes) units.Nanos {
-	return units.Nanos(size/page) * (costs.Create.At(page) + costs.Map.At(page))
+	return perPage(size/page, costs.Create.At(page)+costs.Map.At(page))
 }
 
 // UnmapCost is the time to unmap and release size bytes in pages.
 func UnmapCost(costs *hw.Costs, size, page units.Bytes) units.Nanos {
-	return units.Nanos(size/page) * (costs.Unmap.At(page) + costs.Release.At(page))
+	return perPage(size/page, costs.Unmap.At(page)+costs.Release.At(page))
+}
+
+// perPage multiplies without wrapping round, so that the clock sees an absurd cost for what it is.
+func perPage(pages units.Bytes, cost units.Nanos) units.Nanos {
+	const most = math.MaxInt64 / 2
+	if cost > 0 && units.Nanos(pages) > most/cost {
+		return most
+	}
+	return units.Nanos(pages) * cost
 }
 
 var errRecorded = fmt.Errorf("%w: the recorded driver did not grant this", hw.ErrOutOfMemory)

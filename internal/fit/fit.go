@@ -112,7 +112,7 @@ func (p *prober) scan(ctx context.Context, ample units.Bytes) {
 	footprint := units.Bytes(p.runs[ample].PeakPoolBytes)
 	for i := 1; i <= p.Grid; i++ {
 		share := float64(i) / float64(p.Grid)
-		p.passes(ctx, (low + units.Bytes(share*share*float64(footprint-low)) + 1).RoundDown(page)+page)
+		p.passes(ctx, (low+units.Bytes(share*share*float64(footprint-low))+1).RoundDown(page)+page)
 	}
 }
 
