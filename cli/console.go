@@ -138,13 +138,8 @@ func plainArgs(args []any) []any {
 // paragraph writes text wrapped to the width of a wide terminal, after a lead such as a bullet.
 func (c *console) paragraph(lead, text string) {
 	const width = 110
-	line := lead
-	for _, word := range strings.Fields(plaintext.Line(text)) {
-		if len(line) > len(lead) && len(line)+len(word) > width {
-			c.printf("%s", strings.TrimRight(line, " "))
-			line = strings.Repeat(" ", len(lead))
-		}
-		line += word + " "
+	for _, line := range plaintext.Wrap(plaintext.Line(text), width-len(lead)) {
+		c.printf("%s%s", lead, line)
+		lead = strings.Repeat(" ", len(lead))
 	}
-	c.printf("%s", strings.TrimRight(line, " "))
 }
