@@ -50,7 +50,7 @@ type tenant struct {
 }
 
 func (d *defragmenter) stats() Stats {
-	return Stats{Retries: d.retries, Other: map[string]float64{"defrag_passes": float64(d.passes), "defrag_moves": float64(d.moves)}}
+	return Stats{Retries: d.retries, Other: map[string]float64{"defrag_passes": float64(d.passes)}}
 }
 
 // admit notes a new block.
@@ -65,10 +65,13 @@ func (d *defragmenter) admit(r *Request, shape defrag.Shape, pinned bool) {
 // release frees a block and runs the pass that this may call for. It returns the hole that the
 // block first became part of.
 func (d *defragmenter) release(slot trace.Slot) freelist.Run {
-	d.cancelCopy(slot)
+	cancelled := d.cancelCopy(slot)
 	list, home := d.policy.list, d.policy.homes[slot]
 	d.freed = min(d.freed+list.Run(home).Size, units.MaxBytes)
 	hole := list.Release(home)
+	if cancelled {
+		d.endCopy()
+	}
 	if d.hasThreshold() && d.host.Now() >= d.cooled && d.policy.fragmentation() > d.threshold {
 		d.tidy()
 	}

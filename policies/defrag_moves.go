@@ -83,19 +83,28 @@ func (d *defragmenter) finishCopy(slot trace.Slot) {
 	d.policy.list.Release(*home)
 	*home, t.destination = t.destination, chunks.None
 	d.moves++
-	if d.copying--; d.copying == 0 {
-		d.cooled = d.host.Now() + d.Cooldown
-		if !d.serving {
-			d.policy.returnTop()
-		}
-		d.awaitPeriod()
-	}
+	d.endCopy()
 }
 
-func (d *defragmenter) cancelCopy(slot trace.Slot) {
-	if t := &d.tenants[slot]; t.destination != chunks.None {
-		d.policy.list.Release(t.destination)
-		t.destination = chunks.None
-		d.copying--
+// cancelCopy frees the destination of a block that is being copied, and reports whether it was.
+func (d *defragmenter) cancelCopy(slot trace.Slot) bool {
+	t := &d.tenants[slot]
+	if t.destination == chunks.None {
+		return false
 	}
+	d.policy.list.Release(t.destination)
+	t.destination = chunks.None
+	return true
+}
+
+// endCopy counts a copy as over, and ends the pass with the last.
+func (d *defragmenter) endCopy() {
+	if d.copying--; d.copying > 0 {
+		return
+	}
+	d.cooled = d.host.Now() + d.Cooldown
+	if !d.serving {
+		d.policy.returnTop()
+	}
+	d.awaitPeriod()
 }

@@ -92,6 +92,14 @@ func TestIncrementalCopiesInTheBackground(t *testing.T) {
 	assert.EqualValues(t, 2*units.MiB, simtest.Run(t, spec+"incremental,defrag_budget=1GiB", text, config).Run.BytesMoved)
 }
 
+func TestAFallbackDefragmentsItsOwnBlocks(t *testing.T) {
+	config := sim.Config{Trace: generated(t, "churn:live=100,max_size=64MiB")}
+	for _, name := range defragmenters {
+		row := simtest.Replay(t, "slab:fallback=[buddy:enable_access_analysis=true,auto_defrag=true,defrag="+name+"]", config).Run
+		assert.True(t, row.Status == result.StatusOK && row.MovesData && row.Moves > 0, name)
+	}
+}
+
 func TestPinnedBlocksStay(t *testing.T) {
 	churn := generated(t, "churn:live=100")
 	for _, name := range defragmenters {
