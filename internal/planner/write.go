@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -18,7 +19,7 @@ func WriteCSV(path string, buffers []Buffer, offsets []units.Bytes) error {
 			return err
 		}
 		for i, b := range buffers {
-			if err := w.Write([]string{b.ID, number(b.Lower), number(b.Upper), number(int64(b.Size)), number(int64(offsets[i]))}); err != nil {
+			if err := w.Write([]string{table.Escape(b.ID), number(b.Lower), number(b.Upper), number(int64(b.Size)), number(int64(offsets[i]))}); err != nil {
 				return err
 			}
 		}
