@@ -119,7 +119,7 @@ func (p *blockPairer) pair(i int, e *snapshotEntry) error {
 	}
 	switch e.action {
 	case actionAlloc, actionOOM:
-		return p.request(i, e)
+		return p.request(e)
 	case actionFreeRequested, actionFreeCompleted:
 		return p.free(i, e)
 	case actionWorkspace:
@@ -128,7 +128,7 @@ func (p *blockPairer) pair(i int, e *snapshotEntry) error {
 	return nil
 }
 
-func (p *blockPairer) request(i int, e *snapshotEntry) error {
+func (p *blockPairer) request(e *snapshotEntry) error {
 	e.slot = p.slots.Take()
 	for _, slot := range p.cooling {
 		p.slots.Give(slot)

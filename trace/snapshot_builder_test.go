@@ -60,7 +60,7 @@ func pySegment(address any, size int, blocks ...any) pyDict {
 	}
 	return pyDict{
 		"device": 0, "address": address, "total_size": size, "stream": 0, "segment_type": class,
-		"segment_pool_id": pickletest.Tuple{0, 0}, "blocks": pyList(blocks),
+		"segment_pool_id": pickletest.Tuple{0, 0}, "blocks": blocks,
 	}
 }
 

@@ -61,9 +61,9 @@ func (h *heldRuns) add(run heldRun) bool {
 	return true
 }
 
-// remove takes out whatever is held of an extent, and reports whether that was all of it.
-func (h *heldRuns) remove(extent units.Extent) bool {
-	first, before := h.after(extent.Address), h.total
+// remove takes out whatever is held of an extent.
+func (h *heldRuns) remove(extent units.Extent) {
+	first := h.after(extent.Address)
 	end := first
 	var kept []heldRun
 	for ; end < len(h.runs) && h.runs[end].Address < extent.End(); end++ {
@@ -78,5 +78,4 @@ func (h *heldRuns) remove(extent units.Extent) bool {
 		}
 	}
 	h.runs = slices.Replace(h.runs, first, end, kept...)
-	return before-h.total == extent.Size
 }

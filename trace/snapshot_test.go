@@ -226,10 +226,11 @@ func FuzzSnapshotHistory(f *testing.F) {
 			action, stream := snapshotWords[script[i]&7], int(script[i]>>4&1)
 			address, size := snapA+int(script[i+1]&15)*20*snapMiB, []int{2, 20, 40, 1}[script[i+1]>>4&3]*snapMiB
 			history = append(history, pyEntry(action, address, size, "stream", stream, "device_free", int(script[i]>>6)<<26, "time_us", 1+20*i))
-			if action == "segment_alloc" || action == "segment_map" {
+			switch action {
+			case "segment_alloc", "segment_map":
 				held[address] = with(pySegment(address, size), "stream", stream, "is_expandable", action == "segment_map",
 					"segment_pool_id", pickletest.Tuple{0, int(script[i] >> 5 & 1)})
-			} else if action == "segment_free" || action == "segment_unmap" {
+			case "segment_free", "segment_unmap":
 				delete(held, address)
 			}
 		}

@@ -9,12 +9,14 @@ import (
 	"slices"
 )
 
-// The Go forms of Python's containers.
-type (
-	Dict  = map[string]any
-	List  = []any
-	Tuple []any
-)
+// Dict is a Python dict with strings for keys.
+type Dict = map[string]any
+
+// List is a Python list.
+type List = []any
+
+// Tuple is a Python tuple.
+type Tuple []any
 
 type encoder struct {
 	data     []byte
