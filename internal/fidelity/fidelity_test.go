@@ -12,10 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/script"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
 )
 
 var measureOnce = sync.OnceValues(func() (*Results, error) { return Measure(context.Background(), testenv.Root("..", "shared")) })
@@ -105,6 +107,22 @@ func TestWrongSettingsDiverge(t *testing.T) {
 		require.NotNil(t, v.FirstDivergence, spec)
 		assert.NotEmpty(t, v.FirstDivergence.Context, spec)
 	}
+}
+
+func TestCapacityThatShrankCountsAsUnknown(t *testing.T) {
+	recorded := trace.Recorded{Policies: []string{"torch"}, Addresses: true, Segments: true, Capacity: 100 * units.MiB}
+	recording, err := script.Parse(trace.Header{Recorded: recorded}, `
+		segment_alloc 200MiB address=0x10000000; alloc a 200MiB address=0x10000000; free a
+		segment_free 200MiB address=0x10000000; alloc b 300MiB failed`)
+	require.NoError(t, err)
+	v, err := sim.Verify(t.Context(), sim.Config{Trace: recording})
+	require.NoError(t, err)
+	assertExact(t, Check{Verification: v})
+	assert.Contains(t, strings.Join(v.Run.Warnings, "\n"), "does not explain all of it")
+
+	v, err = sim.Verify(t.Context(), sim.Config{Trace: recording, Capacity: recorded.Capacity})
+	require.NoError(t, err)
+	assert.NotNil(t, v.FirstDivergence, "a capacity that the user gives is never set aside")
 }
 
 func TestPredictionsHold(t *testing.T) {
