@@ -62,7 +62,11 @@ func (r *replay) price(work *trace.Work, spilled float64) (units.Nanos, demand) 
 	}
 	if !r.scaled {
 		r.scaled = true
-		r.warn(fmt.Sprintf("Kernel times recorded on %s are scaled to %s by the ratio of their rooflines.", source.Name, r.hardware.Name))
+		if source == r.hardware && spilled > 0 {
+			r.warn("Kernel times are taken to be those with every buffer in the SRAM, and are scaled for buffers that spilled.")
+		} else {
+			r.warn(fmt.Sprintf("Kernel times recorded on %s are scaled to %s by the ratio of their rooflines.", source.Name, r.hardware.Name))
+		}
 	}
 	return toNanos(float64(work.Duration) * busy.length() / there), busy
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -20,6 +21,8 @@ type tiers struct {
 	rule Spill
 	// outside is the requested bytes now in main memory, and spilled all that ever went there.
 	outside, spilled units.Bytes
+	// pinned is the bytes of the SRAM that no eviction can free.
+	pinned units.Bytes
 	// victims holds the blocks that may be evicted, first to go first; ranks finds them by slot.
 	victims *btree.BTreeG[victim]
 	ranks   []victim
@@ -44,6 +47,9 @@ func (t *tiers) placed(slot trace.Slot, b *block) {
 	if b.spilled {
 		t.admit(b.requested)
 		return
+	}
+	if b.pinned {
+		t.pinned += b.held
 	}
 	if b.pinned || t.rule == SpillNone || t.rule == SpillDirect {
 		return
@@ -71,9 +77,12 @@ func (t *tiers) touch(slot trace.Slot) {
 }
 
 func (t *tiers) freed(slot trace.Slot, b *block) {
-	if b.spilled {
+	switch {
+	case b.spilled:
 		t.outside -= b.requested
-	} else {
+	case b.pinned:
+		t.pinned -= b.held
+	default:
 		t.victims.Delete(t.ranks[slot])
 	}
 }
@@ -84,7 +93,8 @@ func (r *replay) spill(request *policies.Request, reserve bool, refusal error) (
 	if t.rule == SpillNone {
 		return policies.Placement{}, false, refusal
 	}
-	couldFit := !errors.Is(refusal, planner.ErrNoPlace) && request.Size <= r.driver.Held()+r.driver.Available() &&
+	room := min(r.Capacity, cmp.Or(r.Limit, r.Capacity)) - t.pinned
+	couldFit := !errors.Is(refusal, planner.ErrNoPlace) && request.Size <= room &&
 		(r.hardware.MaxRegionSize == 0 || request.Size <= r.hardware.MaxRegionSize)
 	for couldFit {
 		next, found := t.victims.Min()

@@ -44,8 +44,18 @@ func TestEachSpillRulePicksItsVictim(t *testing.T) {
 }
 
 func TestNothingIsEvictedInVain(t *testing.T) {
-	for steps, want := range map[string]int64{"alloc a 1000; alloc huge 7000": 7000, "alloc a 6000 pinned; alloc b 10": 10} {
+	for steps, want := range map[string]int64{
+		"alloc a 1000; alloc huge 7000":                                  7000,
+		"alloc a 6000 pinned; alloc b 10":                                10,
+		"alloc a 4000 pinned; alloc b 1000; alloc c 3000":                3000,
+		"alloc a 4000 pinned; free a; alloc b 4000; alloc c 3000 pinned": 4000,
+	} {
 		assert.Equal(t, want, *simtest.Run(t, "best-fit", steps, sim.Config{Hardware: npu()}).Run.BytesSpilled, steps)
+	}
+	// The driver does not know the limit of a policy that enforces its own.
+	for _, spec := range []string{"best-fit", "bfc"} {
+		run := simtest.Run(t, spec, "alloc a 1024; alloc b 5000", sim.Config{Hardware: npu(), Limit: 4096}).Run
+		assert.EqualValues(t, 5000, *run.BytesSpilled, spec)
 	}
 }
 
