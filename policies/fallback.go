@@ -2,6 +2,7 @@ package policies
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/trace"
@@ -10,6 +11,8 @@ import (
 // fallbackOptions are embedded in the options of a policy that leaves some requests to another.
 type fallbackOptions struct {
 	Fallback string `option:"fallback" help:"the policy for the other requests: a SPEC, in brackets if it has options"`
+	// spec is Fallback, parsed once: parsing it for each use would double the work at every level of nesting.
+	spec Spec
 }
 
 // resolve checks the SPEC and respells it, so that equal policies compare equal.
@@ -18,26 +21,24 @@ func (o *fallbackOptions) resolve() error {
 	if err != nil {
 		return &options.Error{Key: "fallback", Err: fmt.Errorf("option fallback: %w", err)}
 	}
-	o.Fallback = spec.String()
+	o.Fallback, o.spec = spec.String(), spec
 	return nil
 }
 
 // traits are the fallback's, but the driver enforces the limit, since two policies share it.
 func (o *fallbackOptions) traits() Traits {
-	spec, _ := Parse(o.Fallback) // resolve has accepted it
-	return Traits{MovesData: spec.traits.MovesData, NeedsFuture: spec.traits.NeedsFuture}
+	return Traits{MovesData: o.spec.traits.MovesData, NeedsFuture: o.spec.traits.NeedsFuture}
 }
 
 // fallback is a policy inside another. Both share the driver and the slots.
-type fallback struct{ policy Policy }
+type fallback struct {
+	policy Policy
+	notes  []string
+}
 
 func newFallback(env Env, o fallbackOptions) (fallback, error) {
-	spec, err := Parse(o.Fallback)
-	if err != nil {
-		return fallback{}, err
-	}
-	policy, err := spec.New(env)
-	return fallback{policy: policy}, err
+	policy, err := o.spec.New(env)
+	return fallback{policy: policy, notes: o.spec.Notes()}, err
 }
 
 func (f fallback) trim(pool trace.Pool) {
@@ -54,10 +55,9 @@ func (f fallback) touch(slot trace.Slot) {
 
 // stats returns those of the fallback's statistics that hold for the whole.
 func (f fallback) stats() Stats {
-	reporter, ok := f.policy.(Reporter)
-	if !ok {
-		return Stats{}
+	var stats Stats
+	if reporter, ok := f.policy.(Reporter); ok {
+		stats = reporter.Stats()
 	}
-	stats := reporter.Stats()
-	return Stats{Retries: stats.Retries, Limit: stats.Limit}
+	return Stats{Retries: stats.Retries, Limit: stats.Limit, Warnings: slices.Concat(f.notes, stats.Warnings)}
 }

@@ -1,6 +1,7 @@
 package policies_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,4 +48,12 @@ func TestAFallbackLendsItsTraitsAndIsChecked(t *testing.T) {
 	assert.True(t, simtest.Spec(t, "slab:fallback=[tlsf:defrag=compact]").Traits().MovesData)
 	_, err := policies.Parse("slab:fallback=tlfs")
 	require.ErrorContains(t, err, `option fallback: unknown policy "tlfs": did you mean "tlsf"?`)
+}
+
+func TestFallbacksNestAndKeepTheirWarnings(t *testing.T) {
+	const depth, idle = 40, "torch:garbage_collection_threshold:0.5"
+	want := simtest.Run(t, idle, "alloc a 1MiB", sim.Config{}).Run.Warnings
+	require.NotEmpty(t, want)
+	nested := strings.Repeat("stitch:fallback=[", depth) + idle + strings.Repeat("]", depth)
+	assert.Equal(t, want, simtest.Run(t, nested, "alloc a 1MiB", sim.Config{}).Run.Warnings)
 }
