@@ -2,15 +2,16 @@ package cli
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/allocsim/allocsim/internal/advice"
-	"github.com/allocsim/allocsim/internal/sweep"
 	"github.com/allocsim/allocsim/policies"
-	"github.com/allocsim/allocsim/units"
+	"github.com/allocsim/allocsim/sim/result"
 )
 
 func adviseCommand(c *console) *cobra.Command {
@@ -18,7 +19,7 @@ func adviseCommand(c *console) *cobra.Command {
 		policy        policyFlag
 		memory        memoryFlags
 		outside       outsideFlag
-		request       values[units.Bytes]
+		request       requestFlag
 		out           outFlags
 		jobs          jobsFlag
 		input         traceFlags
@@ -57,6 +58,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			if err := out.replay(c, cmd, answer.Runs); err != nil {
 				return err
 			}
+			c.warnOfRuns([]result.Run{answer.Run})
 			if asJSON {
 				return c.json(answer)
 			}
@@ -67,7 +69,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 	policy.add(cmd, once, "the `SPEC` that the job runs with now (default: what the file shows)")
 	memory.add(cmd, once)
 	outside.add(cmd)
-	request.define(cmd, "request", once, sweep.ParseSize, "`SIZE` of the failed request, which a JAX profile does not show")
+	request.add(cmd)
 	addCheckFlag(cmd, &check)
 	out.add(cmd)
 	jobs.add(cmd)
@@ -84,15 +86,25 @@ func showAdvice(c *console, a *advice.Advice) {
 	case advice.Fragmented:
 		showPins(c, a.PinningBlocks)
 		if len(a.Recommendations) == 0 {
-			c.printf("\nNone of the settings that were tried helps. The job needs more memory, or to ask for less.")
+			c.printf("\nNone of the settings that were tried helps.")
 		}
 		showSettings(c, "What to set", a.Recommendations, a)
 	case advice.Fits:
-		c.printf("\nNothing needs to be set.")
+		if a.Unproven {
+			c.printf("\nThe real run did fail, so this is unproven: see below.")
+		} else {
+			c.printf("\nNothing needs to be set.")
+		}
 		showSettings(c, "It would need less with", a.Savings, a)
 	}
+	if len(a.Remedies) > 0 && (a.Verdict == advice.Full || len(a.Recommendations) > 0) {
+		c.printf("")
+	}
+	for _, remedy := range a.Remedies {
+		c.paragraph("", remedy)
+	}
 	if len(a.Cautions) > 0 {
-		c.printf("\nPopular advice that would hurt")
+		c.printf("\nBeware of popular advice")
 	}
 	for _, caution := range a.Cautions {
 		c.paragraph("  - ", caution)
@@ -107,7 +119,7 @@ func showVerdict(c *console, a *advice.Advice) {
 	}
 	switch {
 	case a.MemoryBelow != nil:
-		c.printf("Verdict: fragmented, as far as the trace tells: its limit lay between %v and %v.", a.Memory, *a.MemoryBelow)
+		c.printf("Verdict: fragmented, as far as the trace tells: its limit lay %s.", advice.Between(a.Memory, *a.MemoryBelow))
 	case a.Verdict == advice.Full:
 		c.printf("Verdict: full. What the job asks for exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
 	case a.Verdict == advice.Fragmented:
@@ -120,6 +132,13 @@ func showVerdict(c *console, a *advice.Advice) {
 		moment = fmt.Sprintf("A request for %v failed", *a.FailedRequest)
 	}
 	c.printf("%s: %v live, %v reserved, largest hole %v.", moment, a.Live, a.Reserved, a.LargestHole)
+	switch {
+	case a.Verdict != advice.Fragmented || a.FailedRequest == nil:
+	case a.LargestHole >= *a.FailedRequest:
+		c.printf("That hole is in another stream's or pool's memory, may not be split, or is too small after rounding.")
+	case a.Reserved+*a.FailedRequest <= a.Memory:
+		c.printf("There is room for the request itself, but the allocator grows in larger steps.")
+	}
 }
 
 func showPins(c *console, pins []advice.Pin) {
@@ -165,7 +184,11 @@ func showSettings(c *console, title string, settings []advice.Setting, a *advice
 		rows = append(rows, []string{"  " + strconv.Itoa(i+1) + ". " + s.Env, needOf(&s), extraTimeOf(&s)})
 	}
 	if a.Current.Safe > 0 {
-		rows = append(rows, []string{"     the present settings", needOf(a.Current)})
+		label := "     the present settings"
+		if a.Repacked {
+			label += ", packed afresh"
+		}
+		rows = append(rows, []string{label, needOf(a.Current)})
 	}
 	c.printf("")
 	c.columns(rows)
@@ -180,16 +203,24 @@ func needOf(s *advice.Setting) string {
 }
 
 func extraTimeOf(s *advice.Setting) string {
-	text := fmt.Sprintf("%+.1f ms", 1000*s.ExtraTime.Seconds())
+	text := signed(1000*s.ExtraTime.Seconds()) + " ms"
 	if s.ExtraShare != nil {
-		text += fmt.Sprintf(" (%+.1f%%)", 100**s.ExtraShare)
+		text += " (" + signed(100**s.ExtraShare) + "%)"
 	}
 	return text
 }
 
+// signed gives a number one decimal and its sign, and never "-0.0".
+func signed(value float64) string {
+	if math.Abs(value) < 0.05 {
+		value = 0
+	}
+	return fmt.Sprintf("%+.1f", value)
+}
+
 func showTrust(c *console, a *advice.Advice) {
 	c.printf("\nHow far to trust this")
-	verified := "The trace holds no addresses to test the model against."
+	verified := "The model cannot be tested on this trace: " + strings.TrimSuffix(a.Untested, ".") + "."
 	if v := a.Verify; v != nil {
 		verified = fmt.Sprintf("On this trace the model gives %s of the %s recorded addresses.", grouped(v.MatchingAddresses), grouped(v.Allocations))
 		if v.Diverges {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +16,7 @@ import (
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -49,11 +49,19 @@ func (f *outsideFlag) size() *units.Bytes {
 	return &f.all[0]
 }
 
+// requestFlag is --request.
+type requestFlag struct{ values[units.Bytes] }
+
+func (f *requestFlag) add(cmd *cobra.Command) {
+	f.define(cmd, "request", once, sweep.ParseSize, "`SIZE` of the failed request, which a JAX profile does not show")
+}
+
 type fitFlags struct {
 	policy        policyFlag
 	hardware      hardwareFlag
 	limit         values[units.Bytes]
 	outside       outsideFlag
+	request       requestFlag
 	out           outFlags
 	jobs          jobsFlag
 	input         traceFlags
@@ -92,6 +100,7 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 	f.hardware.add(cmd, once)
 	f.limit.define(cmd, "limit", once, sweep.ParseLimit, "the allocator's own cap at every capacity, a `SIZE`")
 	f.outside.add(cmd)
+	f.request.add(cmd)
 	addCheckFlag(cmd, &f.check)
 	f.out.add(cmd)
 	f.jobs.add(cmd)
@@ -100,12 +109,33 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 	return cmd
 }
 
+// open reads the trace, and warns if the job failed, since it then needs more than its trace does.
+func (f *fitFlags) open(c *console, path string) (t *trace.Trace, err error) {
+	if t, err = f.input.openToReplay(c, path); err != nil {
+		return nil, err
+	}
+	if size := f.request.or(0); size > 0 {
+		if t, err = fit.EndAtFailure(t, size); err != nil {
+			return nil, err
+		}
+	}
+	if t.Recorded.Limit > 0 && len(f.limit.all) == 0 {
+		c.warn("fit lifts the recording's limit, to find what the job needs.")
+	}
+	if fit.HasUnsizedFailure(t) {
+		c.warn("These capacities leave out the request that failed, so they may be far too small; give its size with --request.")
+	} else if t.Recorded.OOM != nil {
+		c.warn("The job ran out of memory. These capacities get the failed request through; what would have followed may need more.")
+	}
+	return t, nil
+}
+
 func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]fitRow, error) {
 	device, err := f.hardware.profile()
 	if err != nil {
 		return nil, err
 	}
-	t, err := f.input.openToReplay(c, path)
+	t, err := f.open(c, path)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +171,7 @@ func (f *fitFlags) fitOne(ctx context.Context, config sim.Config, spec policies.
 	row.config = config
 	row.config.Capacity = units.Bytes(found.Run.CapacityBytes)
 	if found.Safe > 0 {
-		row.FitsDevices = fit.Devices(found.Safe, f.outside.size())
+		row.FitsDevices = fit.Devices(found.Safe, f.outside.size(), config.Hardware)
 	}
 	return row, err
 }
@@ -167,13 +197,22 @@ func showFits(c *console, rows []fitRow, asJSON bool) error {
 		table = append(table, append([]string{label}, fitCells(&row)...))
 	}
 	c.columns(table)
-	if slices.Contains(applies, true) {
-		c.printf("")
-	}
+	var notes []string
 	for i, caveat := range study.Caveats {
 		if applies[i] {
-			c.printf("%s %s: %s", caveat.Mark, caveat.Name, caveat.Meaning)
+			notes = append(notes, fmt.Sprintf("%s %s: %s", caveat.Mark, caveat.Name, caveat.Meaning))
 		}
+	}
+	for _, row := range rows {
+		if row.MinCapacityBytes != nil && row.LimitBytes == nil && row.BytesLimit != nil && *row.BytesLimit < row.CapacityBytes {
+			notes = append(notes, fmt.Sprintf("%s limits itself to %v of its %v.", row.Spec, units.Bytes(*row.BytesLimit), *row.MinCapacityBytes))
+		}
+	}
+	if len(notes) > 0 {
+		c.printf("")
+	}
+	for _, note := range notes {
+		c.printf("%s", note)
 	}
 	return faultOf(runs)
 }
@@ -187,8 +226,10 @@ func fitCells(row *fitRow) []string {
 	if len(row.FitsDevices) > named {
 		devices = strings.Join(row.FitsDevices[:named], ", ") + " and all larger"
 	}
-	return []string{
-		row.MinCapacityBytes.String(), fmt.Sprintf("%+.1f%%", 100*(float64(*row.MinCapacityBytes)/float64(row.PeakRequestedBytes)-1)),
-		row.SafeCapacityBytes.String(), cmp.Or(devices, "no shipped device"),
+	excess := *row.MinCapacityBytes - units.Bytes(row.PeakRequestedBytes)
+	over := "+" + excess.String()
+	if share := float64(excess) / float64(row.PeakRequestedBytes); share < 10 {
+		over = signed(100*share) + "%"
 	}
+	return []string{row.MinCapacityBytes.String(), over, row.SafeCapacityBytes.String(), cmp.Or(devices, "no shipped device")}
 }

@@ -56,6 +56,10 @@ type Advice struct {
 	Savings         []Setting `json:"savings"`
 	// Current is the present settings, started as the others are.
 	Current *Setting `json:"current"`
+	// Repacked says that every setting starts from the live blocks packed afresh.
+	Repacked bool `json:"-"`
+	// Remedies are sentences on how much more memory would do, where that is a way out.
+	Remedies []string `json:"remedies"`
 	// Cautions say where popular advice would hurt.
 	Cautions []string `json:"cautions"`
 	Trust
@@ -72,27 +76,28 @@ type adviser struct {
 	framework framework
 	// controlPasses says that the present settings complete when they start as the others do.
 	controlPasses bool
+	// asRecorded says that the question leaves the memory as the recording had it.
+	asRecorded bool
+	// capacityShown says that the capacity is what an OOM in the recording shows.
+	capacityShown bool
+	// need is the memory above which the present settings did not fail, however they were started.
+	need units.Bytes
 }
 
 // Advise answers a question.
 func Advise(ctx context.Context, q Question) (Advice, error) {
 	a := adviser{Question: q, Advice: Advice{
-		Recommendations: []Setting{}, Savings: []Setting{}, Cautions: []string{}, Trust: Trust{Assumptions: []string{}},
+		Recommendations: []Setting{}, Savings: []Setting{}, Remedies: []string{}, Cautions: []string{},
+		Trust: Trust{Assumptions: []string{}},
 	}}
-	for _, step := range []func(context.Context) error{a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose} {
+	a.asRecorded = q.Config.Hardware == nil && q.Config.Capacity == 0 && q.Config.Limit == 0 && q.Outside == nil
+	for _, step := range []func(context.Context) error{
+		a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.search, a.searchBracket, a.remedy, a.qualify,
+	} {
 		if err := step(ctx); err != nil {
 			return Advice{}, err
 		}
 	}
-	if a.Verdict != Full {
-		if err := a.search(ctx); err != nil {
-			return Advice{}, err
-		}
-	}
-	if err := a.searchBracket(ctx); err != nil {
-		return Advice{}, err
-	}
-	a.qualify()
 	return a.Advice, nil
 }
 
@@ -101,7 +106,7 @@ func Advise(ctx context.Context, q Question) (Advice, error) {
 func (a *adviser) searchBracket(ctx context.Context) error {
 	low, high := a.Memory, a.Config.Trace.Recorded.LimitBelow
 	undecided := a.Verdict == Full && low+*a.Shortfall < high || a.Verdict == Fragmented && len(a.Recommendations) == 0
-	if a.Config.Limit != 0 || !a.Limited || high <= low || !undecided {
+	if !a.bracketed() || !undecided {
 		return nil
 	}
 	a.Verdict, a.Shortfall, a.MemoryBelow, a.Unproven, a.Cautions = Fragmented, nil, &high, true, []string{}
@@ -110,11 +115,20 @@ func (a *adviser) searchBracket(ctx context.Context) error {
 	return a.search(ctx)
 }
 
+// bracketed reports whether the memory is the low end of a limit that the trace only brackets.
+func (a *adviser) bracketed() bool {
+	recorded := &a.Config.Trace.Recorded
+	return a.Config.Limit == 0 && a.Limited && a.Memory == recorded.Limit && recorded.LimitBelow > recorded.Limit
+}
+
 func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 	switch t := a.Config.Trace; {
 	case a.Config.Policy.Name() != "":
 	case len(t.Recorded.Policies) > 0:
 		a.Config.Policy, err = sim.RecordedPolicy(ctx, t)
+	case t.Format == "rmm-log":
+		a.Config.Policy, err = policies.Parse("rmm-pool")
+		a.assume("The log does not name its memory resource, so it is taken to be RMM's pool; --policy names another.")
 	default:
 		a.Config.Policy, err = policies.Parse("torch")
 		a.assume("The trace does not name its allocator, so it is taken to be PyTorch's with default settings; --policy names another.")
@@ -124,6 +138,7 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 	}
 	if device := a.Config.Hardware; device != nil && device.SRAM != nil {
 		a.Config.Spill = sim.SpillNone
+		a.assume("The memory is the SRAM of " + device.Name + ", and nothing may spill from it.")
 	}
 	a.framework, err = frameworkOf(a.Config.Policy)
 	return err
@@ -137,19 +152,39 @@ func (a *adviser) diagnose(ctx context.Context) error {
 	}
 	a.Run, a.Runs = record.Run, []sim.Config{a.Config}
 	if a.Run.Status != result.StatusOK && a.Run.Status != result.StatusOOM {
-		return errors.New(a.Run.Spec + ": " + *a.Run.Error)
+		return errorOf(&a.Run)
 	}
 	a.Memory = units.Bytes(a.Run.CapacityBytes)
 	if limit := a.Run.BytesLimit; limit != nil && units.Bytes(*limit) < a.Memory {
 		a.Memory, a.Limited = units.Bytes(*limit), true
 	}
 	a.Verdict = Fits
-	if a.Moment, err = describe(a.Config.Trace, state, a.Run.FailedRequestBytes); err != nil || !a.Run.OOM {
+	if a.Moment, err = describe(a.Config.Trace, state, a.Run.FailedRequestBytes); err != nil {
 		return err
+	}
+	if a.missesFailure() && a.memoryShown() {
+		a.Verdict, a.Unproven = Fragmented, true
+		a.assume("The real run failed in this memory and its replay does not, so the figures are those of the replay's peak.")
+	}
+	if !a.Run.OOM {
+		return nil
 	}
 	a.Verdict = Fragmented
 	return a.testFull(ctx)
 }
+
+// missesFailure reports whether the job ran out of memory and the replay, given no other memory,
+// does not. Repacking a history that starts mid-run can do that.
+func (a *adviser) missesFailure() bool {
+	return a.Config.Trace.Recorded.OOM != nil && a.asRecorded && !a.Run.OOM
+}
+
+// memoryShown reports whether the replay has both the memory and the settings of the recording.
+func (a *adviser) memoryShown() bool {
+	return a.Run.Baseline && (a.capacityShown || a.Config.Trace.Recorded.Limit > 0)
+}
+
+func errorOf(run *result.Run) error { return errors.New(run.Spec + ": " + *run.Error) }
 
 // testFull finds out whether the live bytes alone pass the memory, at the failure or later in the
 // trace. If they peak later, the advice describes that peak.

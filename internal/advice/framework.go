@@ -7,7 +7,6 @@ import (
 
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/policies"
-	"github.com/allocsim/allocsim/units"
 )
 
 // framework is what the users of one allocator can set without changing its code.
@@ -144,9 +143,4 @@ func jaxFramework(current []options.Setting) (framework, error) {
 			{{spec: "direct", trial: "direct", env: "XLA_PYTHON_CLIENT_ALLOCATOR=platform", keys: []string{"allocator"}}},
 		},
 	}, err
-}
-
-// liftLimit words the way out for a job whose limit, and not its device, is too small.
-func (f framework) liftLimit(need, capacity units.Bytes) string {
-	return fmt.Sprintf("The limit is what is too small: the live bytes need %v, and the device is taken to have %v. If it has, %s.", need, capacity, f.raise)
 }

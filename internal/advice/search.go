@@ -3,7 +3,6 @@ package advice
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -51,7 +50,8 @@ type Setting struct {
 func (a *adviser) searchOf(policy policies.Spec) fit.Search {
 	config := a.Config
 	config.Policy, config.Repack, config.Limit = policy, config.Trace.Start.MidRun(), sim.NoLimit
-	return fit.Search{Config: config, ByLimit: a.Limited, Grid: gridProbes, Precision: precision}
+	// An allocator with any limit keeps one, or it would fall back on a default share of the device.
+	return fit.Search{Config: config, ByLimit: a.Run.BytesLimit != nil, Grid: gridProbes, Precision: precision}
 }
 
 // trialOf returns a candidate's search, unless this allocator does not allow it, it would do
@@ -72,48 +72,77 @@ func (a *adviser) configIn(search fit.Search, memory units.Bytes) sim.Config {
 
 func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Bytes) (result.Run, error) {
 	record, err := sim.Run(ctx, a.configIn(search, memory))
+	if err == nil && record.Run.Status == result.StatusError {
+		err = errorOf(&record.Run)
+	}
 	return record.Run, err
+}
+
+// needOf runs a search. A fault in any probe, such as a finding of the checker, is an error.
+func needOf(ctx context.Context, search fit.Search) (fit.Result, error) {
+	found, err := search.Run(ctx)
+	if err == nil && found.Run.Status == result.StatusError {
+		err = errorOf(&found.Run)
+	}
+	return found, err
 }
 
 // search tries every deployable setting, and ranks those that complete.
 func (a *adviser) search(ctx context.Context) error {
-	uncapped := a.framework.uncapped
-	var present fit.Result
+	if a.Verdict == Full {
+		return nil
+	}
+	search := a.searchOf(a.framework.uncapped)
+	var present, resumed fit.Result
 	var control result.Run
-	best := make([]*Setting, len(a.framework.families))
-	work, workCtx := errgroup.WithContext(ctx)
-	work.SetLimit(max(a.Jobs, 1))
-	work.Go(func() (err error) {
-		if control, err = a.runIn(workCtx, a.searchOf(uncapped), a.Memory); err == nil {
-			present, err = a.searchOf(uncapped).Run(workCtx)
+	ranked, err := a.rankIn(ctx, a.Memory, func(ctx context.Context) (err error) {
+		if control, err = a.runIn(ctx, search, a.Memory); err == nil {
+			present, err = needOf(ctx, search)
+		}
+		if exact := search; err == nil && search.Config.Repack && len(a.Config.Trace.Start.Segments) > 0 && a.Run.Baseline {
+			exact.Config.Repack = false
+			resumed, err = needOf(ctx, exact)
 		}
 		return err
 	})
-	for i, family := range a.framework.families {
-		work.Go(func() (err error) {
-			best[i], err = a.bestOf(workCtx, family)
-			return err
-		})
-	}
-	if err := work.Wait(); err != nil {
+	if err != nil {
 		return err
 	}
 	a.Current = &Setting{Policy: a.Run.Spec, Smallest: present.Smallest, Safe: present.Safe}
+	a.need, a.Repacked = cmp.Or(resumed.Safe, present.Safe), search.Config.Repack
 	a.controlPasses = control.Status == result.StatusOK
 	a.Unproven = a.Unproven || a.Run.OOM && a.controlPasses
-	a.choose(rank(best), &present.Unconstrained)
+	a.choose(ranked, &present.Unconstrained)
 	return a.caution(ctx, &present.Unconstrained)
 }
 
+// rankIn ranks the settings that complete in some memory, and does other work meanwhile.
+func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func(context.Context) error) ([]Setting, error) {
+	best := make([]*Setting, len(a.framework.families))
+	work, ctx := errgroup.WithContext(ctx)
+	work.SetLimit(max(a.Jobs, 1))
+	for _, other := range others {
+		work.Go(func() error { return other(ctx) })
+	}
+	for i, family := range a.framework.families {
+		work.Go(func() (err error) {
+			best[i], err = a.bestOf(ctx, family, memory)
+			return err
+		})
+	}
+	err := work.Wait()
+	return rank(best), err
+}
+
 // bestOf returns the member of a family that completes in the least memory, or nil if none
-// completes in the job's.
-func (a *adviser) bestOf(ctx context.Context, family []candidate) (best *Setting, _ error) {
+// completes in the memory given.
+func (a *adviser) bestOf(ctx context.Context, family []candidate, memory units.Bytes) (best *Setting, _ error) {
 	for _, c := range family {
 		search, worthwhile := a.trialOf(c)
 		if !worthwhile {
 			continue
 		}
-		run, err := a.runIn(ctx, search, a.Memory)
+		run, err := a.runIn(ctx, search, memory)
 		promising := err == nil && run.Status == result.StatusOK
 		if promising && best != nil {
 			// One probe usually shows that a whole search would find nothing better.
@@ -123,10 +152,10 @@ func (a *adviser) bestOf(ctx context.Context, family []candidate) (best *Setting
 		}
 		if promising {
 			var found fit.Result
-			if found, err = search.Run(ctx); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
+			if found, err = needOf(ctx, search); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
 				best = &Setting{
-					Policy: c.spec, Env: c.env, Smallest: min(found.Smallest, a.Memory), Safe: found.Safe,
-					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(search, a.Memory),
+					Policy: c.spec, Env: c.env, Smallest: min(found.Smallest, memory), Safe: found.Safe,
+					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(search, memory),
 				}
 			}
 		}
@@ -175,7 +204,7 @@ func (a *adviser) choose(ranked []Setting, reference *result.Run) {
 	}
 	if a.Verdict == Fits {
 		chosen, below = &a.Savings, scale(a.Current.Safe, 1-savingShare)
-		a.Headroom = new(max(a.Memory-a.Current.Safe, 0))
+		a.Headroom = new(max(a.Memory-a.need, 0))
 	}
 	for _, s := range ranked {
 		if s.Safe >= below || len(*chosen) == shown {
@@ -186,39 +215,6 @@ func (a *adviser) choose(ranked []Setting, reference *result.Run) {
 		}
 		*chosen, a.Runs = append(*chosen, s), append(a.Runs, s.config)
 	}
-}
-
-// caution warns of each popular setting that fails in the job's memory, or swells the pool where
-// nothing holds it back.
-func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
-	for _, c := range a.framework.popular {
-		search, worthwhile := a.trialOf(c)
-		if !worthwhile {
-			continue
-		}
-		own, err := a.runIn(ctx, search, a.Memory)
-		if err != nil {
-			return err
-		}
-		roomy, err := a.runIn(ctx, search, search.Ample())
-		if err != nil {
-			return err
-		}
-		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
-		switch swells := growth > 1+harmShare; {
-		case own.OOM && swells:
-			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", c.setting(), growth)
-		case own.OOM:
-			a.cautionf("%s runs out of memory here.", c.setting())
-		case swells:
-			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", c.setting(), growth)
-		}
-	}
-	return nil
-}
-
-func (a *adviser) cautionf(format string, args ...any) {
-	a.Cautions = append(a.Cautions, fmt.Sprintf(format, args...))
 }
 
 func scale(size units.Bytes, factor float64) units.Bytes {

@@ -16,6 +16,8 @@ import (
 type Trust struct {
 	// Verify is the model against this very recording, or nil if it holds no addresses to check.
 	Verify *Verified `json:"verify"`
+	// Untested is why Verify is nil.
+	Untested string `json:"-"`
 	// Unproven says that the replays do not show the recommendations to cure the failure.
 	Unproven bool `json:"unproven"`
 	// Assumptions are the advice's own; the reader's are the warnings of Run.
@@ -40,6 +42,7 @@ func (a *adviser) timed() bool {
 func (a *adviser) verify(ctx context.Context) error {
 	t := a.Config.Trace
 	if !t.Recorded.Addresses || t.Recorded.Unverifiable != "" {
+		a.Untested = cmp.Or(t.Recorded.Unverifiable, "it holds no addresses")
 		return nil
 	}
 	config := sim.Config{Trace: t}
@@ -55,6 +58,7 @@ func (a *adviser) verify(ctx context.Context) error {
 	}
 	if err != nil {
 		// A recording whose own settings are not modelled can still be asked about with --policy.
+		a.Untested = err.Error()
 		return ctx.Err()
 	}
 	a.Verify = &Verified{Allocations: found.Allocations, MatchingAddresses: found.MatchingAddresses, Diverges: found.FirstDivergence != nil}
@@ -66,8 +70,8 @@ func (a *adviser) allowForOthers(context.Context) error {
 	config, device := &a.Config, cmp.Or(a.Config.Hardware, hw.Default())
 	whole := config.Capacity
 	if shown := config.Trace.Recorded.Capacity; whole == 0 && config.Hardware == nil && shown > 0 {
-		whole = shown
-		a.assume("The memory is what the allocator held at the OOM plus what the driver had left, so the context and NCCL are allowed for.")
+		whole, a.capacityShown = shown, true
+		a.assume("The capacity is what the allocator held at the OOM plus what the driver had left, so the context and NCCL are allowed for.")
 	}
 	switch {
 	case a.Outside != nil:
@@ -78,43 +82,85 @@ func (a *adviser) allowForOthers(context.Context) error {
 			return fmt.Errorf("%v outside the allocator leaves it no memory", *a.Outside)
 		}
 		a.assume(fmt.Sprintf("Memory outside the allocator takes %v, which leaves %v.", *a.Outside, config.Capacity))
-	case whole == 0 && cmp.Or(config.Limit, config.Trace.Recorded.Limit) <= 0:
+	case whole == 0 && device.SRAM == nil && cmp.Or(config.Limit, config.Trace.Recorded.Limit) <= 0:
 		a.assume(fmt.Sprintf("The device is taken to be %s, with %v outside the allocator (context, NCCL); see --hw, --capacity and --outside.",
 			device.Name, max(device.TotalBytes-device.Capacity, 0)))
+		if own, known := hw.Recognize(config.Trace.Recorded.Hardware); known && config.Hardware == nil && own.Name != device.Name {
+			a.assume(fmt.Sprintf("The trace was recorded on another device: --hw %s asks about that one.", own.Name))
+		}
 	}
 	return nil
 }
 
 // qualify adds what the finished advice does not prove.
-func (a *adviser) qualify() {
-	t, recorded := a.Config.Trace, &a.Config.Trace.Recorded
-	if capacity := units.Bytes(a.Run.CapacityBytes); a.Verdict == Full && a.Limited && a.Memory+*a.Shortfall <= capacity {
-		a.assume(a.framework.liftLimit(a.Memory+*a.Shortfall, capacity))
+func (a *adviser) qualify(context.Context) error {
+	a.qualifyLimit()
+	if a.Verdict != Full {
+		a.qualifySearch()
 	}
-	if a.Config.Limit == 0 && recorded.LimitBelow > 0 {
+	t := a.Config.Trace
+	if t.Recorded.OOM == nil {
+		return nil
+	}
+	caught, err := fit.CaughtFailures(t)
+	switch {
+	case a.missesFailure() && !a.memoryShown():
+		a.Unproven = true
+		a.assume("The recording ran out of memory and this replay does not, so its memory or settings were not these; see --capacity, --limit and --policy.")
+	case caught > 0:
+		a.assume(fmt.Sprintf("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
+			caught, t.Summary.Failures))
+	case a.Verdict != Full:
+		a.assume("The trace ends at its OOM: a replay shows only that this request gets through, and the job may need more later.")
+	}
+	return err
+}
+
+func (a *adviser) qualifyLimit() {
+	recorded := &a.Config.Trace.Recorded
+	if a.bracketed() {
 		use := "The advice takes the cautious low end."
-		if a.MemoryBelow != nil {
+		if a.MemoryBelow != nil && len(a.Recommendations) > 0 {
 			use = "Nothing helps at the cautious low end, so a setting works only if the limit covers its need."
+		} else if a.MemoryBelow != nil {
+			use = "Nothing helps at either end."
 		}
-		a.assume(fmt.Sprintf("A memory fraction caused the OOM, and the trace only puts it between %v and %v. %s Give the real one with --limit.",
-			recorded.Limit, recorded.LimitBelow, use))
+		a.assume(fmt.Sprintf("A memory fraction caused the OOM, and the trace only puts it %s. %s Give the real one with --limit.",
+			Between(recorded.Limit, recorded.LimitBelow), use))
 	}
-	if a.Verdict == Full {
-		return
+	if !a.asRecorded && a.Config.Limit == 0 && recorded.Limit > 0 {
+		a.assume(fmt.Sprintf("The recording's limit of %v is kept; --limit gives another, or none for the allocator's default.", recorded.Limit))
 	}
+}
+
+func (a *adviser) qualifySearch() {
+	t := a.Config.Trace
 	if len(a.framework.families) == 0 {
 		a.assume(fmt.Sprintf("No deployable settings are known for %s, so none were searched; \"simulate fit\" compares any.", a.Run.Policy))
 	}
-	if a.Verdict == Fits && a.Current.Safe > a.Memory {
-		a.assume(fmt.Sprintf("It fits by luck: it failed with some sizes of memory up to %v.", a.Current.Safe))
+	if a.Verdict == Fits && a.need > scale(a.Memory, 1+precision) {
+		a.assume(fmt.Sprintf("It fits by luck: it failed with some sizes of memory up to %v.", a.need))
 	}
-	if t.Start.MidRun() {
+	listed := len(a.Recommendations)+len(a.Savings) > 0
+	if t.Start.MidRun() && (listed || a.Verdict != Fits || len(t.Start.Segments) == 0 || !a.Run.Baseline) {
 		a.assume("The history starts mid-run, so each setting starts from the live blocks packed afresh, and its need is a low estimate.")
 	}
 	if a.Run.OOM && a.controlPasses && t.Start.MidRun() {
 		a.assume("The present settings also pass when packed afresh, so passing proves nothing: settings are ranked against them by need.")
 	}
-	if recorded.OOM != nil {
-		a.assume("The trace holds nothing of what the job would have done after its OOM: a setting is shown only to get that request through.")
+	if listed {
+		text := fmt.Sprintf("Times rest on %s figures for %s", a.Run.TimeBasis, a.Run.Hardware)
+		if t.Summary.Computes == 0 {
+			text += ", and leave out waits for kernels, which the trace lacks"
+		}
+		a.assume(text + ".")
 	}
+}
+
+// Between words a bracket, whose ends may be too close to tell apart when rounded.
+func Between(low, high units.Bytes) string {
+	if low.String() == high.String() {
+		return "at about " + low.String()
+	}
+	return fmt.Sprintf("between %v and %v", low, high)
 }

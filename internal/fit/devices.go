@@ -23,9 +23,14 @@ func Room(device *hw.Profile, outside *units.Bytes) units.Bytes {
 	return device.Capacity
 }
 
-// Devices names the shipped devices that have room for memory, smallest first.
-func Devices(memory units.Bytes, outside *units.Bytes) []string {
-	devices := slices.DeleteFunc(slices.Clone(hw.List()), func(d *hw.Profile) bool { return Room(d, outside) < memory })
+// Devices names the devices that have room for memory, smallest first: the shipped ones, and the
+// user's own unless that is nil.
+func Devices(memory units.Bytes, outside *units.Bytes, own *hw.Profile) []string {
+	devices := slices.Clone(hw.List())
+	if own != nil {
+		devices = append(slices.DeleteFunc(devices, func(d *hw.Profile) bool { return d.Name == own.Name }), own)
+	}
+	devices = slices.DeleteFunc(devices, func(d *hw.Profile) bool { return Room(d, outside) < memory })
 	slices.SortStableFunc(devices, func(a, b *hw.Profile) int { return cmp.Compare(Room(a, outside), Room(b, outside)) })
 	names := []string{}
 	for _, device := range devices {

@@ -103,17 +103,31 @@ func (p *prober) passes(ctx context.Context, memory units.Bytes) bool {
 
 // scan probes from a size that fails up to the unconstrained footprint, most densely at the low end.
 func (p *prober) scan(ctx context.Context, ample units.Bytes) {
-	page := p.page()
+	page, footprint := p.page(), units.Bytes(p.runs[ample].PeakPoolBytes).RoundUp(p.page())
+	share := p.shareTaken(ctx, ample, footprint)
+	stretched := func(size units.Bytes) units.Bytes { return units.Bytes(min(float64(size)/share, float64(ample))) }
 	// Less than the peak of requested bytes can do, if the allocator waits for deferred frees.
-	low := (p.Config.Trace.Summary.PeakDemand - 1).RoundDown(page)
+	low, high := (stretched(p.Config.Trace.Summary.PeakDemand) - 1).RoundDown(page), stretched(footprint)
 	for low > 0 && p.passes(ctx, low) {
 		low = (low - low/8 - 1).RoundDown(page)
 	}
-	footprint := units.Bytes(p.runs[ample].PeakPoolBytes)
 	for i := 1; i <= p.Grid; i++ {
-		share := float64(i) / float64(p.Grid)
-		p.passes(ctx, (low+units.Bytes(share*share*float64(footprint-low))+1).RoundDown(page)+page)
+		step := float64(i) / float64(p.Grid)
+		p.passes(ctx, (low+units.Bytes(step*step*float64(high-low))+1).RoundDown(page)+page)
 	}
+}
+
+// shareTaken returns the share of a device that the allocator limits itself to, as JAX's does. It
+// is under pressure until that share, and not the whole, holds its footprint.
+func (p *prober) shareTaken(ctx context.Context, ample, footprint units.Bytes) float64 {
+	if p.ByLimit || p.runs[ample].BytesLimit == nil || footprint == 0 {
+		return 1
+	}
+	p.passes(ctx, footprint)
+	if limit := p.runs[footprint].BytesLimit; limit != nil {
+		return min(float64(*limit)/float64(footprint), 1)
+	}
+	return 1
 }
 
 // bracket is a size that failed, or 0, and the next larger that was probed, which passed.

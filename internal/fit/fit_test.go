@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -49,7 +50,31 @@ func TestAPolicyThatRejectsHasNoCapacity(t *testing.T) {
 }
 
 func TestDevicesAllowForMemoryOutsideTheAllocator(t *testing.T) {
-	assert.ElementsMatch(t, []string{"a100-80gb", "h100", "h200", "mi300x"}, Devices(70*units.GiB, nil))
-	assert.Equal(t, []string{"h200", "mi300x"}, Devices(70*units.GiB, new(20*units.GiB)))
-	assert.Empty(t, Devices(units.TiB, nil))
+	assert.ElementsMatch(t, []string{"a100-80gb", "h100", "h200", "mi300x"}, Devices(70*units.GiB, nil, nil))
+	assert.Equal(t, []string{"h200", "mi300x"}, Devices(70*units.GiB, new(20*units.GiB), nil))
+	assert.Empty(t, Devices(units.TiB, nil, nil))
+}
+
+func TestTheUsersOwnDeviceIsAmongThoseThatFit(t *testing.T) {
+	assert.Equal(t, []string{"mine", "mi300x"}, Devices(150*units.GiB, nil, &hw.Profile{Name: "mine", Capacity: 160 * units.GiB}))
+	assert.Empty(t, Devices(150*units.GiB, nil, &hw.Profile{Name: "mi300x", Capacity: units.GiB}))
+}
+
+func TestAShareOfTheDeviceIsProbedUpToItsFootprint(t *testing.T) {
+	const steps = "alloc a 600MiB; alloc b 500MiB; alloc c 400MiB; free a; alloc d 600MiB; free b; alloc e 600MiB"
+	whole, tenth := search(t, "bfc:preallocate=false,mem_fraction=1", steps), search(t, "bfc:preallocate=false,mem_fraction=0.1", steps)
+	require.Greater(t, whole.Safe, whole.Smallest)
+	assert.InEpsilon(t, 10*float64(whole.Smallest), float64(tenth.Smallest), 0.01)
+	assert.InEpsilon(t, 10*float64(whole.Safe), float64(tenth.Safe), 0.01)
+}
+
+func TestFailuresAreCaughtIfTheJobGoesOn(t *testing.T) {
+	for steps, want := range map[string]int64{
+		"alloc a 1; alloc b 9 failed; free a":                             0,
+		"alloc a 9 failed; alloc b 8 failed; alloc c 1; alloc d 9 failed": 2,
+	} {
+		caught, err := CaughtFailures(simtest.Trace(t, steps))
+		require.NoError(t, err)
+		assert.Equal(t, want, caught, steps)
+	}
 }

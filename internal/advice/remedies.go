@@ -1,0 +1,74 @@
+package advice
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
+)
+
+// remedy says how much more memory would do, where the limit could be raised or no setting helps.
+func (a *adviser) remedy(ctx context.Context) error {
+	need, who := a.need, "the present settings need"
+	if a.Verdict == Full {
+		need, who = a.Memory+*a.Shortfall, "the live bytes alone need"
+	}
+	if a.Verdict == Fits || need <= a.Memory {
+		return nil
+	}
+	helpless := a.Verdict == Fragmented && len(a.Recommendations) == 0
+	if a.Limited && need <= units.Bytes(a.Run.CapacityBytes) {
+		a.remedyf("If the device has room, %s: %s at least %v.", a.framework.raise, who, need)
+	} else if helpless {
+		a.remedyf("It takes more memory, or asking for less: %s at least %v.", who, need)
+	}
+	if !helpless {
+		return nil
+	}
+	ranked, err := a.rankIn(ctx, a.Current.Safe)
+	if len(ranked) > 0 && ranked[0].Safe < scale(a.Current.Safe, 1-equalShare) {
+		a.remedyf("%s comes closest, and needs %v.", ranked[0].Env, ranked[0].Safe)
+	}
+	return err
+}
+
+func (a *adviser) remedyf(format string, args ...any) {
+	a.Remedies = append(a.Remedies, fmt.Sprintf(format, args...))
+}
+
+// caution warns of each popular setting that fails in the job's memory, or swells the pool where
+// nothing holds it back.
+func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
+	for _, c := range a.framework.popular {
+		search, worthwhile := a.trialOf(c)
+		if !worthwhile {
+			continue
+		}
+		own, err := a.runIn(ctx, search, a.Memory)
+		if err != nil {
+			return err
+		}
+		roomy, err := a.runIn(ctx, search, search.Ample())
+		if err != nil {
+			return err
+		}
+		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
+		switch swells := growth > 1+harmShare; {
+		case own.OOM && swells:
+			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", c.setting(), growth)
+		case own.OOM:
+			a.cautionf("%s runs out of memory here.", c.setting())
+		case swells && slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s Setting) bool { return s.Env == c.env }):
+			a.cautionf("%s suits only tight memory: with memory to spare it reserves %.1f times as much.", c.setting(), growth)
+		case swells:
+			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", c.setting(), growth)
+		}
+	}
+	return nil
+}
+
+func (a *adviser) cautionf(format string, args ...any) {
+	a.Cautions = append(a.Cautions, fmt.Sprintf(format, args...))
+}
