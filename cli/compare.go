@@ -52,6 +52,9 @@ Without --policy: the allocator that the trace was recorded with, then
 			if err := c.showRuns(runs, f.asJSON); err != nil {
 				return err
 			}
+			if len(f.memory.limit.all) == 0 {
+				noteGuessedLimit(c, plan.Sources[0].Opened.Recorded, runs)
+			}
 			for _, dir := range f.out.all {
 				noteFolder(c, dir)
 			}
@@ -108,6 +111,15 @@ func runComparison(c *console, cmd *cobra.Command, f *experimentFlags, plan *swe
 	}
 	description.About = result.About{Title: plan.Sources[0].Opened.Name, Command: commandLine(cmd)}
 	return f.writeFolder(ctx, c, plan, sweep.Folder{Dir: f.out.all[0], Description: description, Force: f.force})
+}
+
+// noteGuessedLimit follows a table in which runs failed under a limit that the trace only brackets.
+func noteGuessedLimit(c *console, recorded trace.Recorded, runs []result.Run) {
+	if recorded.LimitBelow == 0 || !slices.ContainsFunc(runs, func(run result.Run) bool { return run.OOM }) {
+		return
+	}
+	c.notef("\nThe limit of %s is a cautious guess: the job's may have been nearly %s, so these runs may fail too soon.", recorded.Limit, recorded.LimitBelow)
+	c.notef("Give the real one with --limit: the job's memory fraction times the device's total memory.")
 }
 
 // rowForEach repeats the rows of a policy that was given twice, since a script will index the

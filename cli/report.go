@@ -1,6 +1,10 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
+
 	"github.com/spf13/cobra"
 
 	"github.com/allocsim/allocsim/sim/result"
@@ -18,7 +22,9 @@ rows. Nothing is replayed, so the traces need not be there.`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(_ *cobra.Command, args []string) error {
 			folder, err := result.Read(args[0])
-			if err != nil {
+			if errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("%s is not a result folder: %w\n\"simulate run\" writes one; after shards, so does \"simulate merge\"", args[0], err)
+			} else if err != nil {
 				return err
 			}
 			if err := writeReport(c, args[0]); err != nil {

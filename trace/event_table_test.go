@@ -63,6 +63,7 @@ func TestEventCSVRefusals(t *testing.T) {
 		"alloc,a,1.5":                               "is not a whole number",
 		"alloc,a,":                                  "row 2: size is missing",
 		"alloc,a,n/a":                               `size "n/a" is not a number`,
+		"alloc,a,1,024":                             `row 2: size "1" is followed by "024", as if a number were split`,
 		"alloc,a,4M":                                "ambiguous",
 		"alloc,,1":                                  "row 2: id is missing",
 		"aloc,a,1":                                  `did you mean "alloc"?`,
@@ -95,6 +96,7 @@ func TestEventCSVWarnings(t *testing.T) {
 		{"op,id,size\nalloc,a,1\nalloc,\"b", "cut off", []string{"alloc a 1"}},
 		{"op,id,size\nalloc,a,1\nfree,a,2\n", "Sizes that differ", []string{"alloc a 1", "free a"}},
 		{"op,id,size,time_us\nalloc,a,1,5\n", `"time_us" is ignored`, []string{"alloc a 1"}},
+		{"op,id,size,stream\nalloc,a,1\nalloc,b,4,194\n", "split at its commas", []string{"alloc a 1", "alloc b 4"}},
 		{"op;id;size\nalloc;a;1,024\n", "In column size, a mark that could", []string{"alloc a 1024"}},
 		{"op,id,size\nalloc,a,1.16E+10\n", "lost digits", []string{"alloc a 11600000000"}},
 	} {

@@ -3,87 +3,113 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/study"
 )
 
-// finding says in one sentence what the runs show. It ranks only completed runs, keeps policies
-// that move data or know the future apart from the others, and owns up to failures and estimates.
-func finding(s *study.Study) string {
+// finding is what the runs show, in short sentences. The first can stand alone.
+type finding []string
+
+// newFinding ends each clause that is not empty with a full stop. A clause may begin with a
+// policy's name, so its case is left alone.
+func newFinding(clauses ...[]string) finding {
+	var f finding
+	for _, clause := range slices.Concat(clauses...) {
+		if clause != "" {
+			f = append(f, clause+".")
+		}
+	}
+	return f
+}
+
+// Lead is the first sentence.
+func (f finding) Lead() string { return f[0] }
+
+// Rest is the other sentences.
+func (f finding) Rest() string { return strings.Join(f[1:], " ") }
+
+func (f finding) String() string { return strings.Join(f, " ") }
+
+// studyFinding ranks only completed runs, keeps policies that move data or know the future apart
+// from the others, and owns up to failures and estimates.
+func studyFinding(s *study.Study) finding {
 	switch {
 	case len(s.Runs) == 0:
-		return "There are no runs."
+		return finding{"There are no runs."}
 	case len(s.Cases) == 1:
 		return caseFinding(s.Cases[0])
 	case !slices.ContainsFunc(s.Runs, (*study.Run).Completed):
-		return sentence("Over "+study.Count(len(s.Cases), "case")+", "+noneCompleted(s.Runs), estimates(s.Runs))
+		return newFinding([]string{"Over " + study.Count(len(s.Cases), "case") + ", " + noneCompleted(s.Runs), estimates(s.Runs)}, remedy(s.Runs))
 	}
 	byTime := study.Objective(s.Runs).Unit == study.Nanoseconds
 	oneTrace := study.Distinct(s.Runs, func(r *study.Run) string { return r.TraceHash }) == 1
 	devices := study.Distinct(s.Runs, func(r *study.Run) string { return r.Hardware })
-	var lead string
+	var lead []string
 	switch {
 	case oneTrace && (byTime || devices > 1):
-		lead = "On " + s.Runs[0].Settings[study.Trace].Text + ", " + timeRange(s.Runs)
+		lead = []string{"On " + s.Runs[0].Settings[study.Trace].Text + ", " + timeRange(s.Runs)}
 	case study.Distinct(s.Runs, (*study.Run).Name) == 1:
-		lead = onePolicy(s.Runs)
+		lead = []string{onePolicy(s.Runs), overheadRange("It", s.Runs)}
 	default:
-		return sentence(mostWins(s), betterStill(s), failures(s.Runs), estimates(s.Runs))
+		lead = append(mostWins(s), betterStill(s))
 	}
-	return sentence(lead, failures(s.Runs), estimates(s.Runs))
+	return newFinding(lead, []string{failures(s.Runs), estimates(s.Runs)})
 }
 
-func caseFinding(c *study.Case) string {
+func caseFinding(c *study.Case) finding {
 	on, ranked := "On "+c.Runs[0].Settings[study.Trace].Text+", ", c.Ranked()
 	switch {
 	case len(c.Runs) == 1 && len(ranked) == 0:
-		return sentence(on+c.Runs[0].Label+" "+failure(c.Runs[0]), estimates(c.Runs))
+		return newFinding([]string{on + c.Runs[0].Label + " " + failure(c.Runs[0]), estimates(c.Runs)}, remedy(c.Runs))
 	case len(ranked) == 0:
-		return sentence(on+noneCompleted(c.Runs), estimates(c.Runs))
+		return newFinding([]string{on + noneCompleted(c.Runs), estimates(c.Runs)}, remedy(c.Runs))
 	case len(ranked) > 1 && (study.Objective(c.Runs).Unit == study.Nanoseconds ||
 		study.Distinct(ranked, func(r *study.Run) string { return r.Hardware }) > 1):
-		return sentence(on+timeRange(ranked), failures(c.Runs), estimates(c.Runs))
+		return newFinding([]string{on + timeRange(ranked), failures(c.Runs), estimates(c.Runs)})
 	}
-	lead, rival := smallest(c)
-	return sentence(on+lead, rival, failures(c.Runs), unranked(c), estimates(c.Runs))
+	clauses := smallest(c)
+	clauses[0] = on + clauses[0]
+	return newFinding(clauses, []string{failures(c.Runs), unranked(c), estimates(c.Runs)})
 }
 
 // smallest names the winner by footprint, and a policy that beats it by means that it lacks.
-func smallest(c *study.Case) (lead, rival string) {
+func smallest(c *study.Case) []string {
 	ranked := c.Ranked()
 	best := study.Elapsed.Sorted(c.Best(study.Footprint))
 	special := study.Footprint.Least(study.Filter(ranked, func(r *study.Run) bool { return !r.Ordinary() }))
-	switch {
-	case len(ranked) == 1:
+	if len(ranked) == 1 {
 		r := ranked[0]
-		return fmt.Sprintf("%s completes%s with a peak footprint of %s", r.Label, means(r), footprint(r)), ""
-	case len(best) == 0:
-		return fmt.Sprintf("%s the smallest peak footprint%s: %s", have(special), means(special[0]), footprint(special[0])) + timeCost(special[:1]), ""
+		return []string{fmt.Sprintf("%s completes%s with a peak footprint of %s", r.Label, means(r), footprint(r)), againstBaseline(r)}
 	}
-	among := ""
-	if len(special) > 0 {
-		ordinary, _ := distinction(ranked)
-		among = " among " + ordinary
+	var how, rival string
+	switch {
+	case len(best) == 0:
+		best, how = special, means(special[0])
+	case len(special) > 0:
+		how = " without " + advantage(ranked)
 		if r := special[0]; r.PeakPoolBytes < best[0].PeakPoolBytes {
 			rival = fmt.Sprintf("%s reaches %s%s", r.Label, study.Footprint.Text(r), means(r))
 		}
 	}
-	return fmt.Sprintf("%s the smallest peak footprint%s: %s", have(best), among, footprint(best[0])) + timeCost(best[:1]), rival
+	who := "It"
+	if len(best) > 1 {
+		who = best[0].Label
+	}
+	lead := fmt.Sprintf("%s the smallest peak footprint%s: %s", have(best), how, footprint(best[0]))
+	return []string{lead, againstBaseline(best[0]), timeCost(who, best[:1]), rival}
 }
 
-// distinction names the ordinary policies, and what the others among the runs do.
-func distinction(runs []*study.Run) (ordinary, advantage string) {
-	moves := slices.ContainsFunc(runs, func(r *study.Run) bool { return r.MovesData })
-	future := slices.ContainsFunc(runs, func(r *study.Run) bool { return r.NeedsFuture })
-	switch {
-	case moves && future:
-		return "online policies that move no data", "moving live data or knowing the future"
-	case moves:
-		return "policies that move no data", "moving live data"
-	case future:
-		return "online policies", "knowing the future"
+// advantage says what some of the runs do that an ordinary policy cannot, or nothing.
+func advantage(runs []*study.Run) string {
+	var kinds []string
+	if slices.ContainsFunc(runs, func(r *study.Run) bool { return r.MovesData }) {
+		kinds = append(kinds, "moving data")
 	}
-	return "the policies compared", ""
+	if slices.ContainsFunc(runs, func(r *study.Run) bool { return r.NeedsFuture }) {
+		kinds = append(kinds, "knowing the future")
+	}
+	return strings.Join(kinds, " or ")
 }
 
 func timeRange(runs []*study.Run) string {
@@ -116,42 +142,66 @@ func onePolicy(runs []*study.Run) string {
 	} else if runs[0].MovesData {
 		text += ", free to move live data"
 	}
-	if overheads := overheadRange(runs); overheads != "" {
-		text += ", and " + overheads
-	}
 	return text
 }
 
-// mostWins names the ordinary policy that is best in most cases.
-func mostWins(s *study.Study) string {
+// mostWins names the ordinary policies that are best in most cases, and describes the first.
+func mostWins(s *study.Study) []string {
 	by, goal := study.Objective(s.Runs), "the smallest peak footprint"
 	if by.Unit == study.Nanoseconds {
 		goal = "the shortest modelled time"
 	}
 	rivals := study.Filter(s.Standings(), func(p study.Standing) bool { return p.Runs[0].Ordinary() })
 	if !slices.ContainsFunc(rivals, func(p study.Standing) bool { return p.Wins > 0 }) {
-		return "No ranked run completed without moving data or knowing the future"
+		return []string{"No ranked run completed without moving data or knowing the future"}
 	}
-	top := slices.MaxFunc(rivals, func(a, b study.Standing) int { return a.Wins - b.Wins })
-	ordinary, advantage := distinction(s.Runs)
-	if overheads := overheadRange(top.Runs); len(rivals) == 1 && by.Unit == study.Bytes && overheads != "" {
-		return fmt.Sprintf("Without %s, %s %s", advantage, top.Label, overheads)
+	top, without := slices.MaxFunc(rivals, func(a, b study.Standing) int { return a.Wins - b.Wins }), ""
+	if kinds := advantage(s.Runs); kinds != "" {
+		without = "Without " + kinds + ", "
 	}
-	verb, draw := "has", ""
-	if i := slices.IndexFunc(rivals, func(p study.Standing) bool { return p.Wins == top.Wins && p.Label != top.Label }); i >= 0 {
-		draw = " (" + rivals[i].Label + " does so as often)"
+	if lead := overheadRange(without+top.Label, top.Runs); len(rivals) == 1 && by.Unit == study.Bytes && lead != "" {
+		return []string{lead}
 	}
-	if slices.ContainsFunc(top.Runs, func(r *study.Run) bool {
-		best := r.Case.Best(by)
-		return slices.Contains(best, r) && study.Distinct(best, (*study.Run).Name) > 1
-	}) {
-		verb = "has or shares"
+	leaders := study.Filter(rivals, func(p study.Standing) bool { return p.Wins == top.Wins })
+	lead := fmt.Sprintf("%s%s %s in %s", without, leadersHave(leaders, s), goal, ofCases(top.Wins, s))
+	if by.Unit != study.Bytes {
+		return []string{lead}
 	}
-	text := fmt.Sprintf("Among %s, %s %s %s in %s%s", ordinary, top.Label, verb, goal, ofCases(top.Wins, s), draw)
-	if overheads := overheadRange(top.Runs); by.Unit == study.Bytes && overheads != "" {
-		text += ", and overall " + overheads + timeCost(top.Runs)
+	who := "It"
+	if len(leaders) > 1 {
+		who = top.Label
 	}
-	return text
+	return []string{lead, overheadRange(who, top.Runs), timeCost("It", top.Runs)}
+}
+
+// leadersHave names policies with as many wins each, and says whether those were outright.
+func leadersHave(leaders []study.Standing, s *study.Study) string {
+	by, tied := study.Objective(s.Runs), false
+	for _, c := range s.Cases {
+		if best := c.Best(by); study.Distinct(best, (*study.Run).Name) > 1 {
+			tied = tied || slices.ContainsFunc(best, func(r *study.Run) bool {
+				return slices.ContainsFunc(leaders, func(p study.Standing) bool { return p.Label == r.Name() })
+			})
+		}
+	}
+	who := leaders[0].Label
+	switch {
+	case len(leaders) == 1 && tied:
+		return who + " has or shares"
+	case len(leaders) == 1:
+		return who + " has"
+	case len(leaders) == 2:
+		who += " and " + leaders[1].Label
+	default:
+		who += fmt.Sprintf(" and %d others", len(leaders)-1)
+	}
+	switch {
+	case leaders[0].Wins == len(s.Cases):
+		return who + " share"
+	case tied:
+		return who + " each have or share"
+	}
+	return who + " each have"
 }
 
 // betterStill says how often a policy that is not ordinary beats all that are, and which most often.
@@ -167,13 +217,18 @@ func betterStill(s *study.Study) string {
 	if len(winners) == 0 {
 		return ""
 	}
-	_, advantage := distinction(winners)
+	kinds := advantage(winners)
+	text := fmt.Sprintf("%s does better in %s", strings.ToUpper(kinds[:1])+kinds[1:], ofCases(len(winners), s))
 	leader := slices.MaxFunc(study.GroupBy(winners, (*study.Run).Name), func(a, b []*study.Run) int { return len(a) - len(b) })
-	text := fmt.Sprintf("%s does better in %s, led by %s", advantage, ofCases(len(winners), s), leader[0].Name())
-	if overheads := study.Overhead.Values(leader); len(overheads) == len(leader) {
-		text += " (there " + relativeRange(overheads) + " the bound)"
+	overheads := study.Overhead.Values(leader)
+	if len(overheads) < len(leader) {
+		return text + ", led by " + leader[0].Name()
 	}
-	return text
+	where := "there"
+	if len(leader) < len(winners) {
+		where = fmt.Sprintf("in %d of them", len(leader))
+	}
+	return fmt.Sprintf("%s: %s, %s lies %s the lower bound", text, where, leader[0].Name(), relativeRange(overheads))
 }
 
 func ofCases(n int, s *study.Study) string {

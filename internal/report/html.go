@@ -35,7 +35,8 @@ var (
 
 // document is what report.html shows.
 type document struct {
-	Title, Question, Finding, Scope, Command, Objective string
+	Title, Question, Scope, Command, Objective string
+	Finding                                    finding
 
 	Runs, Standings, Seeds  grid
 	RunsNote, StandingsNote string
@@ -63,7 +64,7 @@ type figure struct {
 
 func newDocument(about result.About, s *study.Study, pictures []picture, omitted []string) *document {
 	d := &document{
-		Title: title(about, s), Question: oneLine(about.Question), Finding: finding(s), Command: plaintext.Block(about.Command),
+		Title: title(about, s), Question: oneLine(about.Question), Finding: studyFinding(s), Command: plaintext.Block(about.Command),
 		Scope: strings.Join([]string{
 			study.Count(len(s.Runs), "run"), study.Count(study.Distinct(s.Runs, (*study.Run).Name), "policy"), study.Count(len(s.Cases), "case"),
 		}, " · "),
@@ -129,7 +130,7 @@ func (d *document) addSections(s *study.Study, pictures []picture) {
 		sec := section{Title: "Sweeps and comparisons"}
 		if i := slices.IndexFunc(s.Cases, func(c *study.Case) bool { return c.Title == group[0].Case }); i >= 0 {
 			if sec.Title = s.Cases[i].Title; len(s.Cases) > 1 {
-				sec.Finding = caseFinding(s.Cases[i])
+				sec.Finding = caseFinding(s.Cases[i]).String()
 			}
 		}
 		for _, p := range group {

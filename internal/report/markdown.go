@@ -16,7 +16,8 @@ import (
 func markdown(about result.About, s *study.Study) []byte {
 	var out strings.Builder
 	fmt.Fprintf(&out, "## %s\n\n", escapeMarkdown(title(about, s)))
-	fmt.Fprintf(&out, "**%s**\n\n", escapeMarkdown(finding(s)))
+	f := studyFinding(s)
+	fmt.Fprintf(&out, "%s\n\n", strings.TrimSpace("**"+escapeMarkdown(f.Lead())+"** "+escapeMarkdown(f.Rest())))
 	if about.Question != "" {
 		fmt.Fprintf(&out, "Question: %s\n\n", escapeMarkdown(oneLine(about.Question)))
 	}

@@ -30,10 +30,14 @@ func footprint(r *study.Run) string {
 	} else if !math.IsNaN(over) {
 		text += ", " + relative(over) + " the lower bound"
 	}
-	if change := study.VsBaseline.Of(r); !math.IsNaN(change) && change != 0 {
-		text += " and " + relative(change) + " the recorded allocator"
-	}
 	return text
+}
+
+func againstBaseline(r *study.Run) string {
+	if change := study.VsBaseline.Of(r); !math.IsNaN(change) && change != 0 {
+		return "That is " + relative(change) + " the recorded allocator"
+	}
+	return ""
 }
 
 func relative(ratio float64) string {
@@ -57,13 +61,13 @@ func means(r *study.Run) string {
 }
 
 // overheadRange sets a policy's footprints against the lower bound and, if all can be, the baseline.
-func overheadRange(runs []*study.Run) string {
+func overheadRange(who string, runs []*study.Run) string {
 	overheads, changes := study.Overhead.Values(runs), study.VsBaseline.Values(runs)
 	if len(overheads) == 0 {
 		return ""
 	}
-	text := "lies " + relativeRange(overheads) + " the lower bound"
-	if len(changes) == len(overheads) {
+	text := who + " lies " + relativeRange(overheads) + " the lower bound"
+	if len(changes) == len(overheads) && slices.ContainsFunc(changes, func(change float64) bool { return change != 0 }) {
 		text += " and " + relativeRange(changes) + " the recorded allocator"
 	}
 	if len(overheads) < len(runs) {
@@ -73,7 +77,7 @@ func overheadRange(runs []*study.Run) string {
 }
 
 // timeCost says how much slower the runs are than the fastest of their cases, if that is notable.
-func timeCost(runs []*study.Run) string {
+func timeCost(who string, runs []*study.Run) string {
 	const notable = 0.01
 	extra := study.Measure{Of: func(r *study.Run) float64 {
 		fastest := slices.Min(study.Elapsed.Values(r.Case.Runs))
@@ -89,7 +93,7 @@ func timeCost(runs []*study.Run) string {
 	if len(extra) > 1 {
 		amount = "up to " + amount
 	}
-	return ", at the cost of " + amount + " the fastest"
+	return who + " takes " + amount + " the fastest policy"
 }
 
 func relativeRange(ratios []float64) string {
@@ -156,7 +160,7 @@ func unranked(c *study.Case) string {
 	ranked := c.Ranked()
 	for _, r := range c.Runs {
 		if r.Completed() && !slices.Contains(ranked, r) {
-			return fmt.Sprintf("the recorded allocator (%s) is not ranked, as it alone resumed from the recorded layout", study.Footprint.Text(r))
+			return fmt.Sprintf("The recorded allocator (%s) is not ranked, as it alone resumed from the recorded layout", study.Footprint.Text(r))
 		}
 	}
 	return ""
@@ -167,7 +171,7 @@ func estimates(runs []*study.Run) string {
 	case n == 0:
 		return ""
 	case n == len(runs):
-		return "these figures are estimates"
+		return "These figures are estimates"
 	case n == 1:
 		return fmt.Sprintf("1 of the %d runs is an estimate", len(runs))
 	default:
@@ -175,6 +179,14 @@ func estimates(runs []*study.Run) string {
 	}
 }
 
-func sentence(clauses ...string) string {
-	return strings.Join(study.Filter(clauses, func(clause string) bool { return clause != "" }), "; ") + "."
+// remedy says what to try when no run has completed and memory was the cause.
+func remedy(runs []*study.Run) []string {
+	if slices.ContainsFunc(runs, func(r *study.Run) bool { return r.Status != result.StatusOOM }) {
+		return nil
+	}
+	more := "Allow more memory with --capacity or --hw"
+	if slices.ContainsFunc(runs, func(r *study.Run) bool { return r.LimitBytes != nil && *r.LimitBytes < r.CapacityBytes }) {
+		more = "Raise the limit with --limit SIZE, or lift it with --limit none"
+	}
+	return []string{more, `To find the least memory that each policy needs, run "simulate fit" on the trace`}
 }

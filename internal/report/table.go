@@ -43,7 +43,13 @@ func Table(w io.Writer, runs []result.Run, colour bool) error {
 		}
 		t.line(plain, "")
 	}
-	t.paragraph(plain, "", finding(s))
+	for i, sentence := range studyFinding(s) {
+		if i == 0 {
+			t.paragraph(bold, "", sentence)
+		} else {
+			t.paragraph(plain, gutter, sentence)
+		}
+	}
 	_, err := io.WriteString(w, t.out.String())
 	return err
 }

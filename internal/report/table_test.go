@@ -58,9 +58,10 @@ job · h200 · capacity 1 GiB · lower bound 100 MiB
 † moves data: it relocates live blocks, which PyTorch and JAX cannot do as they stand
 A run that is not ok is not ranked, as its figures are incomplete; in brackets is the request that failed.
 
-On job, tlsf has the smallest peak footprint among policies that move no data: 120 MiB, 20.0% above the lower
-bound and 20.0% below the recorded allocator; tlsf:defrag=compact reaches 101 MiB by moving 1 GiB of live
-data; buddy ran out of memory and mine ended in an error.
+On job, tlsf has the smallest peak footprint without moving data: 120 MiB, 20.0% above the lower bound.
+  That is 20.0% below the recorded allocator.
+  tlsf:defrag=compact reaches 101 MiB by moving 1 GiB of live data.
+  buddy ran out of memory and mine ended in an error.
 `
 	assert.Equal(t, want[1:], tableOf(t, false, mixedRuns()...))
 	coloured := tableOf(t, true, mixedRuns()...)

@@ -133,6 +133,9 @@ func (r *Run) SettingName(axis Setting) string {
 func (r *Run) Describe(axes []Setting) string {
 	parts := make([]string, len(axes))
 	for i, axis := range axes {
+		if axis == Seed && r.Seed == nil {
+			continue
+		}
 		if parts[i] = r.Settings[axis].Text; axis != Trace && axis != Hardware {
 			parts[i] = r.SettingName(axis) + " " + parts[i]
 		}

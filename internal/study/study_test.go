@@ -32,6 +32,11 @@ func TestCasesAreNamedByWhatDiffers(t *testing.T) {
 	assert.Equal(t, "job · l4 · capacity 24 MiB", s.Cases[1].Title)
 }
 
+func TestARecordingBesideSeededTracesHasNoSeed(t *testing.T) {
+	s := of(rt.Run("a", 110), rt.Run("a", 110, rt.Seed(1)), rt.Run("a", 110, rt.Seed(2)))
+	assert.Equal(t, []string{"job", "churn:live=9 · seed 1", "churn:live=9 · seed 2"}, caseLabels(s))
+}
+
 func TestLoneRunsOfATraceShareACase(t *testing.T) {
 	s := of(rt.Run("a", 110, rt.Device("h200", 140)), rt.Run("a", 110, rt.Device("l4", 24)))
 	require.Len(t, s.Cases, 1)

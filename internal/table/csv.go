@@ -145,4 +145,21 @@ func (c *csvRows) overflows() bool {
 	return false
 }
 
+// checkUnsplit looks at a small size for the start of an unquoted 1,024, whose other groups have
+// fallen into the next columns. A row may leave out its last cells, so its width does not show that.
+func (c *csvRows) checkUnsplit(r *Reader, column int) {
+	at := r.position[column]
+	if c.delimiter != ',' || at+1 >= len(c.cells) || !allDigits(string(c.cells[at])) {
+		return
+	}
+	switch group := c.cells[at+1]; {
+	case len(group) != 3 || !allDigits(string(group)):
+	case group[0] == '0':
+		r.Reject(column, fmt.Sprintf("is followed by %q, as if a number were split at its commas: put quotes around it", group))
+	case r.Note != nil && (len(c.cells) != c.firstWidth || len(c.cells) < c.width):
+		r.Note("In column "+r.columns[column].Name+", a number may have been split at its commas, as in 1,234, "+
+			"and only its first part was read; if so, put quotes around it", r.row)
+	}
+}
+
 func filled(cell []byte) bool { return len(cell) > 0 }

@@ -181,7 +181,11 @@ func (r *Reader) Count(column int, most int64) int64 {
 
 // Size returns a count of bytes, which may be written with a unit.
 func (r *Reader) Size(column int) units.Bytes {
-	return units.Bytes(r.within(column, r.integer(column, withUnit), int64(units.MaxBytes)))
+	size := r.within(column, r.integer(column, withUnit), int64(units.MaxBytes))
+	if rows, ok := r.source.(*csvRows); ok && size > 0 && size < 1000 {
+		rows.checkUnsplit(r, column)
+	}
+	return units.Bytes(size)
 }
 
 // Uint returns an address or a handle, which may be hexadecimal.

@@ -3,6 +3,7 @@
 package tomlfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -50,6 +51,9 @@ func Parse(name string, data []byte) (*Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	if !bytes.ContainsRune(data, '\n') {
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
 	b := builder{root: &Value{Kind: Table, Line: 1, file: name}, lines: strings.Split(string(data), "\n")}
 	// The decoder enforces what the parser does not: no key twice, numbers in range.
 	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
@@ -84,6 +88,10 @@ func syntaxHint(line string) string {
 	switch {
 	case strings.ContainsAny(line, "“”‘’"):
 		return ` (use straight quotes: ")`
+	case strings.ContainsRune(line, '\u00a0'):
+		return " (it has a no-break space: type a plain one)"
+	case strings.HasPrefix(line, "```"):
+		return " (leave out the Markdown fences)"
 	case strings.Contains(value, `\`) && strings.Contains(value, `"`):
 		return ` (write a path with / or in 'single quotes')`
 	case value == "True" || value == "False":

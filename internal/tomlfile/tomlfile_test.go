@@ -33,7 +33,7 @@ func leaves(v *Value) (found []string) {
 }
 
 func TestTreeKeepsOrderCaseAndLines(t *testing.T) {
-	for _, text := range []string{document, "\ufeff" + strings.ReplaceAll(document, "\n", "\r\n")} {
+	for _, text := range []string{document, "\ufeff" + strings.ReplaceAll(document, "\n", "\r\n"), strings.ReplaceAll(document, "\n", "\r")} {
 		root, err := Parse("f.toml", []byte(text))
 		require.NoError(t, err)
 		assert.Equal(t, []string{
@@ -65,6 +65,8 @@ func TestTypedValues(t *testing.T) {
 }
 
 var badDocuments = map[string]string{
+	"a =\u00a01":               "no-break space",
+	"```toml\na = 1":           "Markdown fences",
 	"a = 1\na = 2":             "f.toml:2: not valid TOML",
 	"[t]\n[t]":                 "f.toml:2: not valid TOML",
 	"a = 99999999999999999999": "f.toml:1: not valid TOML",
