@@ -16,7 +16,7 @@ type Limits struct {
 	// Nesting (--max-nesting) is how deep lists and objects may lie in each other; by default 200.
 	Nesting int
 	// PickleMemo (--max-pickle-memo) is how many objects a pickle may remember for later
-	// reference; by default 200 million.
+	// reference; by default 200 for each byte of the file, but at least 20 and at most 200 million.
 	PickleMemo int
 	// Expansion (--max-expansion) is how many items a reader may visit for each byte of the file
 	// as it follows references to shared data; by default 100.
@@ -28,7 +28,7 @@ func (l Limits) withDefaults(fileSize units.Bytes) Limits {
 	return Limits{
 		Decompressed: cmp.Or(l.Decompressed, max(units.GiB, 200*fileSize)),
 		Nesting:      cmp.Or(l.Nesting, 200),
-		PickleMemo:   cmp.Or(l.PickleMemo, 200_000_000),
+		PickleMemo:   cmp.Or(l.PickleMemo, int(min(max(200*fileSize, 20_000_000), 200_000_000))),
 		Expansion:    cmp.Or(l.Expansion, 100),
 	}
 }
