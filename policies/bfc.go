@@ -8,6 +8,7 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/xlapool"
 	"github.com/allocsim/allocsim/units"
@@ -261,4 +262,8 @@ func (b *bfc) awaitFrees() bool {
 	}
 	b.retries++
 	return true
+}
+
+func (b *bfc) Prefetch(frees prefetch.Frees) prefetch.Sum {
+	return b.chunks.Prefetch(b.bySlot, frees, func(_, neighbour *bfcChunk) prefetch.Sum { return b.index.Prefetch(neighbour.entry) })
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/defrag"
 	"github.com/allocsim/allocsim/internal/freelist"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -156,4 +157,8 @@ func (p *heapPolicy) fragmentation() float64 {
 		return 0
 	}
 	return 1 - float64(max(p.gauge.Largest(), above))/float64(free)
+}
+
+func (p *heapPolicy) Prefetch(frees prefetch.Frees) prefetch.Sum {
+	return p.list.Prefetch(p.homes, frees)
 }

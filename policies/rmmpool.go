@@ -6,6 +6,7 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -215,4 +216,10 @@ func (p *rmmPool) withdraw(list *rmmList, id chunks.ID) {
 	c := p.chunks.At(id)
 	list.index.Remove(c.Data.entry)
 	c.Data = rmmChunk{}
+}
+
+func (p *rmmPool) Prefetch(frees prefetch.Frees) prefetch.Sum {
+	return p.chunks.Prefetch(p.bySlot, frees, func(_, neighbour *rmmChunk) prefetch.Sum {
+		return p.lists[max(neighbour.list, 1)-1].index.Prefetch(neighbour.entry)
+	})
 }

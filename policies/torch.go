@@ -8,6 +8,7 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/trace"
@@ -273,4 +274,10 @@ func (t *torch) coalesce(c *torchCache, id chunks.ID) chunks.ID {
 	}
 	t.index(c, id)
 	return id
+}
+
+func (t *torch) Prefetch(frees prefetch.Frees) prefetch.Sum {
+	return t.blocks.Prefetch(t.bySlot, frees, func(own, neighbour *torchBlock) prefetch.Sum {
+		return t.caches[own.cache].free.Prefetch(neighbour.entry)
+	})
 }

@@ -20,12 +20,12 @@ const (
 	reserved
 )
 
-// block is the simulator's own record of a live block.
+// block is the simulator's own record of a live block. It fills half a cache line; what few blocks
+// have lies in tables of its own.
 type block struct {
 	address   units.Address
 	held      units.Bytes
 	requested units.Bytes
-	stream    trace.Stream
 	state     blockState
 	pinned    bool
 	// inUse says that held counts in bytes_in_use.
@@ -35,12 +35,15 @@ type block struct {
 	paged, spilled, moving bool
 	// surveyed says that the last survey saw the block where it is now.
 	surveyed bool
+	// offDefault says that the block has a stream other than the default.
+	offDefault bool
 }
 
 // blockTable holds the live blocks by slot, and the byte counts that follow from them.
 type blockTable struct {
 	blocks  []block
 	extents [][]units.Extent
+	streams []trace.Stream
 	pending []trace.Slot
 
 	// requested and held fall when a free completes, inUse when it is requested.
@@ -51,14 +54,22 @@ type blockTable struct {
 
 func (t *blockTable) view(slot trace.Slot) policies.Block {
 	b := &t.blocks[slot]
-	return policies.Block{Address: b.address, Size: b.held, Stream: b.stream, Slot: slot}
+	var stream trace.Stream
+	if b.offDefault {
+		stream = t.streams[slot]
+	}
+	return policies.Block{Address: b.address, Size: b.held, Stream: stream, Slot: slot}
 }
 
 // enter records a block. A spilled one has a zero placement.
 func (t *blockTable) enter(request *policies.Request, placement *policies.Placement, state blockState) *block {
 	b := &t.blocks[request.Slot]
-	*b = block{state: state, pinned: request.Pinned}
-	b.address, b.held, b.requested, b.stream = placement.Address, placement.Size, request.Size, request.Stream
+	*b = block{}
+	b.address, b.held, b.requested, b.state, b.pinned = placement.Address, placement.Size, request.Size, state, request.Pinned
+	if request.Stream != 0 {
+		b.offDefault = true
+		*slots.At(&t.streams, request.Slot) = request.Stream
+	}
 	if placement.Extents != nil {
 		b.paged = true
 		*slots.At(&t.extents, request.Slot) = placement.Extents

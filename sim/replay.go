@@ -37,6 +37,7 @@ type replay struct {
 	meter        meter
 	profiler     profiler
 	surveyor     surveyor
+	prefetcher   prefetcher
 
 	// The parts that only some runs have.
 	checker  *checker
@@ -99,6 +100,9 @@ func (r *replay) playBatch(batch *trace.Batch, previous units.Nanos) units.Nanos
 	for i := range batch.Events {
 		e := &batch.Events[i]
 		r.at = i
+		if i%prefetchWindow == 0 && len(r.blocks) > prefetchSlots {
+			r.prefetch(batch.Events[i:min(i+prefetchWindow, len(batch.Events))])
+		}
 		var gap units.Nanos
 		if r.timed {
 			gap, previous = e.Time-previous, e.Time

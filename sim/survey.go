@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/driver"
@@ -16,6 +17,7 @@ import (
 type surveyor struct {
 	runs          []driver.Run
 	pieces, fresh []piece
+	scratch       []piece
 }
 
 // piece is a block, one extent of a paged block, or the destination of a move.
@@ -62,7 +64,7 @@ func (r *replay) survey() fragmentation {
 
 func (s *surveyor) update(table *blockTable, flights []*flight) {
 	s.pieces = slices.DeleteFunc(s.pieces, func(p piece) bool { return p.slot == noSlot || !table.blocks[p.slot].surveyed })
-	s.fresh = s.fresh[:0]
+	s.fresh = slices.Grow(s.fresh[:0], max(len(table.blocks)-len(s.pieces), 0))
 	for i := range table.blocks {
 		b, slot := &table.blocks[i], trace.Slot(i)
 		if b.state == vacant || b.spilled || b.surveyed {
@@ -82,8 +84,37 @@ func (s *surveyor) update(table *blockTable, flights []*flight) {
 	for _, f := range flights {
 		s.fresh = append(s.fresh, piece{Extent: f.to, slot: noSlot})
 	}
-	slices.SortFunc(s.fresh, func(a, b piece) int { return cmp.Compare(a.Address, b.Address) })
+	s.sortFresh()
 	s.mergeFresh()
+}
+
+// sortFresh sorts by address: many pieces by radix, over just the bits in which addresses differ.
+func (s *surveyor) sortFresh() {
+	const digitBits, digits = 11, 1 << 11
+	if len(s.fresh) < digits {
+		slices.SortFunc(s.fresh, func(a, b piece) int { return cmp.Compare(a.Address, b.Address) })
+		return
+	}
+	var differing uint64
+	for i := range s.fresh {
+		differing |= uint64(s.fresh[i].Address ^ s.fresh[0].Address)
+	}
+	s.scratch = slices.Grow(s.scratch[:0], len(s.fresh))[:len(s.fresh)]
+	for shift := bits.TrailingZeros64(differing); shift < bits.Len64(differing); shift += digitBits {
+		var starts [digits + 1]int32
+		for i := range s.fresh {
+			starts[s.fresh[i].Address>>shift%digits+1]++
+		}
+		for digit := range digits {
+			starts[digit+1] += starts[digit]
+		}
+		for i := range s.fresh {
+			start := &starts[s.fresh[i].Address>>shift%digits]
+			s.scratch[*start] = s.fresh[i]
+			*start++
+		}
+		s.fresh, s.scratch = s.scratch, s.fresh
+	}
 }
 
 // mergeFresh merges from the top down, in place.

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -127,4 +128,14 @@ func (x *ByKey) put(id int32, h Handle, size units.Bytes, key uint64, value chun
 	l.low, l.high = min(l.low, key), max(l.high, key)
 	l.sizes[cell], l.ranks[cell], l.values[cell], l.handles[cell] = size, key<<cellBits|uint64(cell), value, h
 	x.places.items[h] = id<<cellBits | int32(cell)
+}
+
+// Prefetch loads an entry, if there is such a one.
+func (x *ByKey) Prefetch(h Handle) prefetch.Sum {
+	if h == None || int(h) >= len(x.places.items) {
+		return 0
+	}
+	place := x.places.items[h]
+	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
+	return prefetch.Sum(l.low + l.ranks[cell] + uint64(l.sizes[cell]) + uint64(l.values[cell]))
 }

@@ -3,6 +3,8 @@
 package fitindex
 
 import (
+	"github.com/allocsim/allocsim/internal/hugepage"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
 )
@@ -192,6 +194,14 @@ func (x *Index[V]) makeRoom(class sizeclass.Class) {
 	}
 	for x.spare == None {
 		x.spare = Handle(len(x.nodes))
-		x.nodes = append(x.nodes, node[V]{})
+		x.nodes = hugepage.Extend(x.nodes, len(x.nodes)+1)
 	}
+}
+
+// Prefetch loads an entry, if there is such a one.
+func (x *Index[V]) Prefetch(h Handle) prefetch.Sum {
+	if int(h) >= len(x.nodes) {
+		return 0
+	}
+	return prefetch.Sum(x.nodes[h].parent)
 }

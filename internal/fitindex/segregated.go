@@ -2,6 +2,8 @@ package fitindex
 
 import (
 	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/hugepage"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
 )
@@ -49,7 +51,7 @@ func (x *Segregated) Insert(size units.Bytes, key uint64, value chunks.ID) Handl
 	h := x.spare
 	if h == None {
 		h = Handle(len(x.nodes))
-		x.nodes = append(x.nodes, listNode{})
+		x.nodes = hugepage.Extend(x.nodes, len(x.nodes)+1)
 	}
 	x.spare = x.nodes[h].next
 	x.nodes[h].class = sizeclass.None
@@ -89,3 +91,6 @@ func (x *Segregated) unlink(n *listNode) {
 		x.occupied.Remove(n.class)
 	}
 }
+
+// Prefetch loads an entry.
+func (x *Segregated) Prefetch(h Handle) prefetch.Sum { return prefetch.Sum(x.nodes[h].next) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -254,4 +255,9 @@ func (l *List) joinOpen(id chunks.ID) Run {
 	l.chunks.Merge(id)
 	c.Data, l.open, l.top = use{}, id, units.Bytes(c.Address)
 	return Run{Offset: l.top, Size: c.Size}
+}
+
+// Prefetch loads what Release will touch for the blocks of some slots.
+func (l *List) Prefetch(bySlot []chunks.ID, frees prefetch.Frees) prefetch.Sum {
+	return l.chunks.Prefetch(bySlot, frees, func(_, neighbour *use) prefetch.Sum { return l.index.Prefetch(neighbour.entry) })
 }

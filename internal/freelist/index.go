@@ -3,6 +3,7 @@ package freelist
 import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/units"
 )
@@ -15,6 +16,7 @@ type Index interface {
 	Remove(entry fitindex.Handle)
 	// Find returns a hole of at least size bytes, or None.
 	Find(size units.Bytes) chunks.ID
+	Prefetch(entry fitindex.Handle) prefetch.Sum
 }
 
 // BestFit chooses the smallest hole that fits, the lowest among equals.
