@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -60,4 +61,11 @@ func (f fallback) stats() Stats {
 		stats = reporter.Stats()
 	}
 	return Stats{Retries: stats.Retries, Limit: stats.Limit, Warnings: slices.Concat(f.notes, stats.Warnings)}
+}
+
+func (f fallback) prefetch(frees prefetch.Frees) prefetch.Sum {
+	if policy, ok := f.policy.(prefetch.Policy); ok {
+		return policy.Prefetch(frees)
+	}
+	return 0
 }

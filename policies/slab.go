@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/ring"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace"
@@ -199,4 +200,13 @@ func (a *slabAllocator) Stats() Stats {
 	stats := a.fallback.stats()
 	stats.Retries += a.retries
 	return stats
+}
+
+func (a *slabAllocator) Prefetch(frees prefetch.Frees) (sum prefetch.Sum) {
+	for _, slot := range frees {
+		if int(slot) < len(a.owners) && a.owners[slot] != nil {
+			sum += prefetch.Sum(a.owners[slot].live)
+		}
+	}
+	return sum + a.fallback.prefetch(frees)
 }

@@ -3,6 +3,7 @@ package policies
 import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -215,4 +216,10 @@ func (s *stitcher) Stats() Stats {
 	stats.Retries += s.retries
 	stats.Other = map[string]float64{"stitches": float64(s.stitches), "bytes_remapped": float64(s.remapped)}
 	return stats
+}
+
+func (s *stitcher) Prefetch(frees prefetch.Frees) prefetch.Sum {
+	return s.fallback.prefetch(frees) + s.chunks.Prefetch(s.live, frees, func(_, neighbour *stitchChunk) prefetch.Sum {
+		return s.free.Prefetch(neighbour.entry)
+	})
 }

@@ -38,7 +38,7 @@ type Config struct {
 	Progress func(events int)
 }
 
-// NoLimit, as Config.Limit, lifts a limit that the trace shows.
+// NoLimit is the Config.Limit that lifts a limit that the trace shows.
 const NoLimit units.Bytes = -1
 
 // Detail selects the tables of a result.Record.

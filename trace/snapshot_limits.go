@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 
 	"github.com/allocsim/allocsim/units"
@@ -92,8 +93,12 @@ func (h *callHistory) findLimit() {
 		}
 	}
 	h.header.Recorded.Limit, h.header.Recorded.LimitBelow = limit, below
-	h.warn("The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %v and %v; "+
-		"the lower figure is used unless you give --limit.", sign, limit, below)
+	low, high := limit.String(), below.String()
+	if low == high {
+		low, high = fmt.Sprintf("%d B", int64(limit)), fmt.Sprintf("%d B", int64(below))
+	}
+	h.warn("The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %s and %s; "+
+		"the lower figure is taken for it unless you give --limit.", sign, low, high)
 }
 
 // limitForThreshold returns the least limit under which no garbage is collected while so much is held.
