@@ -26,6 +26,9 @@ func writeCSV(t *Trace, w io.Writer) (warnings []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.Clock == TickClock {
+		used &^= 1 << colTime // Steps would read back as nanoseconds.
+	}
 	out := &csvWriter{out: w, columns: used.list(), taken: newIDIndex()}
 	titles := make([]string, len(out.columns))
 	for i, column := range out.columns {
@@ -71,7 +74,7 @@ func (t *Trace) lostInCSV() []string {
 		{recorded.PeakPoolBytes > 0, "the recorded peak"},
 		{recorded.OOM != nil && (t.Summary.Failures == 0 || *recorded.OOM != OOM{Size: recorded.OOM.Size}), "the state at the recorded OOM"},
 		{recorded.Hardware != "" || t.Device != nil, "which device was recorded"},
-		{t.Clock == TickClock, "that its times are steps, not nanoseconds"},
+		{t.Clock == TickClock, "the steps, only their order"},
 		{len(t.Stacks) > 0, "call stacks"},
 		{t.Seed != nil, "the generator's seed"},
 		{len(t.Warnings) > 0, "the reader's warnings"},

@@ -73,6 +73,15 @@ func TestCSVWarnsOfWhatItDrops(t *testing.T) {
 	assert.Equal(t, outline(t, fullTrace(t)), outline(t, mustOpen(t, path)))
 }
 
+func TestStepsDoNotBecomeNanosecondsInACSV(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "t.csv")
+	lifetimes := openText(t, "id,lower,upper,size\na,0,5000,4\nb,70,90,8\n")
+	_, err := trace.Save(lifetimes, path)
+	require.NoError(t, err)
+	assert.Equal(t, trace.NoClock, mustOpen(t, path).Clock)
+	assert.Equal(t, []string{"alloc a 4", "alloc b 8", "free b", "free a"}, outline(t, mustOpen(t, path)))
+}
+
 func TestCSVTellsBlocksOfOneNameApart(t *testing.T) {
 	alloc := func(slot trace.Slot) trace.Event { return trace.Event{Op: trace.Alloc, Size: 1, Slot: slot} }
 	original := traceOfBatch(t, trace.Header{}, &trace.Batch{
