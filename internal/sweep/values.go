@@ -10,6 +10,7 @@ import (
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/units"
 )
@@ -25,7 +26,7 @@ var SpillNames = []string{
 
 // ParseSize reads a size above 0.
 func ParseSize(text string) (units.Bytes, error) {
-	size, err := units.ParseBytes(text)
+	size, err := table.ParseSize(text)
 	if err == nil && size == 0 {
 		return 0, errors.New("the size must be above 0")
 	}

@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math/big"
 	"regexp"
 	"strconv"
@@ -144,6 +145,25 @@ func (n *numbers) whole(text string, mode wholeMode) (value int64, assumption st
 		return 0, "", errTooLarge
 	}
 	return nearest.Int64(), assumption, nil
+}
+
+// ParseSize is units.ParseBytes for a size that stands alone, in a flag or a TOML file, and may
+// have its digits grouped. Only a comma before a unit can be read in two ways, as in 1,500 GiB.
+func ParseSize(text string) (units.Bytes, error) {
+	size, err := units.ParseBytes(text)
+	if err == nil {
+		return size, nil
+	}
+	value, _, cause := new(numbers).whole(text, withUnit)
+	if errors.Is(cause, errAmbiguous) {
+		return 0, fmt.Errorf("size %q %w", text, cause)
+	}
+	// A lone point is a decimal point here, so 1.024 is no size.
+	lonePoint := strings.Count(text, ".") == 1 && !strings.Contains(text, ",")
+	if cause != nil || lonePoint || value < 0 || units.Bytes(value) > units.MaxBytes {
+		return 0, err
+	}
+	return units.Bytes(value), nil
 }
 
 // plainDigits is the fast path: digits alone, of a number that fits.

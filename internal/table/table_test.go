@@ -141,6 +141,23 @@ func TestNumbers(t *testing.T) {
 	}
 }
 
+func TestLoneSizes(t *testing.T) {
+	for text, want := range map[string]int64{
+		"5,788,663,808": 5788663808, "5.788.663.808": 5788663808, "5 788 663 808 B": 5788663808, "4,096": 4096,
+		"1,5 GiB": 3 << 29, "1.500 GiB": 3 << 29, "1,024.5 KiB": 1049088, "1.0e6": 1e6,
+	} {
+		size, err := ParseSize(text)
+		require.NoError(t, err, text)
+		assert.EqualValues(t, want, size, text)
+	}
+	for text, cause := range map[string]string{
+		"1,500 GiB": "ambiguous", "1.024": "not a whole number", "-1,024": "not a size", "8,16": "not a size", "4,8,16": "not a size", "": "not a size",
+	} {
+		_, err := ParseSize(text)
+		assert.ErrorContains(t, err, cause, text)
+	}
+}
+
 func TestEscapeSurvivesReading(t *testing.T) {
 	for text, want := range map[string]string{"=1+1": "'=1+1", "@x": "'@x", "'-a": "''-a", "'a": "'a", "a=": "a="} {
 		assert.Equal(t, want, Escape(text))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -189,7 +190,7 @@ func (v *Value) Bytes() (units.Bytes, error) {
 	if v.Kind == Table || v.Kind == Array {
 		return 0, v.Errorf(`expected a size such as "8GiB", found %v`, v.Kind)
 	}
-	size, err := units.ParseBytes(v.Text)
+	size, err := table.ParseSize(v.Text)
 	if err != nil {
 		return 0, v.Errorf("%w", err)
 	}
