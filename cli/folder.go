@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"io"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,6 +21,8 @@ import (
 type outFlags struct {
 	dir   values[string]
 	force bool
+	// answer, if set, prints what the command found, for the report.
+	answer func(*console)
 }
 
 func (f *outFlags) add(cmd *cobra.Command) {
@@ -40,6 +43,11 @@ func (f *outFlags) write(c *console, cmd *cobra.Command, t *trace.Trace, records
 	}
 	folder := sweep.Folder{Dir: f.dir.all[0], Force: f.force}
 	folder.About = result.About{Title: t.Name, Command: commandLine(cmd)}
+	if f.answer != nil {
+		var text strings.Builder
+		f.answer(newConsole(&text, io.Discard))
+		folder.About.Answer = text.String()
+	}
 	if err := folder.WriteRecords(cmd.Name(), records); err != nil {
 		return err
 	}

@@ -51,6 +51,7 @@ addresses that the driver returned and, if no capacity or limit is known, when t
 			if err != nil {
 				return err
 			}
+			out.answer = func(c *console) { _ = showVerification(c, t, found, false) } // A divergence is returned below.
 			if err := out.write(c, cmd, t, result.Record{Run: found.Run}); err != nil {
 				return err
 			}

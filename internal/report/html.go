@@ -35,8 +35,8 @@ var (
 
 // document is what report.html shows.
 type document struct {
-	Title, Question, Scope, Command, Objective string
-	Finding                                    finding
+	Title, Question, Answer, Scope, Command, Objective string
+	Finding                                            finding
 
 	Runs, Standings, Seeds  grid
 	RunsNote, StandingsNote string
@@ -65,6 +65,7 @@ type figure struct {
 func newDocument(about result.About, s *study.Study, pictures []picture, omitted []string) *document {
 	d := &document{
 		Title: title(about, s), Question: oneLine(about.Question), Finding: studyFinding(s), Command: plaintext.Block(about.Command),
+		Answer: plaintext.Block(about.Answer),
 		Scope: strings.Join([]string{
 			study.Count(len(s.Runs), "run"), study.Count(study.Distinct(s.Runs, (*study.Run).Name), "policy"), study.Count(len(s.Cases), "case"),
 		}, " · "),

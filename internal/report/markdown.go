@@ -21,6 +21,9 @@ func markdown(about result.About, s *study.Study) []byte {
 	if about.Question != "" {
 		fmt.Fprintf(&out, "Question: %s\n\n", escapeMarkdown(oneLine(about.Question)))
 	}
+	if about.Answer != "" {
+		out.WriteString(verbatim(plaintext.Block(about.Answer)) + "\n")
+	}
 	e := newExcerpt(s, slices.Concat([]column[*study.Run]{policyColumn, statusColumn}, memoryColumns, []column[*study.Run]{baselineColumn}, costColumns))
 	for _, rows := range study.GroupBy(e.Rows, func(r row) *study.Case { return r.Case }) {
 		if c := rows[0].Case; c != nil {
@@ -32,10 +35,19 @@ func markdown(about result.About, s *study.Study) []byte {
 		fmt.Fprintf(&out, "- %s\n", escapeMarkdown(note))
 	}
 	if about.Command != "" {
-		// An indented block has no fence that its text could close.
-		fmt.Fprintf(&out, "\nTo reproduce:\n\n    %s\n", plaintext.Line(about.Command))
+		out.WriteString("\nTo reproduce:\n\n" + verbatim(plaintext.Line(about.Command)))
 	}
 	return []byte(out.String())
+}
+
+// verbatim makes an indented block, which has no fence that its text could close. Text that could be
+// a tag is escaped instead, since pasting can lose the indent.
+func verbatim(text string) string {
+	text = strings.TrimRight(text, "\n")
+	if strings.Contains(text, "<") {
+		return "<pre>" + strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "|", "&#124;").Replace(text) + "</pre>\n"
+	}
+	return "    " + strings.ReplaceAll(text, "\n", "\n    ") + "\n"
 }
 
 func markdownTable(out *strings.Builder, columns []heading, rows []row) {

@@ -59,10 +59,18 @@ func TestNamesStayText(t *testing.T) {
 	prose, command, _ := strings.Cut(all["report.md"], "To reproduce:\n\n")
 	assert.NotContains(t, prose, "<")
 	assert.Contains(t, prose, `| &lt;script&gt;document.title='run'&lt;/script&gt;\|a\*b\_ | ok |`)
-	assert.Equal(t, "    simulate compare '"+hostile+"'\\n```\n", command)
+	assert.Regexp(t, "^<pre>simulate compare '&lt;script&gt;[^<|\n]*</pre>\n$", command)
 	for name := range all {
 		assert.Regexp(t, `^(plots/[a-z][a-z0-9_-]*\.(png|svg)|[a-z]+\.[a-z]+)$`, name)
 	}
+}
+
+func TestTheAnswerIsShownAsText(t *testing.T) {
+	dir := rt.Folder(t, t.TempDir(), result.About{Answer: "Verdict: full.\n\n  a.py:3 in <script>|\x1b[0m\n"})
+	require.NoError(t, Write(dir))
+	all := files(t, dir)
+	assert.Contains(t, all["report.html"], "<pre>Verdict: full.\n\n  a.py:3 in &lt;script&gt;|\\x1b[0m\n</pre>")
+	assert.Contains(t, all["report.md"], "<pre>Verdict: full.\n\n  a.py:3 in &lt;script&gt;&#124;\\x1b[0m</pre>")
 }
 
 func TestWriteRepeatsAndRemovesOnlyItsOwnStalePlots(t *testing.T) {

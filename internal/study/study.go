@@ -141,6 +141,9 @@ func (c *Case) LowerBound() (bytes int64, exact bool) {
 	}
 	for _, r := range runs {
 		bytes = max(bytes, r.PeakRequestedBytes)
+		if !exact && r.FailedRequestBytes != nil {
+			bytes = max(bytes, *r.FailedRequestBytes)
+		}
 	}
 	return bytes, exact
 }

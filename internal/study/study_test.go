@@ -56,6 +56,11 @@ func TestCapacitiesThatRoundAlikeStayApart(t *testing.T) {
 	assert.Equal(t, []string{"capacity 1,073,741,825 B", "capacity 1,073,741,826 B"}, caseLabels(s))
 }
 
+func TestTheBoundCoversAFirstRequestThatFailed(t *testing.T) {
+	atOnce := func(r *result.Run) { r.PeakRequestedBytes = 0 }
+	assert.Equal(t, "lower bound at least 8 MiB", of(rt.Run("a", 0, rt.OOM, atOnce)).Cases[0].BoundText())
+}
+
 func TestFront(t *testing.T) {
 	c := of(
 		rt.Run("small", 101, rt.Takes(90)), rt.Run("beaten", 130, rt.Takes(50)), rt.Run("fast", 150, rt.Takes(1)),

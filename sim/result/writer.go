@@ -20,6 +20,8 @@ type About struct {
 	Title string
 	// Question is what the experiment set out to answer.
 	Question string
+	// Answer is what a command such as advise printed, if the runs alone do not show that.
+	Answer string
 	// Command is the command line that reproduces the results.
 	Command string
 }
@@ -33,6 +35,7 @@ func (a *About) fields() []metadataField {
 	return []metadataField{
 		{"allocsim.title", &a.Title},
 		{"allocsim.question", &a.Question},
+		{"allocsim.answer", &a.Answer},
 		{"allocsim.command", &a.Command},
 	}
 }
