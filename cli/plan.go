@@ -160,7 +160,7 @@ func showPlan(c *console, s *planSummary) {
 	if s.CapacityBytes != nil {
 		rows = append(rows, []string{"capacity", exactly(*s.CapacityBytes)})
 	}
-	rows = append(rows, []string{"buffers", grouped(s.Buffers)}, []string{"steps", grouped(s.Steps)})
+	rows = append(rows, []string{"buffers", grouped(s.Buffers)}, []string{"search steps", grouped(s.Steps)})
 	if s.Out != nil {
 		rows = append(rows, []string{"wrote", *s.Out})
 	}

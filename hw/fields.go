@@ -118,7 +118,11 @@ func (r rate) read(v *tomlfile.Value) (err error) {
 		*r.at, err = v.Float()
 		return err
 	}
-	text, ok := strings.CutSuffix(strings.TrimSpace(v.Text), r.unit)
+	text, err := v.Ungrouped()
+	if err != nil {
+		return err
+	}
+	text, ok := strings.CutSuffix(strings.TrimSpace(text), r.unit)
 	if ok {
 		*r.at, ok = parsePrefixed(text)
 	}
@@ -166,7 +170,11 @@ func (w watts) read(v *tomlfile.Value) (err error) {
 		*w.at, err = v.Float()
 		return err
 	}
-	text, hasUnit := strings.CutSuffix(strings.TrimSpace(v.Text), "W")
+	text, err := v.Ungrouped()
+	if err != nil {
+		return err
+	}
+	text, hasUnit := strings.CutSuffix(strings.TrimSpace(text), "W")
 	text, milli := strings.CutSuffix(text, "m")
 	if *w.at, err = strconv.ParseFloat(strings.TrimSpace(text), 64); err != nil || !hasUnit {
 		return v.Errorf(`%q is not a power: write a number of watts, or as in "70 W" or "250 mW"`, v.Text)

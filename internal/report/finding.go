@@ -48,7 +48,7 @@ func studyFinding(s *study.Study) finding {
 	var lead []string
 	switch {
 	case oneTrace && (byTime || devices > 1):
-		lead = []string{"On " + s.Runs[0].Settings[study.Trace].Text + ", " + timeRange(s.Runs)}
+		lead = []string{"On " + s.Runs[0].Settings[study.Trace].Text + ", " + timeRange(s.Runs), unscaled(s.Runs)}
 	case study.Distinct(s.Runs, (*study.Run).Name) == 1:
 		lead = []string{onePolicy(s.Runs), overheadRange("It", s.Runs)}
 	default:
@@ -66,7 +66,7 @@ func caseFinding(c *study.Case) finding {
 		return newFinding([]string{on + noneCompleted(c.Runs), estimates(c.Runs)}, remedy(c.Runs))
 	case len(ranked) > 1 && (study.Objective(c.Runs).Unit == study.Nanoseconds ||
 		study.Distinct(ranked, func(r *study.Run) string { return r.Hardware }) > 1):
-		return newFinding([]string{on + timeRange(ranked), failures(c.Runs), estimates(c.Runs)})
+		return newFinding([]string{on + timeRange(ranked), unscaled(ranked), failures(c.Runs), estimates(c.Runs)})
 	}
 	clauses := smallest(c)
 	clauses[0] = on + clauses[0]

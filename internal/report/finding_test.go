@@ -97,6 +97,17 @@ func TestFinding(t *testing.T) {
 				"To find the least memory that each policy needs, run \"simulate fit\" on the trace.",
 		},
 		{
+			"without kernels, devices are not said to be as fast",
+			[]result.Run{rt.Run("a", 110, rt.Takes(0)), rt.Run("a", 110, rt.Takes(0), rt.Device("l4", 200))},
+			"On job, every completed run takes 1.00 s of modelled time. " +
+				"The trace has no kernels, so this compares only the allocator's time, not the speed of the devices.",
+		},
+		{
+			"with kernels, they are compared",
+			[]result.Run{rt.Run("a", 110, rt.Takes(0), rt.Computes), rt.Run("a", 110, rt.Takes(500), rt.Computes, rt.Device("l4", 200))},
+			"On job, modelled time ranges from 1.00 s (a · h200) to 1.50 s (a · l4).",
+		},
+		{
 			"with SRAM a small footprint is no merit",
 			[]result.Run{rt.Run("a", 30, small, rt.Spills(90), rt.Takes(900)), rt.Run("b", 64, small, rt.Spills(40), rt.Takes(200))},
 			"On job, modelled time ranges from 1.20 s (b, spilling 40 MiB) to 1.90 s (a, spilling 90 MiB).",

@@ -166,6 +166,15 @@ func unranked(c *study.Case) string {
 	return ""
 }
 
+// unscaled warns against reading the times of a trace without kernels as the speeds of devices.
+func unscaled(runs []*study.Run) string {
+	if study.Distinct(runs, func(r *study.Run) string { return r.Hardware }) == 1 ||
+		slices.ContainsFunc(runs, func(r *study.Run) bool { return r.GPUTimeMs != nil }) {
+		return ""
+	}
+	return "The trace has no kernels, so this compares only the allocator's time, not the speed of the devices"
+}
+
 func estimates(runs []*study.Run) string {
 	switch n := len(study.Filter(runs, func(r *study.Run) bool { return r.Estimate })); {
 	case n == 0:

@@ -82,7 +82,11 @@ func specOf(choice []*tomlfile.Value) (string, error) {
 		if slices.ContainsFunc(settings, func(s options.Setting) bool { return s.Key == option.Key }) {
 			return "", option.Errorf("%s sets this option too", choice[0].Key)
 		}
-		setting := options.Setting{Key: option.Key, Value: option.Text}
+		value, err := option.Ungrouped()
+		if err != nil {
+			return "", err
+		}
+		setting := options.Setting{Key: option.Key, Value: value}
 		// A key or a value must not smuggle in a second setting, or vanish.
 		if _, back, err := options.ParseSpec(options.FormatSpec("", []options.Setting{setting})); err != nil {
 			return "", option.Errorf("%w", err)

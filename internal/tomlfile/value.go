@@ -3,6 +3,7 @@ package tomlfile
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -195,6 +196,21 @@ func (v *Value) Bytes() (units.Bytes, error) {
 		return 0, v.Errorf("%w", err)
 	}
 	return size, nil
+}
+
+var groupedNumber = regexp.MustCompile(`^([1-9]\d{0,2}(?:,\d{3})+)(\.\d+)?( *[A-Za-z][A-Za-z/]*)?$`)
+
+// Ungrouped returns Text without its commas, if it is a number in groups of three digits, with or
+// without a unit. It refuses one that could be read in two ways, as 1,008 GB/s can.
+func (v *Value) Ungrouped() (string, error) {
+	parts := groupedNumber.FindStringSubmatch(strings.TrimSpace(v.Text))
+	if parts == nil {
+		return v.Text, nil
+	}
+	if strings.Count(parts[1], ",") == 1 && parts[2] == "" && parts[3] != "" {
+		return "", v.Errorf("%q is ambiguous: its comma could separate thousands or decimals; write it without one", v.Text)
+	}
+	return strings.ReplaceAll(parts[0], ",", ""), nil
 }
 
 // Nanos returns a span of time, which needs a unit unless it is 0.
