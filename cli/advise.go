@@ -55,6 +55,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			if err != nil {
 				return err
 			}
+			out.answer = func(c *console) { showAdvice(c, &answer) }
 			if err := out.replay(c, cmd, answer.Runs); err != nil {
 				return err
 			}
@@ -120,6 +121,8 @@ func showVerdict(c *console, a *advice.Advice) {
 	switch {
 	case a.MemoryBelow != nil:
 		c.printf("Verdict: fragmented, as far as the trace tells: its limit lay %s.", advice.Between(a.Memory, *a.MemoryBelow))
+	case a.RequestGuessed && a.Verdict == advice.Fragmented:
+		c.printf("Verdict: fragmented, as far as the trace tells: it does not show the size of the failed request.")
 	case a.Verdict == advice.Full:
 		c.printf("Verdict: full. What the job asks for exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
 	case a.Verdict == advice.Fragmented:
@@ -129,7 +132,11 @@ func showVerdict(c *console, a *advice.Advice) {
 	}
 	moment := "At its peak"
 	if a.FailedRequest != nil {
-		moment = fmt.Sprintf("A request for %v failed", *a.FailedRequest)
+		size := a.FailedRequest.String()
+		if a.RequestGuessed {
+			size = "at least " + size
+		}
+		moment = "A request for " + size + " failed"
 	}
 	c.printf("%s: %v live, %v reserved, largest hole %v.", moment, a.Live, a.Reserved, a.LargestHole)
 	switch {

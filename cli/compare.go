@@ -70,7 +70,7 @@ func comparisonOf(c *console, cmd *cobra.Command, f *experimentFlags, path strin
 	if err != nil {
 		return nil, err
 	}
-	plan := &sweep.Plan{Name: "compare", Sources: []sweep.Source{{Path: path, Opened: t}}}
+	plan := &sweep.Plan{Name: "compare " + t.Name, Sources: []sweep.Source{{Path: path, Opened: t}}}
 	if len(f.policy.all) == 0 {
 		if plan.Policies, err = defaultPolicies(cmd.Context(), c, t); err != nil {
 			return nil, err

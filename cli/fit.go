@@ -90,6 +90,7 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 			for i, row := range rows {
 				runs[i] = row.config
 			}
+			f.out.answer = func(c *console) { _ = showFits(c, rows, false) } // its error is returned below
 			if err := f.out.replay(c, cmd, runs); err != nil {
 				return err
 			}

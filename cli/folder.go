@@ -48,7 +48,7 @@ func (f *outFlags) write(c *console, cmd *cobra.Command, t *trace.Trace, records
 		f.answer(newConsole(&text, io.Discard))
 		folder.About.Answer = text.String()
 	}
-	if err := folder.WriteRecords(cmd.Name(), records); err != nil {
+	if err := folder.WriteRecords(cmd.Name()+" "+t.Name, records); err != nil {
 		return err
 	}
 	if err := writeReport(c, folder.Dir); err != nil {

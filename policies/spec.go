@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/suggest"
@@ -105,7 +106,7 @@ func explainForeign(policy Info, err error) error {
 	if hasOption(policy) || len(owners) == 0 {
 		return err
 	}
-	return &options.Error{Key: bad.Key, Err: fmt.Errorf("option %q does not apply to %s, only to %v", bad.Key, policy.Name, owners)}
+	return &options.Error{Key: bad.Key, Err: fmt.Errorf("option %q does not apply to %s, only to %s", bad.Key, policy.Name, strings.Join(owners, ", "))}
 }
 
 func namesWhere(keep func(Info) bool) []string {

@@ -133,8 +133,7 @@ func (r *replay) playBatch(batch *trace.Batch, previous units.Nanos) units.Nanos
 
 // call lets a gap pass and charges an allocator call, in place of the recorded one.
 func (r *replay) call(gap units.Nanos) {
-	r.clock.recorded += r.recordedCall
-	r.clock.elapse(gap)
+	r.clock.elapse(gap - r.recordedCall)
 	r.clock.host += r.callCost
 }
 

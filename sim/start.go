@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/driver"
-	"github.com/allocsim/allocsim/internal/hugepage"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -12,7 +11,7 @@ import (
 
 func newReplay(s setup, v *verifier) *replay {
 	r := &replay{setup: s, verifier: v}
-	r.blocks = hugepage.Extend(r.blocks, s.trace.Summary.Slots)
+	r.blocks = make([]block, s.trace.Summary.Slots)
 	r.meter.power = s.hardware.Power
 	r.profiler.detailed = s.Detail.Profiles
 	r.warnings = append(append([]string{}, s.trace.Warnings...), s.Policy.Notes()...)

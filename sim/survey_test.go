@@ -15,7 +15,7 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// Runs with this many live blocks prefetch, grow their tables by huge pages, and sort by radix.
+// Runs with this many live blocks prefetch, and sort by radix.
 func TestManyLiveBlocks(t *testing.T) {
 	crowded, err := gen.Generate("churn:live=20000,events=60000,max_size=64KiB")
 	require.NoError(t, err)

@@ -20,6 +20,8 @@ type Trust struct {
 	Untested string `json:"-"`
 	// Unproven says that the replays do not show the recommendations to cure the failure.
 	Unproven bool `json:"unproven"`
+	// RequestGuessed says that the failed request's size is only the least that would have failed.
+	RequestGuessed bool `json:"request_guessed"`
 	// Assumptions are the advice's own; the reader's are the warnings of Run.
 	Assumptions []string `json:"assumptions"`
 }

@@ -21,7 +21,7 @@ func (a *adviser) addUnsizedFailure(ctx context.Context) (err error) {
 		if size, err = a.leastFailure(ctx); err != nil {
 			return err
 		}
-		a.Unproven = true
+		a.Unproven, a.RequestGuessed = true, true
 		a.assume(fmt.Sprintf("The failed request's size is unknown, and is taken as the least that would fail, %v. "+
 			"The job may well be full instead: give the size from its error message with --request.", size))
 	}

@@ -3,10 +3,7 @@
 // greatest length.
 package chunks
 
-import (
-	"github.com/allocsim/allocsim/internal/hugepage"
-	"github.com/allocsim/allocsim/units"
-)
+import "github.com/allocsim/allocsim/units"
 
 // ID names a chunk until it is merged away or removed. IDs are small and are used again.
 type ID int32
@@ -90,7 +87,7 @@ func (t *Table[T]) Remove(id ID) {
 func (t *Table[T]) take() ID {
 	for t.spare == None {
 		t.spare = ID(len(t.chunks))
-		t.chunks = hugepage.Extend(t.chunks, len(t.chunks)+1)
+		t.chunks = append(t.chunks, Chunk[T]{})
 	}
 	id := t.spare
 	t.spare = t.chunks[id].Next

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/hugepage"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -184,7 +183,7 @@ func (t *table[T]) take() int32 {
 		return id
 	}
 	id := max(len(t.items), 1)
-	t.items = hugepage.Extend(t.items, id+1)
+	t.items = append(t.items, make([]T, id+1-len(t.items))...)
 	return int32(id)
 }
 

@@ -3,7 +3,6 @@
 package fitindex
 
 import (
-	"github.com/allocsim/allocsim/internal/hugepage"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
@@ -194,7 +193,7 @@ func (x *Index[V]) makeRoom(class sizeclass.Class) {
 	}
 	for x.spare == None {
 		x.spare = Handle(len(x.nodes))
-		x.nodes = hugepage.Extend(x.nodes, len(x.nodes)+1)
+		x.nodes = append(x.nodes, node[V]{})
 	}
 }
 

@@ -2,7 +2,6 @@ package fitindex
 
 import (
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/hugepage"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
@@ -51,7 +50,7 @@ func (x *Segregated) Insert(size units.Bytes, key uint64, value chunks.ID) Handl
 	h := x.spare
 	if h == None {
 		h = Handle(len(x.nodes))
-		x.nodes = hugepage.Extend(x.nodes, len(x.nodes)+1)
+		x.nodes = append(x.nodes, listNode{})
 	}
 	x.spare = x.nodes[h].next
 	x.nodes[h].class = sizeclass.None

@@ -50,6 +50,12 @@ func (d *decoder) begin(kind Kind) (err error) {
 			return err
 		}
 	}
+	// Depth shows only as containers close. But Python adds at most 1000 items at a time, so more
+	// open containers than that for each level allowed must lie too deep.
+	const batch = 1000
+	if (len(d.open)-len(d.idle))/batch > d.opts.Nesting {
+		return ErrNesting
+	}
 	d.stack = append(d.stack, d.newContainer(kind))
 	return nil
 }

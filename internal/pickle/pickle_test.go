@@ -161,6 +161,7 @@ func TestLimits(t *testing.T) {
 		want error
 	}{
 		"nesting":   {"\x80\x04N" + strings.Repeat("\x85", 21) + ".", ErrNesting},
+		"unclosed":  {"\x80\x04" + strings.Repeat("]", 22_000), ErrNesting},
 		"expansion": {doubling + ".", ErrExpansion},
 		"memo":      {"\x80\x04N" + strings.Repeat("\x94", 1<<20+1) + ".", ErrMemo},
 		"stack":     {"\x80\x04" + strings.Repeat("K\x00", 1<<18) + ".", ErrMemo},

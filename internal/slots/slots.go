@@ -1,8 +1,6 @@
 // Package slots hands out the dense, recycled numbers that stand for live blocks in a trace.
 package slots
 
-import "github.com/allocsim/allocsim/internal/hugepage"
-
 // Pool numbers things from 0 and reuses the number given back last. The zero value is ready.
 type Pool[S ~int32] struct {
 	next S
@@ -27,7 +25,7 @@ func (p *Pool[S]) Give(slot S) { p.idle = append(p.idle, slot) }
 // The pointer is good until the table next grows.
 func At[T any, S ~int32](table *[]T, slot S) *T {
 	if int(slot) >= len(*table) {
-		*table = hugepage.Extend(*table, int(slot)+1)
+		*table = append(*table, make([]T, int(slot)+1-len(*table))...)
 	}
 	return &(*table)[slot]
 }

@@ -55,15 +55,20 @@ func (b *bench) reading(path string, rounds int) {
 }
 
 func (b *bench) streaming() {
-	compare := func(events int) usage {
-		path := b.path("long.parquet")
-		defer os.Remove(path)
+	var last usage
+	compare := func(events int) func() float64 {
+		path := b.path(fmt.Sprintf("%d.parquet", events))
 		b.execute(b.simulate, "gen", fmt.Sprintf("churn:live=10000,kernel_every=0,events=%d", events), "--out", path)
-		return b.execute(b.simulate, "compare", path, "--policy", "torch", "--policy", "tlsf", "--policy", "buddy")
+		return func() float64 {
+			last = b.execute(b.simulate, "compare", path, "--policy", "torch", "--policy", "tlsf", "--policy", "buddy")
+			return last.seconds
+		}
 	}
-	short, long := compare(10_000_000), compare(100_000_000)
-	b.resident("100 million events in Parquet, `compare` with three policies", long, 500)
-	b.ratio("Ten times the events", seconds(long.seconds), "10 million: "+seconds(short.seconds), long.seconds/short.seconds, 11)
+	// A short run may fall wholly in a quiet spell, which a long one never does, so five are averaged.
+	short := compare(10_000_000)
+	m := sideBySide(2, func() float64 { return (short() + short() + short() + short() + short()) / 5 }, compare(100_000_000))
+	b.resident("100 million events in Parquet, `compare` with three policies", last, 500)
+	b.ratio("Ten times the events", seconds(m[1]), "10 million: "+seconds(m[0]), m[1]/m[0], 11)
 }
 
 // sweepScenario has 240 runs of a quarter of a million events each.

@@ -13,6 +13,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -114,19 +115,26 @@ func (b *bench) row(measure, measured, against, result, target string, met bool)
 	fmt.Printf("| %s | %s | %s | %s | %s |\n", measure, measured, against, result, target)
 }
 
-// sideBySide takes each measurement in turn, several times over, and returns their medians. Taking
-// turns spreads the machine's changes of speed evenly.
+// sideBySide takes each measurement in turn, several times over, and returns the least of each.
+// A virtual machine's neighbours slow it by half for seconds on end, and they only ever add time.
 func sideBySide(rounds int, measures ...func() float64) []float64 {
-	samples := make([][]float64, len(measures))
+	least := slices.Repeat([]float64{math.Inf(1)}, len(measures))
 	for range rounds {
 		for i, measure := range measures {
-			samples[i] = append(samples[i], measure())
+			least[i] = min(least[i], measure())
 		}
 	}
-	medians := make([]float64, len(measures))
-	for i, s := range samples {
-		slices.Sort(s)
-		medians[i] = s[len(s)/2]
+	return least
+}
+
+// asThePeerDoes returns a measurement that is the median of seven, like the peer's own.
+func asThePeerDoes(measure func() float64) func() float64 {
+	return func() float64 {
+		var samples [7]float64
+		for i := range samples {
+			samples[i] = measure()
+		}
+		slices.Sort(samples[:])
+		return samples[len(samples)/2]
 	}
-	return medians
 }

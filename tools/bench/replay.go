@@ -106,16 +106,15 @@ func (b *bench) replay() {
 		name  string
 		trace *trace.Trace
 	}{{"GPT-2", training}, {"churn", churn(10_000, 1_000_000)}} {
-		own := alone("tlsf", c.trace)
-		m := sideBySide(5, b.peer(c.trace), func() float64 { return sideBySide(7, own)[0] })
+		m := sideBySide(15, b.peer(c.trace), asThePeerDoes(alone("tlsf", c.trace)))
 		b.ratio("`tlsf` alone, "+c.name, nanos(m[1]), "VMA "+nanos(m[0]), m[1]/m[0], 1)
 	}
 	specs := []string{"tlsf", "buddy", "torch", "bfc"}
 	measures, allocations := []func() float64{b.peer(training)}, make([]uint64, len(specs))
 	for i, spec := range specs {
-		measures = append(measures, b.whole(spec, sim.Config{Trace: training}, &allocations[i]))
+		measures = append(measures, asThePeerDoes(b.whole(spec, sim.Config{Trace: training}, &allocations[i])))
 	}
-	m := sideBySide(9, measures...)
+	m := sideBySide(15, measures...)
 	for i, spec := range specs {
 		measured := fmt.Sprintf("%s; %d heap allocations in all", nanos(m[i+1]), allocations[i])
 		b.ratio("Whole replay, `"+spec+"`, GPT-2", measured, "VMA "+nanos(m[0]), m[i+1]/m[0], 2.5)
@@ -133,7 +132,7 @@ func (b *bench) liveBlocks() {
 		on := func(t *trace.Trace) func() float64 {
 			return b.whole(info.Name, sim.Config{Trace: t, Capacity: 4 * units.TiB}, &ignored)
 		}
-		m := sideBySide(5, on(few), on(many))
+		m := sideBySide(11, on(few), on(many))
 		b.ratio("100,000 live blocks, `"+info.Name+"`", nanos(m[1]), "10,000: "+nanos(m[0]), m[1]/m[0], 2)
 	}
 }
