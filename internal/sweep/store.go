@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/allocsim/allocsim/internal/recordfile"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -63,7 +64,7 @@ func (s *store) path(elements ...string) string {
 }
 
 func (s *store) load(key string) (*result.Record, error) {
-	record, err := result.LoadRecord(s.path(runsDir, key))
+	record, err := recordfile.Load(s.path(runsDir, key))
 	return &record, err
 }
 
@@ -84,7 +85,7 @@ func (s *store) obtain(ctx context.Context, config sim.Config, progress Progress
 	if err != nil {
 		return "", nil, err
 	}
-	return key, &record, result.SaveRecord(s.path(runsDir, key), record)
+	return key, &record, recordfile.Save(s.path(runsDir, key), record)
 }
 
 // keepOnly drops the runs of earlier scenarios, inputs and builds.

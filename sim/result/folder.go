@@ -6,6 +6,16 @@ import (
 	"path/filepath"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/allocsim/allocsim/internal/resulttable"
+)
+
+const (
+	runsFile        = "runs.parquet"
+	timelineFile    = "timeline.parquet"
+	layoutFile      = "layout.parquet"
+	profilesFile    = "profiles.parquet"
+	allocationsFile = "allocations.parquet"
 )
 
 // Folder is a stored result. It holds the run rows; the other tables, which may be large, are read
@@ -24,7 +34,7 @@ func Read(dir string) (*Folder, error) {
 		for _, field := range folder.About.fields() {
 			*field.text, _ = file.Lookup(field.key)
 		}
-		return readAll[Run](file)
+		return resulttable.ReadAll[Run](file)
 	})
 	if err != nil {
 		return nil, err
@@ -56,13 +66,13 @@ func (f *Folder) Allocations(runIDs ...string) ([]Allocation, error) {
 
 func readDetail[T any](path string, runIDs []string) ([]T, error) {
 	if len(runIDs) == 0 {
-		return readFile(path, readAll[T])
+		return readFile(path, resulttable.ReadAll[T])
 	}
 	wanted := map[string]bool{}
 	for _, id := range runIDs {
 		wanted[id] = true
 	}
-	return readFile(path, func(file *parquet.File) ([]T, error) { return readRuns[T](file, wanted) })
+	return readFile(path, func(file *parquet.File) ([]T, error) { return resulttable.ReadRuns[T](file, wanted) })
 }
 
 func readFile[T any](path string, read func(*parquet.File) ([]T, error)) (rows []T, err error) {
@@ -80,7 +90,7 @@ func readFile[T any](path string, read func(*parquet.File) ([]T, error)) (rows [
 	if err != nil {
 		return nil, err
 	}
-	table, err := openTable[T](file, info.Size())
+	table, err := resulttable.Open[T](file, info.Size())
 	if err != nil {
 		return nil, err
 	}

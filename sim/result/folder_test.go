@@ -1,82 +1,24 @@
-package result
+package result_test
 
 import (
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/allocsim/allocsim/internal/resulttest"
+	"github.com/allocsim/allocsim/sim/result"
 )
 
-// fill gives every field a value of its own; optional ones are in turn null, zero and neither.
-func fill(v reflect.Value, id string, n *int64) {
-	*n++
-	switch v.Kind() {
-	case reflect.Struct:
-		for i := range v.NumField() {
-			fill(v.Field(i), id, n)
-		}
-		if field := v.FieldByName("RunID"); field.IsValid() {
-			field.SetString(id)
-		}
-	case reflect.Pointer:
-		turn := *n % 5
-		if turn > 0 {
-			v.Set(reflect.New(v.Type().Elem()))
-		}
-		if turn > 1 {
-			fill(v.Elem(), id, n)
-		}
-	case reflect.Slice:
-		v.Set(reflect.ValueOf([]string{"first", "<second> | µ"}[:*n%3]))
-	case reflect.String:
-		v.SetString(fmt.Sprint("text ", *n))
-	case reflect.Bool:
-		v.SetBool(*n%2 == 0)
-	case reflect.Int64:
-		v.SetInt(*n << 20)
-	case reflect.Uint64:
-		v.SetUint(math.MaxUint64 - uint64(*n))
-	case reflect.Float64:
-		v.SetFloat(float64(*n) / 8)
-	default:
-		panic("no test value for " + v.Type().String())
-	}
-}
+var testAbout = result.About{Title: "A title", Question: "Which is smaller?", Command: "simulate run a.toml"}
 
-func rowsOf[T any](id string, count int, n *int64) []T {
-	rows := make([]T, count)
-	for i := range rows {
-		fill(reflect.ValueOf(&rows[i]).Elem(), id, n)
-	}
-	return rows
-}
-
-func testRecords(count, rows int) []Record {
-	records := make([]Record, count)
-	var n int64
-	for i := range records {
-		id := fmt.Sprint("run", i)
-		records[i] = Record{
-			Run:         rowsOf[Run](id, 1, &n)[0],
-			Timeline:    rowsOf[Sample](id, rows, &n),
-			Layout:      rowsOf[Cell](id, 4*rows, &n),
-			Profiles:    rowsOf[Phase](id, 2, &n),
-			Allocations: rowsOf[Allocation](id, 3, &n),
-		}
-	}
-	return records
-}
-
-var testAbout = About{Title: "A title", Question: "Which is smaller?", Command: "simulate run a.toml"}
-
-func writeFolder(tb testing.TB, dir string, records []Record) string {
+func writeFolder(tb testing.TB, dir string, records []result.Record) string {
 	tb.Helper()
-	w, err := Create(dir)
+	w, err := result.Create(dir)
 	require.NoError(tb, err)
 	defer w.Discard()
 	w.About = testAbout
@@ -100,7 +42,7 @@ func contents(t *testing.T, dir string) map[string]string {
 	return files
 }
 
-func recordOf(t *testing.T, folder *Folder, i int) (record Record) {
+func recordOf(t *testing.T, folder *result.Folder, i int) (record result.Record) {
 	t.Helper()
 	var errs [4]error
 	record.Run = folder.Runs[i]
@@ -113,8 +55,8 @@ func recordOf(t *testing.T, folder *Folder, i int) (record Record) {
 }
 
 func TestFolderKeepsEveryValueAndNull(t *testing.T) {
-	records := testRecords(6, 20)
-	folder, err := Read(writeFolder(t, t.TempDir(), records))
+	records := resulttest.Records(6, 20)
+	folder, err := result.Read(writeFolder(t, t.TempDir(), records))
 	require.NoError(t, err)
 	require.Equal(t, testAbout, folder.About)
 	for i, want := range records {
@@ -126,53 +68,38 @@ func TestFolderKeepsEveryValueAndNull(t *testing.T) {
 }
 
 func TestRunsAreFoundAcrossPagesAndRowGroups(t *testing.T) {
-	records := make([]Record, 30)
+	records := make([]result.Record, 30)
 	for i := range records {
 		records[i].Run.RunID = fmt.Sprint("run", i)
 		for j := range int64(10_000) {
-			records[i].Layout = append(records[i].Layout, Cell{RunID: records[i].Run.RunID, StartNs: j, SizeBytes: j * int64(i)})
+			records[i].Layout = append(records[i].Layout, result.Cell{RunID: records[i].Run.RunID, StartNs: j, SizeBytes: j * int64(i)})
 		}
 	}
-	folder, err := Read(writeFolder(t, t.TempDir(), records))
+	folder, err := result.Read(writeFolder(t, t.TempDir(), records))
 	require.NoError(t, err)
 	cells, err := folder.Layout("run3", "run4", "run9", "run26", "run29", "absent")
 	require.NoError(t, err)
-	var want []Cell
+	var want []result.Cell
 	for _, i := range []int{3, 4, 9, 26, 29} {
 		want = append(want, records[i].Layout...)
 	}
 	require.True(t, reflect.DeepEqual(want, cells))
 }
 
-func TestStoredRecordsGiveTheSameBytes(t *testing.T) {
-	records := testRecords(6, 50)
-	records[1].Run.Warnings, records[2].Timeline = nil, nil
-	var loaded []Record
-	for _, record := range records {
-		path := filepath.Join(t.TempDir(), "record")
-		require.NoError(t, SaveRecord(path, record))
-		record, err := LoadRecord(path)
-		require.NoError(t, err)
-		loaded = append(loaded, record)
-	}
-	require.Equal(t, records[2:], loaded[2:])
-	require.Equal(t, contents(t, writeFolder(t, t.TempDir(), records)), contents(t, writeFolder(t, t.TempDir(), loaded)))
-}
-
 func TestDiscardLeavesTheEarlierResult(t *testing.T) {
-	dir := writeFolder(t, t.TempDir(), testRecords(2, 5))
+	dir := writeFolder(t, t.TempDir(), resulttest.Records(2, 5))
 	before := contents(t, dir)
-	w, err := Create(dir)
+	w, err := result.Create(dir)
 	require.NoError(t, err)
-	require.NoError(t, w.Add(testRecords(1, 9)[0]))
+	require.NoError(t, w.Add(resulttest.Records(1, 9)[0]))
 	w.Discard()
-	require.ErrorIs(t, w.Close(), errEnded)
+	require.ErrorContains(t, w.Close(), "already closed or discarded")
 	require.Equal(t, before, contents(t, dir))
 }
 
 func TestEarlierAllocationsDoNotOutliveTheirRuns(t *testing.T) {
-	dir := writeFolder(t, t.TempDir(), testRecords(2, 5))
-	folder, err := Read(writeFolder(t, dir, nil))
+	dir := writeFolder(t, t.TempDir(), resulttest.Records(2, 5))
+	folder, err := result.Read(writeFolder(t, dir, nil))
 	require.NoError(t, err)
 	require.Empty(t, folder.Runs)
 	require.Len(t, contents(t, dir), 4)
@@ -181,25 +108,9 @@ func TestEarlierAllocationsDoNotOutliveTheirRuns(t *testing.T) {
 }
 
 func TestRepeatedRunHasOneTimeline(t *testing.T) {
-	record := testRecords(1, 5)[0]
-	folder, err := Read(writeFolder(t, t.TempDir(), []Record{record, record}))
+	record := resulttest.Records(1, 5)[0]
+	folder, err := result.Read(writeFolder(t, t.TempDir(), []result.Record{record, record}))
 	require.NoError(t, err)
 	require.Len(t, folder.Runs, 2)
 	require.Equal(t, record, recordOf(t, folder, 1))
-}
-
-func BenchmarkRecord(b *testing.B) {
-	record, path := testRecords(1, 1000)[0], filepath.Join(b.TempDir(), "record")
-	require.NoError(b, SaveRecord(path, record))
-	b.Run("save", func(b *testing.B) {
-		for b.Loop() {
-			require.NoError(b, SaveRecord(path, record))
-		}
-	})
-	b.Run("load", func(b *testing.B) {
-		for b.Loop() {
-			_, err := LoadRecord(path)
-			require.NoError(b, err)
-		}
-	})
 }

@@ -1,4 +1,4 @@
-package result
+package result_test
 
 import (
 	"bytes"
@@ -15,33 +15,32 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/resulttable"
+	"github.com/allocsim/allocsim/internal/resulttest"
 	"github.com/allocsim/allocsim/internal/testenv"
+	"github.com/allocsim/allocsim/sim/result"
 )
 
 var writeSamples = flag.Bool("write-samples", false, "write testdata/v1, which must never change once it is released")
 
 func TestVersion1SamplesStayReadable(t *testing.T) {
-	dir, records := filepath.Join("testdata", "v1"), testRecords(2, 3)
-	recordFile, expectedFile := filepath.Join(dir, "run.record"), filepath.Join(dir, "expected.json")
+	dir, records := filepath.Join("testdata", "v1"), resulttest.Records(2, 3)
+	expectedFile := filepath.Join(dir, "expected.json")
 	if *writeSamples {
 		writeFolder(t, dir, records)
-		require.NoError(t, SaveRecord(recordFile, records[1]))
 		expected, err := json.Marshal(records)
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(expectedFile, expected, 0o644))
 	}
 	expected, err := os.ReadFile(expectedFile)
 	require.NoError(t, err)
-	var want []Record
+	var want []result.Record
 	require.NoError(t, json.Unmarshal(expected, &want))
 
-	folder, err := Read(dir)
+	folder, err := result.Read(dir)
 	require.NoError(t, err)
 	require.Equal(t, testAbout, folder.About)
-	require.Equal(t, want, []Record{recordOf(t, folder, 0), recordOf(t, folder, 1)})
-	record, err := LoadRecord(recordFile)
-	require.NoError(t, err)
-	require.Equal(t, want[1], record)
+	require.Equal(t, want, []result.Record{recordOf(t, folder, 0), recordOf(t, folder, 1)})
 }
 
 func tableOf[T any](t *testing.T, version string) []byte {
@@ -49,7 +48,7 @@ func tableOf[T any](t *testing.T, version string) []byte {
 	var out bytes.Buffer
 	w := parquet.NewGenericWriter[T](&out)
 	if version != "" {
-		w.SetKeyValueMetadata(versionKey, version)
+		w.SetKeyValueMetadata("allocsim.result.version", version)
 	}
 	_, err := w.Write(make([]T, 1))
 	require.NoError(t, err)
@@ -64,51 +63,38 @@ func TestBadTablesAreRefusedByName(t *testing.T) {
 	type nullableRun struct {
 		RunID *string `parquet:"run_id"`
 	}
-	good := tableOf[Run](t, "1")
+	good := tableOf[result.Run](t, "1")
 	for want, data := range map[string][]byte{
-		"format version 2, and this allocsim reads up to version 1": tableOf[Run](t, "2"),
-		`format version, "one", is not valid`:                       tableOf[Run](t, "one"),
-		"not an allocsim result table":                              tableOf[Run](t, ""),
-		"column status is missing":                                  tableOf[Identity](t, "1"),
+		"format version 2, and this allocsim reads up to version 1": tableOf[result.Run](t, "2"),
+		`format version, "one", is not valid`:                       tableOf[result.Run](t, "one"),
+		"not an allocsim result table":                              tableOf[result.Run](t, ""),
+		"column status is missing":                                  tableOf[result.Identity](t, "1"),
 		"column run_id has type":                                    tableOf[numberedRun](t, "1"),
 		"column run_id differs":                                     tableOf[nullableRun](t, "1"),
 		"cut off":                                                   good[:len(good)/2],
 		"not a Parquet file":                                        nil,
 	} {
-		path := filepath.Join(t.TempDir(), runsFile)
+		path := filepath.Join(t.TempDir(), "runs.parquet")
 		require.NoError(t, os.WriteFile(path, data, 0o644))
-		_, err := Read(filepath.Dir(path))
+		_, err := result.Read(filepath.Dir(path))
 		require.ErrorContains(t, err, want)
 		require.ErrorContains(t, err, path)
 	}
 }
 
-func TestEveryDamageToARecordIsAnError(t *testing.T) {
-	data, err := os.ReadFile(filepath.Join("testdata", "v1", "run.record"))
-	require.NoError(t, err)
-	for i := 0; i < len(data); i += 7 {
-		_, err := decodeRecord(data[:i])
-		require.Error(t, err, "cut at %d", i)
-		data[i] ^= 0x10
-		_, err = decodeRecord(data)
-		require.Error(t, err, "changed at %d", i)
-		data[i] ^= 0x10
-	}
-}
-
-func readLayout(data []byte) ([]Cell, error) {
-	file, err := openTable[Cell](bytes.NewReader(data), int64(len(data)))
+func readLayout(data []byte) ([]result.Cell, error) {
+	file, err := resulttable.Open[result.Cell](bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
-	if _, err := readRuns[Cell](file, map[string]bool{"run1": true}); err != nil {
+	if _, err := resulttable.ReadRuns[result.Cell](file, map[string]bool{"run1": true}); err != nil {
 		return nil, err
 	}
-	return readAll[Cell](file)
+	return resulttable.ReadAll[result.Cell](file)
 }
 
 func TestAChangedByteIsAnErrorOrHarmless(t *testing.T) {
-	data, err := os.ReadFile(filepath.Join("testdata", "v1", layoutFile))
+	data, err := os.ReadFile(filepath.Join("testdata", "v1", "layout.parquet"))
 	require.NoError(t, err)
 	want, err := readLayout(data)
 	require.NoError(t, err)
@@ -124,7 +110,7 @@ func TestAChangedByteIsAnErrorOrHarmless(t *testing.T) {
 }
 
 func FuzzTable(f *testing.F) {
-	data, err := os.ReadFile(filepath.Join("testdata", "v1", layoutFile))
+	data, err := os.ReadFile(filepath.Join("testdata", "v1", "layout.parquet"))
 	require.NoError(f, err)
 	f.Add(data)
 	f.Add([]byte("PAR1\xff\xff\xff\x7fPAR1"))
@@ -151,7 +137,7 @@ func columnsOf(row any) (names []string) {
 
 func TestEveryColumnIsDocumented(t *testing.T) {
 	for file, row := range map[string]any{
-		runsFile: Run{}, timelineFile: Sample{}, layoutFile: Cell{}, profilesFile: Phase{}, allocationsFile: Allocation{},
+		"runs.parquet": result.Run{}, "timeline.parquet": result.Sample{}, "layout.parquet": result.Cell{}, "profiles.parquet": result.Phase{}, "allocations.parquet": result.Allocation{},
 	} {
 		_, section, _ := strings.Cut(manual(t), "\n## "+file+"\n")
 		section, _, _ = strings.Cut(section, "\n## ")
@@ -159,8 +145,8 @@ func TestEveryColumnIsDocumented(t *testing.T) {
 		for _, line := range regexp.MustCompile("(?m)^\\| `([^|]*)` \\|").FindAllStringSubmatch(section, -1) {
 			documented = append(documented, strings.Split(line[1], "`, `")...)
 		}
-		if file == profilesFile {
-			documented = append(documented, columnsOf(Profile{})...)
+		if file == "profiles.parquet" {
+			documented = append(documented, columnsOf(result.Profile{})...)
 		}
 		require.ElementsMatch(t, columnsOf(row), documented, file)
 	}
@@ -176,8 +162,8 @@ func duckDB(t *testing.T, dir, query string) string {
 }
 
 func TestDuckDBSeesTheSameFlatRows(t *testing.T) {
-	records := testRecords(6, 300)
-	records[0].Run.Status, records[0].Run.MovesData, records[0].Run.NeedsFuture = StatusOK, false, false
+	records := resulttest.Records(6, 300)
+	records[0].Run.Status, records[0].Run.MovesData, records[0].Run.NeedsFuture = result.StatusOK, false, false
 	records[1].Allocations[0].ID = "not UTF-8: \xff"
 	dir := writeFolder(t, t.TempDir(), records)
 

@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/allocsim/allocsim/internal/resulttable"
 	"github.com/allocsim/allocsim/internal/safefile"
 )
 
@@ -144,7 +144,7 @@ type tableFile[T any] struct {
 
 func (t *tableFile[T]) start() (err error) {
 	if t.file, err = safefile.Create(t.path); err == nil {
-		t.rows = newTableWriter[T](t.file, parquet.Compression(&parquet.Zstd), parquet.PageBufferSize(64<<10))
+		t.rows = resulttable.NewWriter[T](t.file, parquet.Compression(&parquet.Zstd), parquet.PageBufferSize(64<<10))
 	}
 	return err
 }
@@ -192,33 +192,4 @@ func withoutPath(err error) error {
 		return pathErr.Err
 	}
 	return err
-}
-
-// withValidText mends the text that comes from users' files, leaving the caller's record as it is.
-func withValidText(record Record) Record {
-	run := &record.Run
-	for _, text := range []*string{&run.Trace, &run.Spec, &run.Options, &run.Hardware} {
-		*text = validText(*text)
-	}
-	if run.Error != nil {
-		run.Error = new(validText(*run.Error))
-	}
-	run.Warnings = mend(run.Warnings, func(warning *string) *string { return warning })
-	record.Profiles = mend(record.Profiles, func(p *Phase) *string { return &p.Name })
-	record.Allocations = mend(record.Allocations, func(a *Allocation) *string { return &a.ID })
-	return record
-}
-
-// mend copies rows only if one of them has invalid text.
-func mend[T any](rows []T, text func(*T) *string) []T {
-	copied := false
-	for i := range rows {
-		if valid := validText(*text(&rows[i])); valid != *text(&rows[i]) {
-			if !copied {
-				rows, copied = slices.Clone(rows), true
-			}
-			*text(&rows[i]) = valid
-		}
-	}
-	return rows
 }

@@ -1,4 +1,6 @@
-package result
+// Package resulttable writes and reads one Parquet table of results. It refuses a table that is
+// damaged, lacks a column or has a newer format version, where the library would misread it.
+package resulttable
 
 import (
 	"encoding/binary"
@@ -7,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/parquet-go/parquet-go"
 )
@@ -16,19 +17,14 @@ const (
 	formatVersion = 1
 	versionKey    = "allocsim.result.version"
 
-	runsFile        = "runs.parquet"
-	timelineFile    = "timeline.parquet"
-	layoutFile      = "layout.parquet"
-	profilesFile    = "profiles.parquet"
-	allocationsFile = "allocations.parquet"
-
 	// A writer holds one row group in memory.
 	rowsPerGroup = 1 << 18
 	// The library keeps a buffer for each row of a batch, so small batches are faster.
 	rowsPerBatch = 64
 )
 
-func newTableWriter[T any](w io.Writer, options ...parquet.WriterOption) *parquet.GenericWriter[T] {
+// NewWriter starts a table of the present format version.
+func NewWriter[T any](w io.Writer, options ...parquet.WriterOption) *parquet.GenericWriter[T] {
 	return parquet.NewGenericWriter[T](w, append([]parquet.WriterOption{
 		parquet.KeyValueMetadata(versionKey, strconv.Itoa(formatVersion)),
 		// The library's default names its own version, which would change the bytes between builds.
@@ -45,8 +41,8 @@ func contain(err *error) {
 	}
 }
 
-// openTable opens a table whose rows are of type T, and checks its version and its columns.
-func openTable[T any](r io.ReaderAt, size int64) (_ *parquet.File, err error) {
+// Open opens a table whose rows are of type T, and checks its version and its columns.
+func Open[T any](r io.ReaderAt, size int64) (_ *parquet.File, err error) {
 	defer contain(&err)
 	if err := checkFooter(r, size); err != nil {
 		return nil, err
@@ -108,8 +104,8 @@ func checkColumns(have, want *parquet.Schema) error {
 // span is a stretch of a table's rows.
 type span struct{ first, count int64 }
 
-// readAll returns every row of a table.
-func readAll[T any](file *parquet.File) (rows []T, err error) {
+// ReadAll returns every row of a table.
+func ReadAll[T any](file *parquet.File) (rows []T, err error) {
 	defer contain(&err)
 	for _, group := range file.RowGroups() {
 		if rows, err = appendSpans(rows, group, []span{{0, group.NumRows()}}); err != nil {
@@ -122,8 +118,8 @@ func readAll[T any](file *parquet.File) (rows []T, err error) {
 	return rows, nil
 }
 
-// readRuns returns the rows of some runs. Of the others it decodes only the run_id column.
-func readRuns[T any](file *parquet.File, wanted map[string]bool) (rows []T, err error) {
+// ReadRuns returns the rows of some runs. Of the others it decodes only the run_id column.
+func ReadRuns[T any](file *parquet.File, wanted map[string]bool) (rows []T, err error) {
 	defer contain(&err)
 	column, _ := file.Schema().Lookup("run_id")
 	for _, group := range file.RowGroups() {
@@ -197,6 +193,3 @@ func appendSpans[T any](rows []T, group parquet.RowGroup, spans []span) ([]T, er
 	}
 	return rows, nil
 }
-
-// validText is for text from traces: other Parquet readers refuse a file with invalid UTF-8.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
