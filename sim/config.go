@@ -53,8 +53,8 @@ type Spill string
 const (
 	// SpillNone fails the request.
 	SpillNone Spill = "none"
-	// SpillDirect places the new block in main memory.
-	SpillDirect Spill = "dram"
+	// SpillDRAM places the new block in main memory.
+	SpillDRAM Spill = "dram"
 	// SpillLRU evicts the blocks that were used longest ago.
 	SpillLRU Spill = "lru"
 	// SpillFIFO evicts the blocks that were placed first.

@@ -72,7 +72,7 @@ func (c Config) resolve() (setup, error) {
 }
 
 func (c Config) validate() error {
-	rules := []string{string(SpillNone), string(SpillDirect), string(SpillLRU), string(SpillFIFO), string(SpillLargest)}
+	rules := []string{string(SpillNone), string(SpillDRAM), string(SpillLRU), string(SpillFIFO), string(SpillLargest)}
 	switch {
 	case c.Trace == nil:
 		return errors.New("a run needs a trace")

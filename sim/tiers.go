@@ -51,7 +51,7 @@ func (t *tiers) placed(slot trace.Slot, b *block) {
 	if b.pinned {
 		t.pinned += b.held
 	}
-	if b.pinned || t.rule == SpillNone || t.rule == SpillDirect {
+	if b.pinned || t.rule == SpillNone || t.rule == SpillDRAM {
 		return
 	}
 	t.ticks++

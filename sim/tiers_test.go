@@ -36,7 +36,7 @@ func TestSpillingByHand(t *testing.T) {
 
 func TestEachSpillRulePicksItsVictim(t *testing.T) {
 	const steps = "alloc old 1000; alloc unused 2000; alloc large 3000; compute k ops=1 uses=old; alloc new 900"
-	for rule, want := range map[sim.Spill]int64{sim.SpillFIFO: 1000, sim.SpillLRU: 2000, sim.SpillLargest: 3000, sim.SpillDirect: 900} {
+	for rule, want := range map[sim.Spill]int64{sim.SpillFIFO: 1000, sim.SpillLRU: 2000, sim.SpillLargest: 3000, sim.SpillDRAM: 900} {
 		run := simtest.Run(t, "best-fit", steps, sim.Config{Hardware: npu(), Spill: rule}).Run
 		assert.Equal(t, want, *run.BytesSpilled, rule)
 	}

@@ -21,7 +21,7 @@ const noLimit = "none"
 
 // SpillNames are the rules that ParseSpill accepts.
 var SpillNames = []string{
-	string(sim.SpillLRU), string(sim.SpillFIFO), string(sim.SpillLargest), string(sim.SpillDirect), string(sim.SpillNone),
+	string(sim.SpillLRU), string(sim.SpillFIFO), string(sim.SpillLargest), string(sim.SpillDRAM), string(sim.SpillNone),
 }
 
 // ParseSize reads a size above 0.
