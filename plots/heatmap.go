@@ -142,27 +142,6 @@ func (h heatMap) setBody(p *page) {
 	}
 }
 
-// wrap breaks a column's label between its parts, and within a part after punctuation.
-func wrap(label string, room vg.Length) (lines []string) {
-	style := smallText
-	for part := range strings.SplitSeq(label, " · ") {
-		for style.Width(part) > room && len(lines) < 5 {
-			cut := 0
-			for i, r := range part {
-				if strings.ContainsRune(" .,:_/-", r) && i+1 < len(part) && style.Width(part[:i+1]) <= room {
-					cut = i + 1
-				}
-			}
-			if cut == 0 {
-				break
-			}
-			lines, part = append(lines, strings.TrimSpace(part[:cut])), part[cut:]
-		}
-		lines = append(lines, fit(style, part, room))
-	}
-	return lines
-}
-
 func (h heatMap) drawCells(c draw.Canvas, corner vg.Point, width vg.Length) {
 	means, texts := make([]float64, len(h.rows)*len(h.columns)), make([]string, len(h.rows)*len(h.columns))
 	for i := range means {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
@@ -124,6 +123,3 @@ func (s *subject) latency() []Figure {
 		Caption: "Requests that are served from the pool are fast; the tail is driver calls, copies and waiting for the device.",
 	}}
 }
-
-// axisName is a measure's name as it starts an axis label.
-func axisName(m study.Measure) string { return strings.ToUpper(m.Name[:1]) + m.Name[1:] }

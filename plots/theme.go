@@ -3,8 +3,6 @@ package plots
 import (
 	"image/color"
 	"math"
-	"slices"
-	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -12,9 +10,6 @@ import (
 	"gonum.org/v1/plot/vg"
 
 	xfont "golang.org/x/image/font"
-
-	"github.com/allocsim/allocsim/internal/plaintext"
-	"github.com/allocsim/allocsim/internal/study"
 )
 
 func rgb(hex uint32) color.NRGBA {
@@ -37,8 +32,6 @@ var (
 		rgb(0x332288), rgb(0x999933), rgb(0x882255), rgb(0x444444), rgb(0x44aa99),
 	}
 )
-
-const firstSpareInk = 6
 
 func textStyle(size vg.Length, colour color.Color) text.Style {
 	return text.Style{
@@ -65,100 +58,6 @@ var (
 	smallText = textStyle(7.5, ink)
 	noteText  = textStyle(8, mutedInk)
 )
-
-// fit shortens a line until it is no wider than room.
-func fit(style text.Style, line string, room vg.Length) string {
-	short := plaintext.Shorten(line, 200)
-	for columns := plaintext.Width(short); columns > 3; {
-		width := style.Width(short)
-		if width <= room {
-			break
-		}
-		columns = max(min(columns-1, int(float64(columns)*float64(room/width))+1), 3)
-		short = plaintext.Shorten(line, columns)
-	}
-	return short
-}
-
-// fitTwoLines breaks a long name near its middle before it gives up any of it, since the names in a
-// sweep may differ anywhere.
-func fitTwoLines(style text.Style, line string, room vg.Length) string {
-	if fit(style, line, room) == line {
-		return line
-	}
-	cut := 0
-	for i, r := range line {
-		if strings.ContainsRune(" ,:", r) && math.Abs(float64(2*(i+1)-len(line))) < math.Abs(float64(2*cut-len(line))) {
-			cut = i + 1
-		}
-	}
-	if cut == 0 {
-		return fit(style, line, room)
-	}
-	return fit(style, strings.TrimSpace(line[:cut]), room) + "\n" + fit(style, strings.TrimSpace(line[cut:]), room)
-}
-
-// look is how a series is drawn. Shapes repeat what colours say, for print in grey.
-type look struct {
-	colour color.NRGBA
-	dashes []vg.Length
-	shape  shape
-	hollow bool
-}
-
-func nthLook(n int) look {
-	dashes := [][]vg.Length{nil, {4, 1.5}, {1.2, 1.2}}
-	return look{
-		colour: seriesInks[n%len(seriesInks)],
-		dashes: dashes[n/len(seriesInks)%len(dashes)],
-		shape:  shape(n % int(cross)),
-	}
-}
-
-var (
-	backdrop  = look{colour: paleInk}
-	reference = look{colour: ink, dashes: []vg.Length{3, 2}}
-	failure   = look{colour: ink, shape: cross}
-)
-
-// palette gives each policy one look in all figures.
-type palette map[string]look
-
-func newPalette(subjects []*subject, s *study.Study) palette {
-	p := palette{}
-	add := func(runs []*study.Run) {
-		for _, r := range runs {
-			if _, known := p[r.Label]; !known {
-				p[r.Label] = nthLook(len(p))
-			}
-		}
-	}
-	// The runs that are drawn most often get the looks that differ most.
-	for _, subject := range subjects {
-		add(subject.shown)
-	}
-	add(s.Runs)
-	return p
-}
-
-func (p palette) lookOf(r *study.Run) look {
-	l := p[r.Label]
-	l.hollow = !r.Ordinary()
-	return l
-}
-
-// looksOf keeps the policies' own looks if the series are policies. Any other series start with
-// the looks that policies get last, so as not to pass for them.
-func (p palette) looksOf(series []study.Series) []look {
-	own := !slices.ContainsFunc(series, func(s study.Series) bool { return p[s.Label].colour.A == 0 })
-	looks := make([]look, len(series))
-	for i, s := range series {
-		if looks[i] = p[s.Label]; !own {
-			looks[i] = nthLook((i + firstSpareInk) % len(seriesInks))
-		}
-	}
-	return looks
-}
 
 // blend goes from one colour to another as share goes from 0 to 1.
 func blend(from, to color.NRGBA, share float64) color.NRGBA {

@@ -5,7 +5,6 @@
 package study
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -159,61 +158,6 @@ func (c *Case) BoundText() string {
 		text += "at least "
 	}
 	return text + Size(float64(bytes))
-}
-
-// Filter returns a new slice of the items that pass.
-func Filter[T any](items []T, keep func(T) bool) []T {
-	var kept []T
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
-
-// GroupBy groups items by key, keeping the order of first appearance.
-func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	index := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		i, seen := index[k]
-		if !seen {
-			i, index[k], groups = len(groups), len(groups), append(groups, nil)
-		}
-		groups[i] = append(groups[i], item)
-	}
-	return groups
-}
-
-// Distinct counts the different keys of items.
-func Distinct[T any, K comparable](items []T, key func(T) K) int { return len(GroupBy(items, key)) }
-
-// Interleave takes the first item of each group, then the second of each, and so on.
-func Interleave[T any](groups [][]T) []T {
-	var items []T
-	for round, more := 0, true; more; round++ {
-		more = false
-		for _, group := range groups {
-			if round < len(group) {
-				items, more = append(items, group[round]), true
-			}
-		}
-	}
-	return items
-}
-
-// Count writes a number with its noun: "1 run", "3 runs", "2 policies".
-func Count(n int, noun string) string {
-	switch {
-	case n == 1:
-	case strings.HasSuffix(noun, "y"):
-		noun = strings.TrimSuffix(noun, "y") + "ies"
-	default:
-		noun += "s"
-	}
-	return fmt.Sprintf("%s %s", Grouped(int64(n)), noun)
 }
 
 func join(parts ...string) string {

@@ -5,8 +5,6 @@ import (
 	"math/bits"
 
 	"github.com/allocsim/allocsim/internal/freelist"
-	"github.com/allocsim/allocsim/internal/slots"
-	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -70,65 +68,5 @@ func (t *buddyTracker) report(stats *Stats, list *freelist.List, mapped units.By
 		if blocks > 0 {
 			stats.set(fmt.Sprintf("free_blocks_of_%d", uint64(1)<<order), float64(blocks))
 		}
-	}
-}
-
-// watchedBuddy is a buddy with enable_access_analysis. Allocating a block counts as an access.
-type watchedBuddy struct {
-	*buddy
-	host     Host
-	lives    []blockLife // by slot
-	accesses int
-	// lifetime and idle are sums over the ended lives; idle is the time from last access to free.
-	lifetime, idle float64
-	ended          int
-}
-
-type blockLife struct{ born, lastUse units.Nanos }
-
-func (w *watchedBuddy) Alloc(r Request) (Placement, error) {
-	placement, err := w.buddy.Alloc(r)
-	if err == nil {
-		slots.At(&w.lives, r.Slot).born = w.host.Now()
-		w.Touch(r.Slot)
-	}
-	return placement, err
-}
-
-func (w *watchedBuddy) Touch(slot trace.Slot) {
-	w.accesses++
-	w.lives[slot].lastUse = w.host.Now()
-	if w.defrag != nil {
-		w.defrag.tenants[slot].lastUse = w.host.Now()
-	}
-}
-
-func (w *watchedBuddy) Free(b Block) {
-	life, now := w.lives[b.Slot], w.host.Now()
-	w.lifetime += float64(now - life.born)
-	w.idle += float64(now - life.lastUse)
-	w.ended++
-	w.buddy.Free(b)
-}
-
-func (w *watchedBuddy) Stats() Stats {
-	stats := w.buddy.Stats()
-	stats.set("accesses", float64(w.accesses))
-	stats.setMean("mean_lifetime_ns", w.lifetime, w.ended)
-	stats.setMean("mean_idle_ns", w.idle, w.ended)
-	return stats
-}
-
-func (s *Stats) set(key string, value float64) {
-	if s.Other == nil {
-		s.Other = map[string]float64{}
-	}
-	s.Other[key] = value
-}
-
-// setMean leaves out a mean of nothing.
-func (s *Stats) setMean(key string, sum float64, count int) {
-	if count > 0 {
-		s.set(key, sum/float64(count))
 	}
 }
