@@ -41,7 +41,7 @@ func (a *bumpArena) Alloc(r Request) (Placement, error) {
 		return Placement{}, fmt.Errorf("%w: a block of %v is larger than the arena's %v", hw.ErrOutOfMemory, room, a.heap.span)
 	}
 	offset := a.top
-	if rest := a.heap.untilSeam(offset); room > rest {
+	if rest := a.heap.untilSeam(offset); room > rest && offset+rest < a.heap.limit {
 		offset += rest
 	}
 	if err := a.heap.grow(offset + room); err != nil {

@@ -24,6 +24,11 @@ func TestArenaReturnsItsTopOnEmptyCache(t *testing.T) {
 	assert.EqualValues(t, 64*units.MiB, simtest.Run(t, "arena:preallocate=true", steps, sim.Config{Capacity: 64 * units.MiB}).Run.PoolBytes)
 }
 
+func TestAFullArenaSaysWhatItWouldNeed(t *testing.T) {
+	run := simtest.Run(t, "arena", "alloc a 6MiB; alloc b 4MiB", sim.Config{Capacity: 8 * units.MiB}).Run
+	assert.Contains(t, *run.Error, "would need "+(10*units.MiB).String())
+}
+
 func TestDirectCallsTheDriverForEveryRequest(t *testing.T) {
 	run := simtest.Run(t, "direct", "alloc a 1; free a; alloc b 1; alloc c 3MiB; free b", sim.Config{}).Run
 	assert.EqualValues(t, 3, run.DriverAllocs)

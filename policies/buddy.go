@@ -3,6 +3,7 @@ package policies
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -58,7 +59,8 @@ func init() {
 		Defaults:  defaultBuddy,
 		New:       newBuddy,
 		Traits:    func(o buddyOptions) Traits { return Traits{MovesData: o.moving().enabled()} },
-		translate: explainBuddyThreshold,
+		translate: translateBuddy,
+		format:    formatBuddy,
 		Variants: []string{
 			"min_block_size=64KiB,enable_tracking=false,preallocate=true",
 			"max_allocation_size=1GiB,enable_split_optimization=false",
@@ -71,23 +73,41 @@ func init() {
 	})
 }
 
-// explainBuddyThreshold makes defrag_threshold beside defrag mean what it means for other policies,
-// and warns that by itself it moves nothing.
-func explainBuddyThreshold(settings []options.Setting) ([]options.Setting, []string, error) {
+// translateBuddy settles what depends on whether an option was given at all. A defrag_threshold
+// beside defrag turns auto_defrag on, so that it means what it means for other policies.
+func translateBuddy(settings []options.Setting) ([]options.Setting, []string, error) {
 	given := map[string]string{"defrag": defragNone}
 	for _, s := range settings {
 		given[s.Key] = s.Value
 	}
-	auto, autoGiven := given["auto_defrag"]
+	isOn := func(key string) bool { return strings.EqualFold(given[key], "true") }
+	if isOn("auto_defrag") {
+		if isOn("defrag_on_grow") && given["defrag"] == defragNone {
+			return nil, nil, withoutEffect("defrag_on_grow", anyDefrag)
+		}
+		return settings, nil, nil
+	}
+	_, autoGiven := given["auto_defrag"]
 	threshold, err := strconv.ParseFloat(given["defrag_threshold"], 64)
 	switch {
-	case err != nil || strings.EqualFold(auto, "true"):
+	case err != nil: // There is none, or it will be refused.
 	case !autoGiven && given["defrag"] != defragNone:
 		settings = append(settings, options.Setting{Key: "auto_defrag", Value: "true"})
 	case threshold != defaultBuddy.Threshold:
 		return settings, []string{"without auto_defrag=true, defrag_threshold starts no pass: it only counts frees_above_threshold in policy_stats"}, nil
 	}
 	return settings, nil, nil
+}
+
+// formatBuddy spells out auto_defrag=false where translateBuddy would otherwise turn it on.
+func formatBuddy(changed []options.Setting) []options.Setting {
+	has := func(key string) bool {
+		return slices.ContainsFunc(changed, func(s options.Setting) bool { return s.Key == key })
+	}
+	if has("defrag") && has("defrag_threshold") && !has("auto_defrag") {
+		return append(changed, options.Setting{Key: "auto_defrag", Value: "false"})
+	}
+	return changed
 }
 
 func (o buddyOptions) moving() defragSettings {

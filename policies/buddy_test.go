@@ -85,6 +85,11 @@ func TestBuddyThreshold(t *testing.T) {
 	assert.Len(t, simtest.Spec(t, "buddy:defrag_threshold=0.1").Notes(), 1)
 }
 
+func TestADryRunStaysOneWhenItsSpecIsReadBack(t *testing.T) {
+	spec := simtest.Spec(t, "buddy:defrag=compact,auto_defrag=false,defrag_threshold=0.3")
+	assert.JSONEq(t, spec.OptionsJSON(), simtest.Spec(t, spec.String()).OptionsJSON())
+}
+
 func TestBuddyTrackingAndAccessAnalysis(t *testing.T) {
 	const text = "alloc a 256; wait 1ms; compute k uses=a; wait 2ms; free a"
 	config := tinyDevice(units.MiB)

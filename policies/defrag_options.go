@@ -16,6 +16,9 @@ const (
 	defragIncremental = "incremental"
 )
 
+// anyDefrag is what an option needs if only a defragmenter reads it.
+const anyDefrag = "defrag=compact, window or incremental"
+
 // noThreshold is a fragmentation that is never exceeded.
 const noThreshold = 1
 
@@ -49,12 +52,11 @@ func (s defragSettings) hasThreshold() bool { return s.threshold < noThreshold }
 // validate refuses an option that could have no effect beside the others.
 func (s defragSettings) validate(poolGrows bool) error {
 	if !s.enabled() {
-		const needed = "defrag=compact, window or incremental"
 		if changed := options.Changed(options.Describe(&defaultDefrag), options.Describe(&s.defragOptions)); changed != nil {
-			return withoutEffect(changed[0].Key, needed)
+			return withoutEffect(changed[0].Key, anyDefrag)
 		}
 		if s.hasThreshold() {
-			return withoutEffect("defrag_threshold", needed)
+			return withoutEffect("defrag_threshold", anyDefrag)
 		}
 		return nil
 	}

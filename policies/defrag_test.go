@@ -141,6 +141,7 @@ func TestOptionsWithoutEffectAreErrors(t *testing.T) {
 		"tlsf:defrag=window,defrag_on_grow=false,defrag_min_gain=0":      "defrag_min_gain has no effect",
 		"tlsf:defrag=window,preallocate=true,defrag_on_failure=false":    "no trigger",
 		"buddy:auto_defrag=true,defrag_threshold=1.5":                    "above the maximum",
+		"buddy:auto_defrag=true,defrag_on_grow=true":                     "defrag_on_grow has no effect without defrag=",
 		"buddy:min_block_size=300":                                       "power of two",
 		"blockpool:initial_blocks=3,max_blocks=2":                        "exceeds max_blocks",
 		"blockpool:initial_blocks=9223372036854775807":                   "exceed any device",

@@ -20,7 +20,8 @@ import (
 // The rest are planned with no regard to capacity, unless that plan turns out not to fit.
 //
 // Invariant: blocks whose lifetimes overlap have disjoint places, so a free that completes early or
-// a request that is skipped harms no other. Each operation is O(1) once the plan is made.
+// a request that is skipped harms no other. Once the plan is made, Alloc and Free take constant
+// time, and Trim visits every slot.
 type planned struct {
 	heap *heap
 	// places is indexed by Request.Ordinal, and tops, the end of each live block, by slot.
