@@ -19,7 +19,7 @@ func TestBFCAndRMMPoolAllocateNothingPerEvent(t *testing.T) {
 	steps := bareSteps(t, generated(t, "churn:live=200"))
 	for _, spec := range frameworkPools {
 		policy := startAlone(t, spec, hw.Default(), units.TiB)
-		require.Zero(t, testing.AllocsPerRun(2, func() { replayAlone(t, policy, steps) }), spec)
+		require.Zero(t, steadyAllocations(t, policy, steps), spec)
 	}
 }
 

@@ -2,8 +2,11 @@ package policies_test
 
 import (
 	"fmt"
+	"runtime"
+	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/hw"
@@ -73,6 +76,38 @@ func replayAlone(tb testing.TB, policy policies.Policy, steps []bareStep) {
 	}
 }
 
+// steadyAllocations counts the heap allocations of two replays that follow a first. It reads the
+// memory profile, since testing.AllocsPerRun also counts those of every other goroutine.
+func steadyAllocations(tb testing.TB, policy policies.Policy, steps []bareStep) int64 {
+	replayAlone(tb, policy, steps)
+	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
+	runtime.MemProfileRate = 1
+	before := allocationsUnder("replayAlone")
+	replayAlone(tb, policy, steps)
+	replayAlone(tb, policy, steps)
+	return allocationsUnder("replayAlone") - before
+}
+
+// allocationsUnder returns the profiled allocations so far that have a function in their stack.
+func allocationsUnder(function string) (count int64) {
+	runtime.GC() // brings the profile up to date
+	var records []runtime.MemProfileRecord
+	n, complete := runtime.MemProfile(records, true)
+	for !complete {
+		records = make([]runtime.MemProfileRecord, 2*n)
+		n, complete = runtime.MemProfile(records, true)
+	}
+	for _, record := range records[:n] {
+		for frames, more := runtime.CallersFrames(record.Stack()), true; more; {
+			var frame runtime.Frame
+			if frame, more = frames.Next(); strings.HasSuffix(frame.Function, "."+function) {
+				count += record.AllocObjects
+			}
+		}
+	}
+	return count
+}
+
 func generated(tb testing.TB, spec string) *trace.Trace {
 	tb.Helper()
 	t, err := gen.Generate(spec)
@@ -84,8 +119,9 @@ func TestHeapPoliciesAllocateNothingPerEvent(t *testing.T) {
 	steps := bareSteps(t, generated(t, "churn:live=200"))
 	for _, spec := range append(heapPolicies, "blockpool:mode=paged") {
 		policy := startAlone(t, spec, hw.Default(), units.TiB)
-		require.Zero(t, testing.AllocsPerRun(2, func() { replayAlone(t, policy, steps) }), spec)
+		require.Zero(t, steadyAllocations(t, policy, steps), spec)
 	}
+	assert.Positive(t, steadyAllocations(t, startAlone(t, "direct", hw.Default(), units.TiB), steps), "every region is allocated")
 }
 
 // BenchmarkHeapPolicies times each policy alone.
