@@ -41,6 +41,8 @@ type sweepChart struct {
 	// places has the position of each level. Unless ordered, there is nothing between them.
 	places  []float64
 	ordered bool
+	// hasMarkers says that some panel draws markers in place of bars.
+	hasMarkers bool
 }
 
 func sweepLines(sweep study.Sweep, colours palette) Figure {
@@ -58,22 +60,16 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		columns = 1
 		c.placeLevels(columns)
 	}
-	for i, series := range c.named {
-		l := c.looks[i]
-		p.legend = append(p.legend, key{cmp.Or(series.Label, series.Runs[0].Case.Family) + c.marks(series.Runs, false), func(canvas draw.Canvas, at vg.Point) {
-			if c.ordered {
-				canvas.StrokeLine2(l.stroke(1.1), at.X-7, at.Y, at.X+7, at.Y)
-			}
-			l.mark(canvas, at, markerRadius)
-		}})
-		p.marked = append(p.marked, series.Runs...)
-	}
 	panels := make([]*panel, len(measures))
 	for i, m := range measures {
 		panels[i] = c.panel(m)
 		if i < len(measures)-columns {
 			panels[i].x = panels[i].x.unnamed()
 		}
+	}
+	for i, series := range c.named {
+		p.legend = append(p.legend, c.key(cmp.Or(series.Label, series.Runs[0].Case.Family)+c.marks(series.Runs, false), c.looks[i]))
+		p.marked = append(p.marked, series.Runs...)
 	}
 	if slices.ContainsFunc(p.marked, func(r *study.Run) bool { return !r.Completed() }) {
 		p.legend = append(p.legend, markerKey("run failed", failure))
@@ -84,6 +80,19 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		Name: fileName("sweep", sweep.Subject, sweep.Axis), Title: "Effect of " + sweep.Axis, page: p,
 		Caption: "The runs of a series differ only along the axis. Where there are several seeds a point is their mean, and it fails if any does.",
 	}
+}
+
+// key shows a series as the panels draw it.
+func (c *sweepChart) key(label string, l look) key {
+	if !c.hasMarkers {
+		return boxKey(label, l)
+	}
+	return key{label, func(canvas draw.Canvas, at vg.Point) {
+		if c.ordered {
+			canvas.StrokeLine2(l.stroke(1.1), at.X-7, at.Y, at.X+7, at.Y)
+		}
+		l.mark(canvas, at, markerRadius)
+	}}
 }
 
 func bestFirst(series []study.Series, by study.Measure) []study.Series {
@@ -178,6 +187,7 @@ func (c *sweepChart) panel(m study.Measure) *panel {
 	}
 	y := fitting(axisName(m), m.Unit, values)
 	bars := !c.ordered && !y.log && len(c.others) == 0
+	c.hasMarkers = c.hasMarkers || !bars
 	if c.ordered && m.Name == study.Footprint.Name && !y.log {
 		y = around(axisName(m), m.Unit, values)
 	} else if !bars {
@@ -215,11 +225,14 @@ func (c *sweepChart) drawSeries(pen pen, points []xy, l look, place overlap, wei
 	}
 }
 
-// drawBars tops each bar with the marker of its series, which also tells a zero from a failure.
+// drawBars gives even a zero some height, to tell it from a run that failed or is missing.
 func (c *sweepChart) drawBars(pen pen, points []xy, l look) {
 	for _, p := range study.Filter(points, known) {
-		fillBox(pen.Canvas, blend(l.colour, paper, 0.45), pen.at(p.x-0.44*c.pitch(), 0), pen.at(p.x+0.44*c.pitch(), p.y))
-		l.mark(pen.Canvas, pen.at(p.x, p.y), 2.2)
+		foot, top := pen.at(p.x-0.44*c.pitch(), 0), pen.at(p.x+0.44*c.pitch(), p.y)
+		if p.y >= 0 {
+			top.Y = max(top.Y, foot.Y+0.8)
+		}
+		fillBox(pen.Canvas, l.colour, foot, top)
 	}
 }
 
