@@ -8,13 +8,12 @@ import (
 )
 
 // Records usually come from sim.Run.
-func Example() {
+func ExampleCreate() {
 	dir, _ := os.MkdirTemp("", "results")
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	var record result.Record
 	record.Run.RunID, record.Run.Spec, record.Run.PeakPoolBytes = "1", "tlsf", 4096
-	record.Timeline = []result.Sample{{RunID: "1", Event: 1, PoolBytes: 4096}}
 
 	w, err := result.Create(dir)
 	if err != nil {
@@ -33,8 +32,23 @@ func Example() {
 	if err != nil {
 		panic(err)
 	}
-	run := folder.Runs[0]
-	samples, err := folder.Timeline(run.RunID)
-	fmt.Println(folder.About.Title, run.Spec, run.PeakPoolBytes, len(samples), err)
-	// Output: One run tlsf 4096 1 <nil>
+	fmt.Println(folder.About.Title, folder.Runs[0].Spec)
+	// Output: One run tlsf
+}
+
+func ExampleRead() {
+	folder, err := result.Read("testdata/v1")
+	if err != nil {
+		panic(err)
+	}
+	for _, run := range folder.Runs {
+		samples, err := folder.Timeline(run.RunID)
+		if err != nil {
+			panic(err)
+		}
+		fmt.Println(run.RunID, "has", len(samples), "samples")
+	}
+	// Output:
+	// run0 has 3 samples
+	// run1 has 3 samples
 }
