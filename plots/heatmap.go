@@ -26,13 +26,6 @@ type heatMap struct {
 	runs          func(row, column int) []*study.Run
 }
 
-func newHeatMap(runs []*study.Run) heatMap {
-	if objective := study.Objective(runs); objective.Unit != study.Bytes {
-		return heatMap{by: objective}
-	}
-	return heatMap{by: study.Overhead}
-}
-
 func (h heatMap) title() string {
 	if h.by.Unit == study.Ratio {
 		return "Peak footprint " + h.by.Name
@@ -52,7 +45,7 @@ func overview(s *study.Study) []Figure {
 	if len(cases) < 2 {
 		return nil
 	}
-	h := newHeatMap(s.Runs)
+	h := heatMap{by: study.AcrossCases(s.Runs)}
 	h.runs = func(row, column int) []*study.Run {
 		return study.Filter(standings[row].Runs, func(r *study.Run) bool { return r.Case.Family == cases[column][0].Case.Family })
 	}
@@ -86,7 +79,7 @@ func optionGrids(sweeps []study.Sweep) (figures []Figure) {
 			continue
 		}
 		rowLevels, columnLevels := evenly(down.Levels, maxHeatRows), evenly(across.Levels, maxHeatColumns)
-		h := newHeatMap(runs)
+		h := heatMap{by: study.AcrossCases(runs)}
 		h.runs = func(row, column int) []*study.Run {
 			return across.At(columnLevels[column], down.At(rowLevels[row], runs))
 		}
@@ -173,7 +166,7 @@ func (h heatMap) drawCells(c draw.Canvas, corner vg.Point, width vg.Length) {
 
 func (h heatMap) cell(row, column int) (mean float64, text string) {
 	runs := h.runs(row, column)
-	failed := study.Filter(runs, func(r *study.Run) bool { return !r.Completed() })
+	failed := study.Filter(runs, (*study.Run).Failed)
 	mean, _ = study.Spread(h.by.Values(runs))
 	switch {
 	case len(failed) == 0:

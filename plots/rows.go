@@ -51,7 +51,7 @@ func (s *subject) footprint() []Figure {
 	p := page{marked: runs, legend: []key{lineKey(s.BoundText(), reference)}}
 	p.setPanels(1, rowsHeight(len(runs)), pn)
 	title := "Peak footprint against the lower bound"
-	if slices.ContainsFunc(s.Runs, (*study.Run).Spilled) {
+	if study.AnySpilled(s.Runs) {
 		title = "Peak footprint in SRAM against requested bytes"
 	}
 	return []Figure{{

@@ -11,11 +11,7 @@ import (
 const maxSeedRows = 24
 
 func seedSpread(s *study.Study, colours palette) []Figure {
-	all := s.Seeds()
-	by := study.Overhead
-	if objective := study.Objective(s.Runs); objective.Unit != study.Bytes {
-		by = objective
-	}
+	all, by := s.Seeds(), study.AcrossCases(s.Runs)
 	series := study.Filter(all, func(s study.Series) bool { return len(by.Values(s.Runs)) > 0 })
 	if len(series) == 0 {
 		return nil
@@ -34,7 +30,7 @@ func seedSpread(s *study.Study, colours palette) []Figure {
 	var values []float64
 	for _, one := range series {
 		labels, values = append(labels, one.Marked()), append(values, by.Values(one.Runs)...)
-		if failed := len(one.Runs) - len(study.Elapsed.Values(one.Runs)); failed > 0 {
+		if failed := len(study.Filter(one.Runs, (*study.Run).Failed)); failed > 0 {
 			labels[len(labels)-1] += fmt.Sprintf(" (%d failed)", failed)
 		}
 		p.marked = append(p.marked, one.Runs...)

@@ -23,7 +23,7 @@ func sweepMeasures(sweep study.Sweep) []study.Measure {
 	runs := sweep.Runs()
 	measures := []study.Measure{study.Footprint, study.Elapsed, study.Stall, study.Energy, study.Moved}
 	switch {
-	case slices.ContainsFunc(runs, (*study.Run).Spilled):
+	case study.AnySpilled(runs):
 		measures = []study.Measure{study.SpilledOut, study.Elapsed, study.Throughput, study.Energy}
 	case sweep.IsOption: // its series may be different traces, which only a ratio can compare
 		measures = []study.Measure{study.Overhead, study.Stall, study.Moved}
@@ -71,7 +71,7 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		p.legend = append(p.legend, c.key(cmp.Or(series.Label, series.Runs[0].Case.Family)+c.marks(series.Runs, false), c.looks[i]))
 		p.marked = append(p.marked, series.Runs...)
 	}
-	if slices.ContainsFunc(p.marked, func(r *study.Run) bool { return !r.Completed() }) {
+	if slices.ContainsFunc(p.marked, (*study.Run).Failed) {
 		p.legend = append(p.legend, markerKey("run failed", failure))
 		c.addFailures(panels[0])
 	}
@@ -238,7 +238,7 @@ func (c *sweepChart) drawBars(pen pen, points []xy, l look) {
 
 // addFailures marks failed runs in a band above the data, with a row for each series that has any.
 func (c *sweepChart) addFailures(pn *panel) {
-	failed := func(r *study.Run) bool { return !r.Completed() }
+	failed := (*study.Run).Failed
 	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, failed) }))
 	if stretch := 1 / (1 - 0.04*float64(rows)); pn.y.log {
 		pn.y.max = pn.y.min * math.Pow(pn.y.max/pn.y.min, stretch)

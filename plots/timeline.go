@@ -102,7 +102,7 @@ func (s *subject) curvePage(curves []curve, label func(*study.Run) string) (p pa
 	for _, c := range curves {
 		p.legend, p.marked = append(p.legend, lineKey(label(c.run), s.lookOf(c.run))), append(p.marked, c.run)
 	}
-	if slices.ContainsFunc(p.marked, func(r *study.Run) bool { return !r.Completed() }) {
+	if slices.ContainsFunc(p.marked, (*study.Run).Failed) {
 		p.legend = append(p.legend, markerKey("run failed", failure))
 	}
 	return p

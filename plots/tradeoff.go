@@ -40,7 +40,7 @@ func (s *subject) pareto() []Figure {
 	x, y, top := s.Cost(), study.Footprint, usualTop(runs)
 	bound, _ := s.LowerBound()
 	footprints := study.Filter(y.Values(runs), func(v float64) bool { return v <= top })
-	beyond, bounded := len(runs)-len(footprints), !slices.ContainsFunc(runs, (*study.Run).Spilled)
+	beyond, bounded := len(runs)-len(footprints), !study.AnySpilled(runs)
 	if bounded {
 		footprints = append(footprints, float64(bound))
 	}

@@ -42,7 +42,7 @@ func studyFinding(s *study.Study) finding {
 	case !slices.ContainsFunc(s.Runs, (*study.Run).Completed):
 		return newFinding([]string{"Over " + study.Count(len(s.Cases), "case") + ", " + noneCompleted(s.Runs), estimates(s.Runs)}, remedy(s.Runs))
 	}
-	byTime := study.Objective(s.Runs).Unit == study.Nanoseconds
+	byTime := study.AnySpilled(s.Runs)
 	oneTrace := study.Distinct(s.Runs, func(r *study.Run) string { return r.TraceHash }) == 1
 	devices := study.Distinct(s.Runs, func(r *study.Run) string { return r.Hardware })
 	var lead []string
@@ -64,7 +64,7 @@ func caseFinding(c *study.Case) finding {
 		return newFinding([]string{on + c.Runs[0].Label + " " + failure(c.Runs[0]), estimates(c.Runs)}, remedy(c.Runs))
 	case len(ranked) == 0:
 		return newFinding([]string{on + noneCompleted(c.Runs), estimates(c.Runs)}, remedy(c.Runs))
-	case len(ranked) > 1 && (study.Objective(c.Runs).Unit == study.Nanoseconds ||
+	case len(ranked) > 1 && (study.AnySpilled(c.Runs) ||
 		study.Distinct(ranked, func(r *study.Run) string { return r.Hardware }) > 1):
 		return newFinding([]string{on + timeRange(ranked), unscaled(ranked), failures(c.Runs), estimates(c.Runs)})
 	}

@@ -145,7 +145,7 @@ func legend(runs []*study.Run) []string {
 	for _, caveat := range study.CaveatsOf(runs) {
 		lines = append(lines, caveat.Mark+" "+caveat.Name+": "+caveat.Meaning)
 	}
-	if slices.ContainsFunc(runs, func(r *study.Run) bool { return !r.Completed() }) {
+	if slices.ContainsFunc(runs, (*study.Run).Failed) {
 		lines = append(lines, "A run that is not ok is not ranked, as its figures are incomplete; in brackets is the request that failed.")
 	}
 	return lines

@@ -70,13 +70,13 @@ func newDocument(about result.About, s *study.Study, pictures []picture, omitted
 			study.Count(len(s.Runs), "run"), study.Count(study.Distinct(s.Runs, (*study.Run).Name), "policy"), study.Count(len(s.Cases), "case"),
 		}, " · "),
 		Legend: legend(s.Runs), Assumptions: assumptions(s), Warnings: warnings(s), Omitted: omitted,
-		Failed:  slices.ContainsFunc(s.Runs, func(r *study.Run) bool { return !r.Completed() }),
+		Failed:  slices.ContainsFunc(s.Runs, (*study.Run).Failed),
 		Special: slices.ContainsFunc(s.Runs, func(r *study.Run) bool { return !r.Ordinary() }),
 	}
 	if len(s.Cases) == 1 {
 		d.Scope = study.Count(len(s.Runs), "run") + " · " + s.Cases[0].Title
 	}
-	if d.Objective = "smallest footprint"; study.Objective(s.Runs).Unit != study.Bytes {
+	if d.Objective = "smallest footprint"; study.AnySpilled(s.Runs) {
 		d.Objective += " (or, where blocks were spilled, the shortest time)"
 	}
 	d.addRuns(s)

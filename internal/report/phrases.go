@@ -137,7 +137,7 @@ func noneCompleted(runs []*study.Run) string {
 
 func failures(runs []*study.Run) string {
 	var parts []string
-	failed := study.Filter(runs, func(r *study.Run) bool { return !r.Completed() })
+	failed := study.Filter(runs, (*study.Run).Failed)
 	oneCase := study.Distinct(runs, func(r *study.Run) *study.Case { return r.Case }) == 1
 	for _, alike := range study.GroupBy(failed, func(r *study.Run) string { return failureVerb(r.Status) }) {
 		who := fmt.Sprintf("%s of %s", study.Grouped(int64(len(alike))), study.Count(len(runs), "run"))

@@ -9,10 +9,18 @@ import (
 // Objective returns what runs are ranked by: the footprint, unless blocks were spilled from a pool
 // that was simply full.
 func Objective(runs []*Run) Measure {
-	if slices.ContainsFunc(runs, (*Run).Spilled) {
+	if AnySpilled(runs) {
 		return Elapsed
 	}
 	return Footprint
+}
+
+// AcrossCases returns the Objective in a form that different traces can share.
+func AcrossCases(runs []*Run) Measure {
+	if AnySpilled(runs) {
+		return Elapsed
+	}
+	return Overhead
 }
 
 // Ranked returns the completed runs that can be ranked against each other. A baseline that resumed
@@ -34,7 +42,7 @@ func (c *Case) Best(by Measure) []*Run { return by.Least(Filter(c.Ranked(), (*Ru
 // Cost returns the time that is set against the footprint: the stall, unless blocks were spilled,
 // which slows the kernels too.
 func (c *Case) Cost() Measure {
-	if slices.ContainsFunc(c.Runs, (*Run).Spilled) {
+	if AnySpilled(c.Runs) {
 		return Elapsed
 	}
 	return Stall

@@ -103,11 +103,17 @@ func (r *Run) Name() string {
 // it is never ranked.
 func (r *Run) Completed() bool { return r.Status == result.StatusOK }
 
+// Failed is the opposite of Completed.
+func (r *Run) Failed() bool { return !r.Completed() }
+
 // Ordinary reports whether a framework could use the policy as it stands.
 func (r *Run) Ordinary() bool { return !r.MovesData && !r.NeedsFuture }
 
 // Spilled reports whether some blocks lay outside the pool, which then says little about the policy.
 func (r *Run) Spilled() bool { return r.BytesSpilled != nil && *r.BytesSpilled > 0 }
+
+// AnySpilled reports whether any of the runs spilled, so that they are compared by time.
+func AnySpilled(runs []*Run) bool { return slices.ContainsFunc(runs, (*Run).Spilled) }
 
 // Marked is the label, followed by the marks of the caveats that apply.
 func (r *Run) Marked() string { return Series{r.Label, []*Run{r}}.Marked() }
@@ -151,7 +157,7 @@ func (c *Case) LowerBound() (bytes int64, exact bool) {
 func (c *Case) BoundText() string {
 	bytes, exact := c.LowerBound()
 	text := "lower bound "
-	if slices.ContainsFunc(c.Runs, (*Run).Spilled) {
+	if AnySpilled(c.Runs) {
 		text = "peak requested "
 	}
 	if !exact {
