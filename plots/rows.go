@@ -12,7 +12,7 @@ import (
 	"github.com/allocsim/allocsim/internal/study"
 )
 
-// This file has the figures with one row for each policy.
+// This file has the figures with a row for each run: footprint and latency.
 
 const rowHeight vg.Length = 18
 

@@ -238,8 +238,7 @@ func (c *sweepChart) drawBars(pen pen, points []xy, l look) {
 
 // addFailures marks failed runs in a band above the data, with a row for each series that has any.
 func (c *sweepChart) addFailures(pn *panel) {
-	failed := (*study.Run).Failed
-	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, failed) }))
+	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, (*study.Run).Failed) }))
 	if stretch := 1 / (1 - 0.04*float64(rows)); pn.y.log {
 		pn.y.max = pn.y.min * math.Pow(pn.y.max/pn.y.min, stretch)
 	} else {
@@ -248,7 +247,7 @@ func (c *sweepChart) addFailures(pn *panel) {
 	pn.add(func(pen pen) {
 		y := pen.Max.Y - 3
 		for i, series := range c.named {
-			failures := study.Filter(series.Runs, failed)
+			failures := study.Filter(series.Runs, (*study.Run).Failed)
 			for j, level := range c.Levels {
 				if len(c.At(level, failures)) > 0 {
 					look{colour: c.looks[i].colour, shape: cross}.mark(pen.Canvas, vg.Point{X: pen.at(c.place(j, i), pn.y.max).X, Y: y}, 1.8)

@@ -60,8 +60,8 @@ func (r *replay) price(work *trace.Work, spilled float64) (units.Nanos, demand) 
 	if there == 0 || busy.length() == there {
 		return work.Duration, busy
 	}
-	if !r.scaled {
-		r.scaled = true
+	if !r.warnedScaled {
+		r.warnedScaled, r.estimate = true, true
 		if source == r.hardware && spilled > 0 {
 			r.warn("Kernel times are taken to be those with every buffer in the SRAM, and are scaled for buffers that spilled.")
 		} else {
@@ -72,10 +72,10 @@ func (r *replay) price(work *trace.Work, spilled float64) (units.Nanos, demand) 
 }
 
 func (r *replay) noteUnknownSource() {
-	if r.unscaled {
+	if r.warnedUnscaled {
 		return
 	}
-	r.unscaled = true
+	r.warnedUnscaled = true
 	if name := r.trace.Recorded.Hardware; name != "" {
 		r.estimate = true
 		r.warn(fmt.Sprintf("No profile matches the recording's device, %q, so its kernel times are used as recorded.", name))

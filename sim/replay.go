@@ -48,9 +48,10 @@ type replay struct {
 
 	outcome  outcome
 	warnings []string
-	// estimate, scaled and unscaled remember that the run repacked its start or met an unknown
-	// device, scaled a kernel's time, or used one as recorded.
-	estimate, scaled, unscaled bool
+	// estimate says that the run repacked its start, or that its kernel times are from another device.
+	estimate bool
+	// These spare each kernel after the first the cost of wording a warning.
+	warnedScaled, warnedUnscaled bool
 }
 
 // fault is the panic value that ends a run whose policy or trace broke a rule. Policies call back

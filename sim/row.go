@@ -16,7 +16,7 @@ func (r *replay) identity() result.Identity {
 		RunID: r.runID, Trace: r.trace.Name, TraceHash: r.trace.Hash, Seed: r.trace.Seed,
 		Policy: r.Policy.Name(), Spec: r.Policy.String(), Options: r.Policy.OptionsJSON(),
 		Hardware: r.hardware.Name, CapacityBytes: int64(r.Capacity), LimitBytes: known(r.Limit),
-		Baseline: r.baseline, MovesData: traits.MovesData, NeedsFuture: traits.NeedsFuture, Estimate: r.estimate || r.scaled,
+		Baseline: r.baseline, MovesData: traits.MovesData, NeedsFuture: traits.NeedsFuture, Estimate: r.estimate,
 		TimeBasis: string(r.hardware.TimeBasis(r.trace.Summary.Computes > 0)), Warnings: r.warnings,
 	}
 	if r.trace.Device != nil {

@@ -153,7 +153,7 @@ func (d *document) write(w io.Writer) error {
 			data := base64.StdEncoding.EncodeToString(f.svg)
 			// The template writes each plus sign as an entity.
 			if size := len(data) + strings.Count(data, "+")*len("#43;"); size <= room {
-				sec.Figures[i].Source = template.URL("data:image/svg+xml;base64," + data) //nolint:gosec // our own image
+				sec.Figures[i].Source = template.URL("data:image/svg+xml;base64," + data) // our own image
 				room -= size
 			}
 		}
@@ -166,8 +166,8 @@ func (d *document) render(w io.Writer) error {
 	script := strings.ReplaceAll(pageScript, "\r\n", "\n")
 	hash := sha256.Sum256([]byte(script))
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"style":      func() template.CSS { return template.CSS(pageStyle) }, //nolint:gosec // embedded
-		"script":     func() template.JS { return template.JS(script) },      //nolint:gosec // embedded
+		"style":      func() template.CSS { return template.CSS(pageStyle) }, // embedded
+		"script":     func() template.JS { return template.JS(script) },      // embedded
 		"scriptHash": func() string { return base64.StdEncoding.EncodeToString(hash[:]) },
 		"cells":      cellsHTML,
 	}).Parse(pageTemplate)
@@ -197,5 +197,5 @@ func cellsHTML(columns []heading, r row) template.HTML {
 			out.WriteString("<td data-v=" + strconv.FormatFloat(c.Value, 'g', 14, 64) + ">" + text)
 		}
 	}
-	return template.HTML(out.String()) //nolint:gosec // escaped above
+	return template.HTML(out.String()) // escaped above
 }

@@ -13,7 +13,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/plots"
@@ -27,18 +28,16 @@ type picture struct {
 
 // writePlots draws the figures side by side, as PNG and SVG.
 func writePlots(dir string, figures []plots.Figure) ([]picture, error) {
-	pictures, errs := make([]picture, len(figures)), make([]error, len(figures))
-	turns := make(chan struct{}, runtime.GOMAXPROCS(0)+1) // one more, to draw while another waits for the disk
-	var group sync.WaitGroup
+	pictures := make([]picture, len(figures))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0) + 1) // one more, to draw while another waits for the disk
 	for i, figure := range figures {
-		turns <- struct{}{}
-		group.Go(func() {
-			pictures[i], errs[i] = writePlot(dir, figure)
-			<-turns
+		group.Go(func() (err error) {
+			pictures[i], err = writePlot(dir, figure)
+			return err
 		})
 	}
-	group.Wait()
-	if err := cmp.Or(append(errs, nil)...); err != nil {
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
 	return pictures, removeStale(dir, figures)
