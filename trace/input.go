@@ -6,24 +6,18 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"sync/atomic"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/allocsim/allocsim/units"
 )
 
-const (
-	// headLength is how much of a file its format is told from.
-	headLength = 64 << 10
-
-	gzipSignature = "\x1f\x8b"
-	zstdSignature = "\x28\xb5\x2f\xfd"
-)
+// headLength is how much of a file its format is told from.
+const headLength = 64 << 10
 
 // input is a file's decompressed content, which can be read any number of times, also at once.
 type input struct {
@@ -31,9 +25,11 @@ type input struct {
 	limits Limits
 	// size is the length of the decompressed content. It is known by the time a reader is called.
 	size int64
-	// info is the file as first seen, or nil if its bytes are in piped, since a pipe cannot be read twice.
-	info  fs.FileInfo
-	piped []byte
+	// info is the file as first seen, or nil if its bytes are in held, as a pipe's are.
+	info fs.FileInfo
+	held *io.SectionReader
+	// spare is a decoder that nothing is using, kept for the sake of its window of many MiB.
+	spare atomic.Pointer[zstd.Decoder]
 }
 
 // storedFile is a file's bytes as they are stored.
@@ -43,9 +39,9 @@ type storedFile interface {
 	io.Closer
 }
 
-type memoryFile struct{ *bytes.Reader }
+type heldFile struct{ *io.SectionReader }
 
-func (memoryFile) Close() error { return nil }
+func (heldFile) Close() error { return nil }
 
 func newInput(path string, limits Limits) (*input, error) {
 	info, err := os.Stat(path)
@@ -60,25 +56,36 @@ func newInput(path string, limits Limits) (*input, error) {
 		return nil, withoutPath(err)
 	}
 	defer pipe.Close()
-	limit := limits.withDefaults(0).Decompressed
-	data, err := io.ReadAll(io.LimitReader(pipe, int64(limit)+1))
-	if err != nil {
-		return nil, withoutPath(err)
-	}
-	if units.Bytes(len(data)) > limit {
-		return nil, limitError("the pipe holds more than", limit, "--max-decompressed")
-	}
-	return memoryInput(path, data, limits), nil
+	return pipedInput(path, pipe, limits)
 }
 
-// memoryInput is the input of a file that holds data.
-func memoryInput(path string, data []byte, limits Limits) *input {
-	return &input{path: path, piped: data, size: int64(len(data)), limits: limits.withDefaults(units.Bytes(len(data)))}
+// pipedInput holds what a pipe gives, since it cannot be read twice.
+func pipedInput(path string, pipe io.Reader, limits Limits) (*input, error) {
+	buffered := bufio.NewReaderSize(pipe, headLength)
+	// What is no trace is refused at once, since it may have no end.
+	if head, err := buffered.Peek(headLength); err == nil && compressionOf(bytes.NewReader(head)) == "" {
+		if _, err := formatOf(head); err != nil {
+			return nil, err
+		}
+	}
+	limit := limits.withDefaults(0).Decompressed
+	held, err := hold(io.LimitReader(buffered, int64(limit)+1))
+	if err != nil {
+		return nil, err
+	}
+	if units.Bytes(held.Size()) > limit {
+		return nil, limitError("the pipe holds more than", limit, "--max-decompressed")
+	}
+	return heldInput(path, held, limits), nil
+}
+
+func heldInput(path string, held *io.SectionReader, limits Limits) *input {
+	return &input{path: path, held: held, size: held.Size(), limits: limits.withDefaults(units.Bytes(held.Size()))}
 }
 
 func (in *input) stored() (storedFile, error) {
 	if in.info == nil {
-		return memoryFile{bytes.NewReader(in.piped)}, nil
+		return heldFile{io.NewSectionReader(in.held, 0, in.held.Size())}, nil
 	}
 	file, err := os.Open(in.path)
 	if err != nil {
@@ -97,35 +104,27 @@ func (in *input) open() (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	content := &decompressor{method: compressionOf(file), file: file, limit: in.limits.Decompressed}
-	switch content.method {
-	case "gzip":
-		content.reader, err = gzip.NewReader(bufio.NewReaderSize(file, 1<<16))
-	case "zstd":
-		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(file, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false)); err == nil {
-			content.reader = decoder.IOReadCloser()
-		}
-	default:
-		return file, nil
+	if method := compressionOf(file); method != "" {
+		return in.decompress(file, method)
 	}
-	if err != nil {
-		_ = file.Close()
-		return nil, content.explain(err)
-	}
-	return content, nil
+	return file, nil
 }
 
-// bytes returns the whole decompressed content.
-func (in *input) bytes() ([]byte, error) {
+// seekable returns an input whose stored bytes are the content, as they are unless it is compressed.
+func (in *input) seekable() (*input, error) {
 	content, err := in.open()
 	if err != nil {
 		return nil, err
 	}
 	defer content.Close()
-	data := make([]byte, in.size)
-	_, err = io.ReadFull(content, data)
-	return data, withoutPath(err)
+	if _, plain := content.(storedFile); plain {
+		return in, nil
+	}
+	held, err := hold(content)
+	if err != nil {
+		return nil, err
+	}
+	return heldInput(in.path, held, in.limits), nil
 }
 
 func (in *input) head() ([]byte, error) {
@@ -154,51 +153,6 @@ func (in *input) measure() (string, error) {
 		return "", withoutPath(err)
 	}
 	return hex.EncodeToString(hash.Sum(nil)), nil
-}
-
-func compressionOf(file io.ReaderAt) string {
-	var start [4]byte
-	_, _ = file.ReadAt(start[:], 0) // What is too short or unreadable fails later, as plain data.
-	// Parallel zstd writers begin with a skippable frame.
-	skippable := start[0]&0xf0 == 0x50 && string(start[1:]) == "\x2a\x4d\x18"
-	switch {
-	case string(start[:2]) == gzipSignature:
-		return "gzip"
-	case string(start[:]) == zstdSignature, skippable:
-		return "zstd"
-	}
-	return ""
-}
-
-// decompressor enforces the limit on decompressed size and words the faults of compressed data.
-type decompressor struct {
-	method      string
-	reader      io.ReadCloser
-	file        io.Closer
-	done, limit units.Bytes
-}
-
-func (d *decompressor) Read(p []byte) (int, error) {
-	n, err := d.reader.Read(p)
-	if d.done += units.Bytes(n); d.done > d.limit {
-		return 0, limitError("it decompresses to more than", d.limit, "--max-decompressed")
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = d.explain(err)
-	}
-	return n, err
-}
-
-func (d *decompressor) Close() error {
-	_ = d.reader.Close()
-	return d.file.Close()
-}
-
-func (d *decompressor) explain(err error) error {
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the file is cut off: its %s data ends early, at decompressed byte %d", d.method, int64(d.done))
-	}
-	return fmt.Errorf("its %s data is damaged at decompressed byte %d: %w", d.method, int64(d.done), err)
 }
 
 // withoutPath drops the operation and path from a file error, since Open names the file itself.

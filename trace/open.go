@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/allocsim/allocsim/internal/pickle"
 	"github.com/allocsim/allocsim/internal/tracename"
@@ -17,6 +16,7 @@ import (
 type Options struct {
 	// Device picks one device of a file that holds several. Nil leaves the choice to the reader.
 	Device *int
+	// Limits bound what reading may cost.
 	Limits Limits
 	// MemoryBudget is how much memory the events of a CSV or Parquet trace may take before they are
 	// read from the file again for each walk. Zero means 128 MiB.
@@ -48,7 +48,7 @@ var formats = []format{
 	{name: "rmm-log", detect: isTableOf(rmmColumns), read: readRMMLog},
 }
 
-// Open reads and validates the trace in a file or in a profiler's folder. It tells the format, and
+// Open reads and validates the trace in a file, a pipe or a profiler's folder. It tells the format, and
 // gzip or zstd compression, from the content. Every error names the file.
 func Open(path string, opts Options) (*Trace, error) {
 	file, err := fileOf(path)
@@ -76,19 +76,16 @@ func readInput(in *input, opts Options) (*Header, Source, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := otherKind(head); err != nil {
+	found, err := formatOf(head)
+	if err != nil {
 		return nil, nil, err
-	}
-	found := slices.IndexFunc(formats, func(f format) bool { return f.detect(head) })
-	if found < 0 {
-		return nil, nil, unknownFormat(head)
 	}
 	hash, err := in.measure()
 	if err != nil {
 		return nil, nil, err
 	}
 	opts.Limits = in.limits
-	header, source, err := formats[found].read(in, opts)
+	header, source, err := found.read(in, opts)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -98,8 +95,20 @@ func readInput(in *input, opts Options) (*Header, Source, error) {
 	if opts.Device != nil && header.Device == nil && *opts.Device != 0 {
 		return nil, nil, fmt.Errorf("it has no device %d: it holds one device, without a number", *opts.Device)
 	}
-	header.Hash, header.Format = hash, formats[found].name
+	header.Hash, header.Format = hash, found.name
 	return header, source, nil
+}
+
+func formatOf(head []byte) (format, error) {
+	if err := otherKind(head); err != nil {
+		return format{}, err
+	}
+	for _, f := range formats {
+		if f.detect(head) {
+			return f, nil
+		}
+	}
+	return format{}, unknownFormat(head)
 }
 
 // fileOf returns path itself or, for a folder, the trace that it holds.

@@ -91,18 +91,3 @@ func notATrace(file *table.Parquet, err error) error {
 	}
 	return err
 }
-
-// seekable returns an input whose stored bytes are the content, which takes memory only if the
-// whole file was compressed once more.
-func (in *input) seekable() (*input, error) {
-	stored, err := in.stored()
-	if err != nil {
-		return nil, err
-	}
-	defer stored.Close()
-	if compressionOf(stored) == "" {
-		return in, nil
-	}
-	data, err := in.bytes()
-	return memoryInput(in.path, data, in.limits), err
-}
