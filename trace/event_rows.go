@@ -1,9 +1,6 @@
 package trace
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
 	"hash/fnv"
 	"maps"
 	"math"
@@ -15,84 +12,6 @@ import (
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
-
-// The columns of the event table, which the event CSV and Parquet share, in the order written.
-const (
-	colOp = iota
-	colID
-	colSize
-	colStream
-	colTime
-	colAlignment
-	colPool
-	colPinned
-	colFailed
-	colAddress
-	colName
-	colKind
-	colOperations
-	colBytes
-	colDuration
-	colOccupancy
-	colBuffers
-	// colStack refers to the header, so only Parquet that we wrote has it.
-	colStack
-	eventColumnCount
-)
-
-var eventColumns = []table.Column{
-	colOp:         {Name: "op", Required: true},
-	colID:         {Name: "id", Required: true},
-	colSize:       {Name: "size", Aliases: []string{"size_bytes"}, Required: true},
-	colStream:     {Name: "stream"},
-	colTime:       {Name: "time_ns"},
-	colAlignment:  {Name: "alignment"},
-	colPool:       {Name: "pool"},
-	colPinned:     {Name: "pinned"},
-	colFailed:     {Name: "failed"},
-	colAddress:    {Name: "address"},
-	colName:       {Name: "name"},
-	colKind:       {Name: "kind"},
-	colOperations: {Name: "operations"},
-	colBytes:      {Name: "bytes"},
-	colDuration:   {Name: "duration_ns"},
-	colOccupancy:  {Name: "occupancy"},
-	colBuffers:    {Name: "buffers"},
-	colStack:      {Name: "stack", Private: true},
-}
-
-// Rows that come before every event and stand for the blocks of Header.Start.
-const (
-	opLive Op = iota + 64
-	opLivePending
-)
-
-var (
-	rowOpNames = func() map[Op]string {
-		names := maps.Clone(opNames)
-		names[opLive], names[opLivePending] = "live", "live_pending"
-		return names
-	}()
-	kindNames = []string{
-		Kernel: "kernel", Memset: "memset",
-		CopyOnDevice: "copy_on_device", CopyToDevice: "copy_to_device", CopyToHost: "copy_to_host",
-	}
-	opsByName = func() map[string]Op {
-		ops := map[string]Op{}
-		for op, name := range rowOpNames {
-			ops[name] = op
-		}
-		return ops
-	}()
-)
-
-// begins reports whether the operation brings a block into being.
-func (op Op) begins() bool { return op == Alloc || op == Reserve || op.old() }
-
-func (op Op) old() bool      { return op >= opLive }
-func (op Op) evidence() bool { return op >= SegmentAlloc && op <= SegmentUnmap }
-func (op Op) hasWork() bool  { return op == Compute || op == Sync || op == Phase }
-func (op Op) hasBlock() bool { return op != EmptyCache && !op.hasWork() && !op.evidence() }
 
 // eventRow is a row of the event table, not yet paired with other rows.
 type eventRow struct {
@@ -242,34 +161,4 @@ func (r *eventRows) stream() Stream {
 	hash := fnv.New64a()
 	_, _ = hash.Write(name) // A hash never fails.
 	return Stream(hash.Sum64() | 1<<63)
-}
-
-// splitBuffers reads ids that are separated by spaces, commas or semicolons, or that form a JSON array.
-func splitBuffers(cell string) ([]string, error) {
-	if strings.HasPrefix(cell, `["`) {
-		var ids []string
-		if err := json.Unmarshal([]byte(cell), &ids); err != nil {
-			return nil, fmt.Errorf("buffers %.60q is not a JSON array of texts", cell)
-		}
-		return ids, nil
-	}
-	if list, ok := strings.CutPrefix(cell, "["); ok {
-		if list, ok = strings.CutSuffix(list, "]"); !ok {
-			return nil, errors.New("the list of buffers lacks its closing bracket")
-		}
-		cell = strings.ReplaceAll(list, "'", "")
-	}
-	return strings.FieldsFunc(cell, separatesBuffers), nil
-}
-
-func separatesBuffers(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' }
-
-// joinBuffers is the inverse of splitBuffers.
-func joinBuffers(ids []string, asArray bool) string {
-	awkward := func(id string) bool { return id[0] == '[' || strings.ContainsFunc(id, separatesBuffers) }
-	if !asArray && !slices.ContainsFunc(ids, awkward) {
-		return strings.Join(ids, " ")
-	}
-	array, _ := json.Marshal(ids) // Strings always marshal.
-	return string(array)
 }

@@ -117,3 +117,14 @@ func TestFailedSaveLeavesTheOldFile(t *testing.T) {
 		assert.Equal(t, "old", contentOf(t, path))
 	}
 }
+
+// Save indexes tables by these, so New must not let them through.
+func TestNewRefusesWorkThatCannotBeSaved(t *testing.T) {
+	for want, batch := range map[string]*trace.Batch{
+		"no kind of work 9": {Events: []trace.Event{{Op: trace.Compute, Work: 1}}, Work: []trace.Work{{Kind: 9}}},
+		"touches slot 3":    {Events: []trace.Event{{Op: trace.Phase, Work: 1}}, Work: []trace.Work{{Buffers: []trace.Slot{3}}}},
+	} {
+		_, err := trace.New(&trace.Header{}, func(yield func(*trace.Batch, error) bool) { yield(batch, nil) })
+		assert.ErrorContains(t, err, want)
+	}
+}

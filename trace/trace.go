@@ -30,8 +30,32 @@ type Trace struct {
 	source  Source
 }
 
+// Summary is what one walk over a trace tells.
+type Summary struct {
+	// Events counts all events, evidence included.
+	Events int64
+	// Allocations counts the allocations and claims that succeeded inside the history.
+	Allocations int64
+	// Failures counts the requests that ran out of memory in the recording.
+	Failures int64
+	// Computes counts the Compute events.
+	Computes int64
+	// Slots is the length of a table that every Slot can index.
+	Slots int
+	// PeakRequested is the most bytes that were live at once, blocks older than the history included.
+	PeakRequested units.Bytes
+	// PeakDemand is PeakRequested with the failed requests counted as served. PeakEvent is the
+	// index of the event that first reaches it, or -1 if the starting state does.
+	PeakDemand units.Bytes
+	PeakEvent  int64
+	// FirstTime and LastTime are the times of the first and the last event.
+	FirstTime, LastTime units.Nanos
+}
+
 // New walks source once, to validate and summarise it, and returns the trace. The header is copied
 // after that walk, so a source that streams may complete it meanwhile, Start aside.
+//
+// Run ids tell traces apart by Name and Hash, so give different traces different ones.
 func New(header *Header, source Source) (*Trace, error) {
 	return build(header, source, defaultMemoryBudget)
 }

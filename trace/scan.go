@@ -9,28 +9,6 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// Summary is what one walk over a trace tells.
-type Summary struct {
-	// Events counts all events, evidence included.
-	Events int64
-	// Allocations counts the allocations and claims that succeeded inside the history.
-	Allocations int64
-	// Failures counts the requests that ran out of memory in the recording.
-	Failures int64
-	// Computes counts the Compute events.
-	Computes int64
-	// Slots is the length of a table that every Slot can index.
-	Slots int
-	// PeakRequested is the most bytes that were live at once, blocks older than the history included.
-	PeakRequested units.Bytes
-	// PeakDemand is PeakRequested with the failed requests counted as served. PeakEvent is the
-	// index of the event that first reaches it, or -1 if the starting state does.
-	PeakDemand units.Bytes
-	PeakEvent  int64
-	// FirstTime and LastTime are the times of the first and the last event.
-	FirstTime, LastTime units.Nanos
-}
-
 // maxTime leaves a simulation room to add its own costs to any recorded span.
 const maxTime = units.Nanos(math.MaxInt64 / 4)
 
@@ -124,11 +102,11 @@ func (s *scan) step(batch *Batch, e *Event) error {
 		return s.change(e.Slot, slotReserved, slotAllocated)
 	case Release:
 		return s.change(e.Slot, slotReserved, slotVacant)
-	case Compute, Sync:
+	case Compute, Sync, Phase:
 		return s.work(e.Op, batch.WorkOf(e))
 	case SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap:
 		return checkSize(e.Size)
-	case EmptyCache, Phase:
+	case EmptyCache:
 		return nil
 	}
 	return errors.New("there is no such operation")
@@ -226,6 +204,9 @@ func (s *scan) work(op Op, work *Work) error {
 	}
 	if work.Operations < 0 || work.Bytes < 0 || work.Bytes > units.MaxBytes || work.Duration < 0 || work.Duration > maxTime {
 		return errors.New("its operations, bytes or duration are out of range")
+	}
+	if work.Kind > CopyToHost {
+		return fmt.Errorf("there is no kind of work %d", work.Kind)
 	}
 	if !(work.Occupancy >= 0 && work.Occupancy <= 100) {
 		return fmt.Errorf("occupancy %v is not a percentage", work.Occupancy)

@@ -1,0 +1,125 @@
+package trace
+
+// outRow is a row of the event table on its way out.
+type outRow struct {
+	*Event
+	// name is a block's, or that of the work, which is never nil.
+	name string
+	work *Work
+}
+
+// eachRow visits the trace as rows of the event table: the starting blocks, then the events.
+func (t *Trace) eachRow(visit func(row *outRow) error) error {
+	var row outRow
+	for i, block := range t.Start.Blocks {
+		e := Event{
+			Op: opLive, Slot: Slot(i), Size: block.Size, Address: block.Address,
+			Stream: block.Stream, Pool: block.Pool, Stack: block.Stack,
+		}
+		if block.Pending {
+			e.Op = opLivePending
+		}
+		row = outRow{Event: &e, name: block.ID, work: &Work{Bytes: block.Held}}
+		if err := visit(&row); err != nil {
+			return err
+		}
+	}
+	noWork := &Work{}
+	for batch, err := range t.Batches() {
+		if err != nil {
+			return err
+		}
+		for i := range batch.Events {
+			row = outRow{Event: &batch.Events[i], work: noWork}
+			if work := batch.WorkOf(row.Event); work != nil && row.Op.hasWork() {
+				row.work, row.name = work, work.Name
+			} else if batch.IDs != nil && row.Op.begins() {
+				row.name = batch.IDs[i]
+			}
+			if err := visit(&row); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// columnSet has a bit for each column of the event table.
+type columnSet uint32
+
+func (s columnSet) has(column int) bool { return s&(1<<column) != 0 }
+
+// list returns the columns in order.
+func (s columnSet) list() []int {
+	var columns []int
+	for column := range eventColumnCount {
+		if s.has(column) {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+// filled returns the cells of the row that are not empty. A stream of 0 is written wherever the
+// column is, since an empty one would stand for the block's.
+func (row *outRow) filled() columnSet {
+	bit := func(column int, set bool) columnSet {
+		if set {
+			return 1 << column
+		}
+		return 0
+	}
+	cells := bit(colOp, true) | bit(colID, row.Op.hasBlock()) | bit(colSize, row.Size != 0) | bit(colStream, true) |
+		bit(colTime, !row.Op.old()) | bit(colAlignment, row.Alignment != 0) | bit(colPool, row.Pool != 0) |
+		bit(colPinned, row.Pinned) | bit(colFailed, row.Failed && row.Op == Alloc) | bit(colAddress, row.Address != 0) |
+		bit(colName, row.name != "") | bit(colStack, row.Stack != 0)
+	if row.Op.hasWork() || row.Op.old() {
+		work := row.work
+		cells |= bit(colKind, work.Kind != Kernel) | bit(colOperations, work.Operations != 0) | bit(colBytes, work.Bytes != 0) |
+			bit(colDuration, work.Duration != 0) | bit(colOccupancy, work.Occupancy != 0) | bit(colBuffers, len(work.Buffers) > 0)
+	}
+	return cells
+}
+
+// number returns a cell of the columns that hold whole numbers.
+func (row *outRow) number(column int) int64 {
+	switch column {
+	case colID:
+		return int64(row.Slot)
+	case colSize:
+		return int64(row.Size)
+	case colStream:
+		return int64(row.Stream)
+	case colTime:
+		return int64(row.Time)
+	case colAlignment:
+		return int64(row.Alignment)
+	case colPool:
+		return int64(row.Pool)
+	case colAddress:
+		return int64(row.Address)
+	case colOperations:
+		return row.work.Operations
+	case colBytes:
+		return int64(row.work.Bytes)
+	case colDuration:
+		return int64(row.work.Duration)
+	default:
+		return int64(row.Stack)
+	}
+}
+
+// usedColumns walks the trace to find the columns that it needs. cells gives a row's filled cells.
+func (t *Trace) usedColumns(cells func(*outRow) columnSet) (columnSet, error) {
+	var used columnSet = 1<<colOp | 1<<colID | 1<<colSize
+	if t.Clock != NoClock || t.Summary.FirstTime != 0 || t.Summary.LastTime != 0 {
+		used |= 1 << colTime
+	}
+	err := t.eachRow(func(row *outRow) error {
+		if used |= cells(row) &^ (1<<colTime | 1<<colStream); row.Stream != 0 {
+			used |= 1 << colStream
+		}
+		return nil
+	})
+	return used, err
+}
