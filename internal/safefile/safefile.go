@@ -3,6 +3,7 @@ package safefile
 
 import (
 	"bufio"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -34,11 +35,26 @@ func Create(path string) (*File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, failure(path, err)
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix+"*")
+	temp, err := createBeside(path)
 	if err != nil {
 		return nil, failure(path, err)
 	}
 	return &File{Writer: bufio.NewWriterSize(temp, 1<<16), temp: temp, path: path}, nil
+}
+
+// createBeside makes a file with the permissions of the one at path or, if there is none, with
+// those that the umask leaves. os.CreateTemp would heed neither.
+func createBeside(path string) (*os.File, error) {
+	mode := fs.FileMode(0o666)
+	replaced, statErr := os.Stat(path)
+	if statErr == nil {
+		mode = replaced.Mode().Perm()
+	}
+	temp, err := os.OpenFile(filepath.Join(filepath.Dir(path), tempPrefix+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err == nil && statErr == nil {
+		_ = temp.Chmod(mode) // This only gives back what the umask took, and some file systems cannot.
+	}
+	return temp, err
 }
 
 // Commit puts the finished file in place. After an error the old file is untouched.
@@ -48,7 +64,6 @@ func (f *File) Commit() error {
 		f.Flush,
 		f.temp.Sync,
 		f.temp.Close,
-		func() error { return os.Chmod(f.temp.Name(), f.mode()) },
 		func() error { return os.Rename(f.temp.Name(), f.path) },
 	} {
 		if err := step(); err != nil {
@@ -56,14 +71,6 @@ func (f *File) Commit() error {
 		}
 	}
 	return nil
-}
-
-// mode keeps the permissions of the file that is replaced.
-func (f *File) mode() fs.FileMode {
-	if info, err := os.Stat(f.path); err == nil {
-		return info.Mode().Perm()
-	}
-	return 0o644
 }
 
 // Discard drops what was written. After Commit it does nothing, so it can be deferred.
