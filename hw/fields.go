@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 	"github.com/allocsim/allocsim/units"
 )
@@ -203,7 +204,7 @@ func (s span) read(v *tomlfile.Value) (err error) {
 
 func (s span) check() error { return checkCost(*s.at, longestCall) }
 
-func (s span) toml() string { return strconv.Quote(strings.Replace(s.at.String(), "µ", "u", 1)) }
+func (s span) toml() string { return strconv.Quote(options.FormatDuration(*s.at)) }
 
 func checkCost(cost, longest units.Nanos) error {
 	if cost < 0 || cost > longest {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -153,7 +154,7 @@ func rate(x float64, unit string) string {
 }
 
 func duration(span units.Nanos) string {
-	return quote(strings.Replace(nanos(significant(float64(span), 3)).String(), "µ", "u", 1))
+	return quote(options.FormatDuration(nanos(significant(float64(span), 3))))
 }
 
 // quote makes a TOML string; Go's own quoting has escapes that TOML lacks.

@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/allocsim/allocsim/units"
 )
@@ -23,7 +22,7 @@ func format(value reflect.Value) (kind, text string, stored any) {
 	case *units.Bytes:
 		return "size", v.Exact(), int64(*v)
 	case *units.Nanos:
-		return "duration", strings.Replace(v.String(), "µ", "u", 1), int64(*v)
+		return "duration", FormatDuration(*v), int64(*v)
 	case textValue:
 		data, err := v.MarshalText()
 		if err != nil {
@@ -52,12 +51,8 @@ func parse(value reflect.Value, text string) (err error) {
 		*v, err = units.ParseBytes(text)
 		return err
 	case *units.Nanos:
-		span, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
-		if err != nil || span < 0 {
-			return fmt.Errorf("%q is not a duration: write a number and a unit, as in 500us or 2s", text)
-		}
-		*v = units.Nanos(span)
-		return nil
+		*v, err = ParseDuration(text)
+		return err
 	case textValue:
 		return v.UnmarshalText([]byte(text))
 	}
@@ -74,13 +69,13 @@ func parsePlain(value reflect.Value, text string) error {
 		}
 		value.SetBool(strings.EqualFold(text, "true"))
 	case value.CanInt():
-		n, err := strconv.ParseInt(text, 10, value.Type().Bits())
+		n, err := strconv.ParseInt(Digits(text), 10, value.Type().Bits())
 		if err != nil {
 			return fmt.Errorf("%q is not a whole number in range", text)
 		}
 		value.SetInt(n)
 	case value.CanUint():
-		n, err := strconv.ParseUint(text, 10, value.Type().Bits())
+		n, err := strconv.ParseUint(Digits(text), 10, value.Type().Bits())
 		if err != nil {
 			return fmt.Errorf("%q is not a whole number from 0 up", text)
 		}

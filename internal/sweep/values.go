@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/sim"
@@ -68,7 +69,7 @@ func ParseDevice(text string) (int, error) { return parseFrom(0, text) }
 func ParseCount(text string) (int, error) { return parseFrom(1, text) }
 
 func parseFrom(least int, text string) (int, error) {
-	n, err := strconv.Atoi(text)
+	n, err := strconv.Atoi(options.Digits(text))
 	if err != nil || n < least {
 		return 0, fmt.Errorf("%q is not a whole number from %d up", text, least)
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
@@ -215,9 +215,9 @@ func (v *Value) Ungrouped() (string, error) {
 
 // Nanos returns a span of time, which needs a unit unless it is 0.
 func (v *Value) Nanos() (units.Nanos, error) {
-	span, err := time.ParseDuration(strings.ReplaceAll(v.Text, " ", ""))
-	if err != nil || span < 0 {
+	span, err := options.ParseDuration(v.Text)
+	if err != nil {
 		return 0, v.Errorf(`expected a duration with its unit, such as "50us" or "2ms"`)
 	}
-	return units.Nanos(span), nil
+	return span, nil
 }
