@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 )
 
@@ -26,7 +27,7 @@ func Load(nameOrFile string) (*Profile, error) {
 	if name := strings.ToLower(nameOrFile); slices.Contains(shippedNames, name) {
 		return shipped(name)
 	}
-	data, err := tomlfile.ReadBytes(nameOrFile)
+	data, err := table.ReadFile(nameOrFile, tomlfile.MaxSize)
 	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(nameOrFile, `./\`) {
 		return nil, fmt.Errorf("hardware %q is neither a shipped profile nor a file: %s", nameOrFile, suggest.Hint(nameOrFile, shippedNames))
 	}

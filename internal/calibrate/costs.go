@@ -106,7 +106,7 @@ func (m *Measurements) pageSizes(call string) []units.Bytes {
 func perPage(samples []sample, page units.Bytes) sample {
 	s := samples[len(samples)-1]
 	pages := float64(cmp.Or(s.size/page, 1))
-	return sample{page, s.count, s.p10 / pages, s.median / pages, s.p90 / pages}
+	return sample{size: page, count: s.count, p10: s.p10 / pages, median: s.median / pages, p90: s.p90 / pages}
 }
 
 // hostLink is the mean of the rates each way for the longest copies, or 0.

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"unicode"
@@ -49,12 +47,14 @@ type load struct {
 	PerSecond float64 `json:"per_second"`
 }
 
+const largestFile = units.MiB
+
 // Read reads the outputs of both programs, which it tells apart by content. Where several files
 // give a figure, the first counts.
 func Read(paths ...string) (*Measurements, error) {
 	m := &Measurements{}
 	for _, path := range paths {
-		data, err := readSmall(path)
+		data, err := table.ReadFile(path, largestFile)
 		if err != nil {
 			return nil, err
 		}
@@ -65,21 +65,10 @@ func Read(paths ...string) (*Measurements, error) {
 	return m, nil
 }
 
-func readSmall(path string) ([]byte, error) {
-	const largest = units.MiB
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, int64(largest)+1))
-	if units.Bytes(len(data)) > largest {
-		return nil, fmt.Errorf("%s: it is larger than %v, so it is not a calibration program's output", path, largest)
-	}
-	return data, err
-}
-
 func (m *Measurements) add(data []byte) error {
+	if units.Bytes(len(data)) > largestFile {
+		return fmt.Errorf("it is larger than %v, so it is not a calibration program's output", largestFile)
+	}
 	text, err := table.Text(data)
 	if err != nil {
 		return err
@@ -184,7 +173,10 @@ func (t timings) addRow(rows *table.Reader) error {
 		}
 	}
 	op := rows.Text(opColumn)
-	s := sample{rows.Size(bytesColumn), rows.Int(countColumn), rows.Float(p10Column), rows.Float(medianColumn), rows.Float(p90Column)}
+	s := sample{
+		size: rows.Size(bytesColumn), count: rows.Int(countColumn),
+		p10: rows.Float(p10Column), median: rows.Float(medianColumn), p90: rows.Float(p90Column),
+	}
 	if err := rows.Fault(); err != nil {
 		return err
 	}

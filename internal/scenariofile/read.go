@@ -3,16 +3,22 @@
 package scenariofile
 
 import (
+	"bytes"
 	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/tomlfile"
+	"github.com/allocsim/allocsim/units"
 )
 
 const version = 1
+
+// bytesPerRun is several times what a table of a resolved scenario takes.
+const bytesPerRun = units.KiB
 
 var topKeys = []string{
 	"version", "name", "question", "hardware", "capacity", "limit", "spill", "device", "repeat",
@@ -32,7 +38,17 @@ type reader struct {
 // Read returns the plan of a scenario, still to be resolved. It opens no trace, and stops as soon
 // as it is plain that the plan has more than maxRuns runs.
 func Read(path string, maxRuns int) (*sweep.Plan, error) {
-	root, err := tomlfile.Read(path)
+	limit := tomlfile.MaxSize
+	data, err := table.ReadFile(path, limit)
+	// A resolved scenario may have a table for each run, and so be far larger than one that was typed.
+	if units.Bytes(len(data)) > limit && bytes.HasPrefix(data, []byte(heading)) {
+		limit += bytesPerRun * min(units.Bytes(maxRuns), units.MaxBytes/bytesPerRun)
+		data, err = table.ReadFile(path, limit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	root, err := tomlfile.ParseUpTo(path, data, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -113,11 +129,11 @@ func eachTable(root *tomlfile.Value, key, example string, read func(*tomlfile.Va
 	if len(tables) == 0 {
 		return root.Errorf("it has no %s; add one:\n\n    [[%[1]s]]\n    %s", key, example)
 	}
-	for _, table := range tables {
-		if table.Kind != tomlfile.Table {
-			return table.Errorf("each one is a table of its own:\n\n    [[%s]]\n    %s", key, example)
+	for _, entry := range tables {
+		if entry.Kind != tomlfile.Table {
+			return entry.Errorf("each one is a table of its own:\n\n    [[%s]]\n    %s", key, example)
 		}
-		if err := read(table); err != nil {
+		if err := read(entry); err != nil {
 			return err
 		}
 	}

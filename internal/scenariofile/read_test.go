@@ -3,6 +3,7 @@ package scenariofile
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -104,6 +105,29 @@ func TestTheResolvedScenarioResolvesToItself(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, resolved, describe(t, again, out))
 	assert.Equal(t, plan.Question, again.Question)
+}
+
+func TestTheResolvedScenarioOfALargeSweepCanBeRead(t *testing.T) {
+	const seeds = 25_000
+	var text strings.Builder
+	text.WriteString(aPolicy + "[[trace]]\ngenerator = 'churn:live=10'\nseed = [")
+	for seed := range seeds {
+		text.WriteString(strconv.Itoa(seed) + ",")
+	}
+	dir := t.TempDir()
+	read := func(text string) (*sweep.Plan, error) {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "s.toml"), []byte(text), 0o600))
+		return Read(filepath.Join(dir, "s.toml"), sweep.DefaultMaxRuns)
+	}
+	plan, err := read(text.String() + "]")
+	require.NoError(t, err)
+	resolved := describe(t, plan, dir)
+	again, err := read(resolved)
+	require.NoError(t, err)
+	assert.Equal(t, seeds, again.Len())
+
+	_, err = read(strings.TrimPrefix(resolved, heading))
+	require.ErrorContains(t, err, "larger than 1 MiB")
 }
 
 const (

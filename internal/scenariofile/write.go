@@ -12,6 +12,7 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
+// heading also tells Read that the file may be large.
 const heading = "# The scenario that made this folder, with its patterns and option lists expanded.\n\n"
 
 // rerun is the same for every way of starting a scenario, since it is stored in the tables.

@@ -6,15 +6,28 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+
+	"github.com/allocsim/allocsim/units"
 )
 
 const byteOrderMark = "\xef\xbb\xbf"
+
+// ReadFile returns a file's content or, if that is above limit, just enough of it to show so.
+func ReadFile(path string, limit units.Bytes) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, int64(limit)+1))
+}
 
 // Text returns a text file's content as UTF-8 without a byte-order mark. It reads UTF-8, UTF-16
 // and UTF-32, and takes anything else for Windows-1252. Binary data is an error.

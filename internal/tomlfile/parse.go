@@ -6,8 +6,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,32 +18,16 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// maxSize is far above any file that a person writes; it stops a trace given by mistake.
-const maxSize = units.MiB
+// MaxSize is far above any file that a person writes; it stops a trace given by mistake.
+const MaxSize = units.MiB
 
-// Read returns the top-level table of a file.
-func Read(path string) (*Value, error) {
-	data, err := ReadBytes(path)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, data)
-}
+// Parse returns the top-level table of a document of up to MaxSize. Errors call the document name.
+func Parse(name string, data []byte) (*Value, error) { return ParseUpTo(name, data, MaxSize) }
 
-// ReadBytes returns a file's content, or enough of it for Parse to refuse it as too large.
-func ReadBytes(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, int64(maxSize)+1))
-}
-
-// Parse returns the top-level table of a document. Errors call the document name.
-func Parse(name string, data []byte) (*Value, error) {
-	if units.Bytes(len(data)) > maxSize {
-		return nil, fmt.Errorf("%s: it is larger than %v, so it is not a TOML file of settings", name, maxSize)
+// ParseUpTo is Parse with another limit on the size.
+func ParseUpTo(name string, data []byte, limit units.Bytes) (*Value, error) {
+	if units.Bytes(len(data)) > limit {
+		return nil, fmt.Errorf("%s: it is larger than %v, so it is not a TOML file of settings", name, limit)
 	}
 	data, err := table.Text(data)
 	if err != nil {
