@@ -1,24 +1,12 @@
 package cli
 
 import (
-	"embed"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
-	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/scenarios"
 )
-
-//go:embed starter
-var starter embed.FS
-
-// starterFiles has the scenario last, so that it is never there without its trace.
-var starterFiles = []string{"traces/llama_lora.default.pickle.zst", "scenario.toml"}
 
 func initCommand(c *console) *cobra.Command {
 	return &cobra.Command{
@@ -31,25 +19,14 @@ is there already, nothing is written.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(_ *cobra.Command, args []string) error {
-			dir := filepath.Join(args...)
-			for _, name := range starterFiles {
-				if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-					return fmt.Errorf("%s is there already, and init never overwrites: name another folder", filepath.Join(dir, name))
-				} else if !errors.Is(err, fs.ErrNotExist) {
-					return err
-				}
+			paths, err := scenarios.Init(filepath.Join(args...))
+			if err != nil {
+				return err
 			}
-			for _, name := range starterFiles {
-				data, err := starter.ReadFile(path.Join("starter", name))
-				if err != nil {
-					return err
-				}
-				if err := safefile.WriteBytes(filepath.Join(dir, name), data); err != nil {
-					return err
-				}
-				c.printf("wrote %s", filepath.Join(dir, name))
+			for _, path := range paths {
+				c.printf("wrote %s", path)
 			}
-			c.printf("\nNext: simulate run %s", shellWord(filepath.Join(dir, "scenario.toml")))
+			c.printf("\nNext: simulate run %s", shellWord(paths[len(paths)-1]))
 			return nil
 		},
 	}

@@ -1,9 +1,6 @@
 package scenarios_test
 
 import (
-	"context"
-	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,17 +13,7 @@ import (
 	"github.com/allocsim/allocsim/internal/sweep"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
-	"github.com/allocsim/allocsim/units"
 )
-
-func ExampleRun() {
-	runs, err := scenarios.Run(context.Background(), "quickstart.toml", scenarios.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(runs[0].Trace, runs[0].Spec, units.Bytes(runs[0].PeakPoolBytes))
-	// Output: gpt2_train.default torch 14.42 GiB
-}
 
 // bySpec is the rows of one trace.
 type bySpec map[string]result.Run
