@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"math"
-	"runtime"
 	"strconv"
 	"strings"
 
@@ -42,7 +41,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			if err != nil {
 				return err
 			}
-			question := advice.Question{Outside: outside.size(), Request: request.or(0), Jobs: jobs.or(runtime.GOMAXPROCS(0))}
+			question := advice.Question{Outside: outside.pointer(), Request: request.or(0), Jobs: jobs.count()}
 			if question.Config, err = memory.config(t); err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/calibrate"
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/sweep"
 )
 
 func calibrateCommand(c *console) *cobra.Command {
@@ -59,7 +60,7 @@ profile of the same device; failing that they are assumed.`,
 	out.define(cmd, "out", once, parsePath, "the `FILE` to write (default: stdout)")
 	name.define(cmd, "name", once, parsePath, "the profile's `NAME` in results (default: that of the file)")
 	datasheet.define(cmd, "hw", once, parsePath, "take the figures that are not measured from this profile, `NAME|FILE`")
-	complete(cmd, "hw", cobra.ShellCompDirectiveDefault, hardwareNames)
+	complete(cmd, "hw", cobra.ShellCompDirectiveDefault, sweep.ShippedNames)
 	cmd.Flags().BoolVar(&force, "force", false, "replace a file that is there")
 	return cmd
 }

@@ -52,8 +52,6 @@ func (w *stickyWriter) Write(data []byte) (n int, _ error) {
 	return n, w.err
 }
 
-func (w *stickyWriter) failure() error { return w.err }
-
 // printf writes a line of the result. Only the format may break the line.
 func (c *console) printf(format string, args ...any) {
 	fmt.Fprintf(&c.out, format+"\n", plainArgs(args)...)

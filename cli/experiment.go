@@ -74,7 +74,7 @@ func (f *experimentFlags) apply(c *console, cmd *cobra.Command, plan *sweep.Plan
 }
 
 func (f *experimentFlags) applyToSources(sources []sweep.Source) error {
-	device := f.input.options().Device
+	device := f.input.device.pointer()
 	if device != nil && !slices.ContainsFunc(sources, func(s sweep.Source) bool { return s.Path != "" }) {
 		return usagef("--device picks a device of a trace file, and the scenario has only generators")
 	}
@@ -96,7 +96,7 @@ func replace[T any](axis *[]T, given []T) {
 // sweep does the given number of runs under a progress bar.
 func (f *experimentFlags) sweep(c *console, runs int, do func(sweep.Options) ([]result.Run, error)) ([]result.Run, error) {
 	bar := c.progress("runs", runs)
-	rows, err := do(sweep.Options{Jobs: f.jobs.or(0), Input: f.input.options(), Progress: bar})
+	rows, err := do(sweep.Options{Jobs: f.jobs.count(), Input: f.input.options(), Progress: bar})
 	bar.stop()
 	if reused := bar.reused.Load() / ticks; reused > 0 && err == nil {
 		c.notef("reused %d of %d runs, which an earlier sweep had finished", reused, runs)

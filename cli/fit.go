@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,27 +32,6 @@ type fitRow struct {
 	Probes            int          `json:"probes"`
 
 	config sim.Config
-}
-
-// outsideFlag is --outside.
-type outsideFlag struct{ values[units.Bytes] }
-
-func (f *outsideFlag) add(cmd *cobra.Command) {
-	f.define(cmd, "outside", once, units.ParseBytes, "`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
-}
-
-func (f *outsideFlag) size() *units.Bytes {
-	if len(f.all) == 0 {
-		return nil
-	}
-	return &f.all[0]
-}
-
-// requestFlag is --request.
-type requestFlag struct{ values[units.Bytes] }
-
-func (f *requestFlag) add(cmd *cobra.Command) {
-	f.define(cmd, "request", once, sweep.ParseSize, "`SIZE` of the failed request, which a JAX profile does not show")
 }
 
 type fitFlags struct {
@@ -154,7 +132,7 @@ func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]fitRo
 	defer bar.stop()
 	rows := make([]fitRow, len(specs))
 	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(f.jobs.or(runtime.GOMAXPROCS(0)))
+	work.SetLimit(f.jobs.count())
 	for i, spec := range specs {
 		work.Go(func() (err error) {
 			rows[i], err = f.fitOne(ctx, config, spec)
@@ -172,7 +150,7 @@ func (f *fitFlags) fitOne(ctx context.Context, config sim.Config, spec policies.
 	row.config = config
 	row.config.Capacity = units.Bytes(found.Run.CapacityBytes)
 	if found.Safe > 0 {
-		row.FitsDevices = fit.Devices(found.Safe, f.outside.size(), config.Hardware)
+		row.FitsDevices = fit.Devices(found.Safe, f.outside.pointer(), config.Hardware)
 	}
 	return row, err
 }

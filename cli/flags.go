@@ -20,75 +20,6 @@ import (
 // Flags come in small groups. A command declares the groups that it needs, and adds each to
 // itself; a value that does not parse is then wrong usage.
 
-// arity says whether a flag may be repeated. One that may not is refused the second time, since
-// the first would be ignored.
-type arity bool
-
-const (
-	once     arity = false
-	repeated arity = true
-)
-
-// values is a flag's parsed values, in the order given.
-type values[T any] struct {
-	all   []T
-	texts []string
-	parse func(string) (T, error)
-	arity arity
-}
-
-// define adds the flag to a command. A word of usage in backquotes names the value in the help.
-func (v *values[T]) define(cmd *cobra.Command, name string, arity arity, parse func(string) (T, error), usage string) {
-	v.parse, v.arity = parse, arity
-	if arity == repeated {
-		usage += "; repeatable"
-	}
-	cmd.Flags().Var(v, name, usage)
-}
-
-// or returns the flag's value, or fallback if it was not given.
-func (v *values[T]) or(fallback T) T {
-	if len(v.all) == 0 {
-		return fallback
-	}
-	return v.all[0]
-}
-
-func (v *values[T]) Set(text string) error {
-	if v.arity == once && len(v.all) > 0 {
-		return errors.New("this command takes it only once")
-	}
-	value, err := v.parse(text)
-	v.all, v.texts = append(v.all, value), append(v.texts, text)
-	return err
-}
-
-func (v *values[T]) given() []string { return v.texts }
-
-func (v *values[T]) String() string { return "" }
-
-// Type tells the shell's completion whether to offer the flag again.
-func (v *values[T]) Type() string {
-	if v.arity == repeated {
-		return "stringArray"
-	}
-	return "string"
-}
-
-func parsePath(text string) (string, error) {
-	if text == "" {
-		return "", errors.New("the value is empty")
-	}
-	return text, nil
-}
-
-func complete(cmd *cobra.Command, flag string, directive cobra.ShellCompDirective, choices func() []string) {
-	// The only errors are for a flag that is missing or has choices already.
-	_ = cmd.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		return choices(), directive
-	})
-}
-
 func addJSONFlag(cmd *cobra.Command, asJSON *bool) {
 	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")
 }
@@ -97,12 +28,14 @@ func addCheckFlag(cmd *cobra.Command, check *bool) {
 	cmd.Flags().BoolVar(check, "check", false, "test every placement with the independent checker")
 }
 
-// jobsFlag is --jobs. Its value is or(0), where 0 means one for each core.
+// jobsFlag is --jobs.
 type jobsFlag struct{ values[int] }
 
 func (f *jobsFlag) add(cmd *cobra.Command) {
 	f.define(cmd, "jobs", once, parseJobs, "use `N` cores (default: all)")
 }
+
+func (f *jobsFlag) count() int { return f.or(runtime.GOMAXPROCS(0)) }
 
 // parseJobs also holds the process to that many cores, since plotting and the garbage collector
 // would otherwise take them all on a machine that the user shares.
@@ -134,14 +67,7 @@ type hardwareFlag struct{ values[string] }
 
 func (f *hardwareFlag) add(cmd *cobra.Command, arity arity) {
 	f.define(cmd, "hw", arity, parsePath, "hardware profile, `NAME|FILE` (default h200)")
-	complete(cmd, "hw", cobra.ShellCompDirectiveDefault, hardwareNames)
-}
-
-func hardwareNames() (names []string) {
-	for _, profile := range hw.List() {
-		names = append(names, profile.Name)
-	}
-	return names
+	complete(cmd, "hw", cobra.ShellCompDirectiveDefault, sweep.ShippedNames)
 }
 
 // load returns the profiles given. A name that nothing has is wrong usage; a bad file is a failure.
@@ -206,13 +132,9 @@ func (f *traceFlags) add(cmd *cobra.Command) {
 }
 
 func (f *traceFlags) options() trace.Options {
-	opts := trace.Options{Limits: trace.Limits{
+	return trace.Options{Device: f.device.pointer(), Limits: trace.Limits{
 		Decompressed: f.decompressed.or(0), Nesting: f.nesting.or(0), PickleMemo: f.pickleMemo.or(0), Expansion: f.expansion.or(0),
 	}}
-	if len(f.device.all) > 0 {
-		opts.Device = &f.device.all[0]
-	}
-	return opts
 }
 
 // open reads a trace, and shows what its reader assumed.
@@ -249,4 +171,18 @@ func (f *repeatFlag) apply(t *trace.Trace) (*trace.Trace, error) {
 		return t.Repeat(times)
 	}
 	return t, nil
+}
+
+// outsideFlag is --outside.
+type outsideFlag struct{ values[units.Bytes] }
+
+func (f *outsideFlag) add(cmd *cobra.Command) {
+	f.define(cmd, "outside", once, units.ParseBytes, "`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
+}
+
+// requestFlag is --request.
+type requestFlag struct{ values[units.Bytes] }
+
+func (f *requestFlag) add(cmd *cobra.Command) {
+	f.define(cmd, "request", once, sweep.ParseSize, "`SIZE` of the failed request, which a JAX profile does not show")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/internal/sweep"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/units"
 )
@@ -52,7 +53,7 @@ With a NAME, show that one alone; a profile is printed as TOML to copy, change a
 
 func completeList(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	choices := map[string][]string{
-		"": listTopics, "policies": policyNames(), "hardware": hardwareNames(), "generators": generatorNames(),
+		"": listTopics, "policies": policyNames(), "hardware": sweep.ShippedNames(), "generators": generatorNames(),
 	}
 	return choices[strings.Join(args, " ")], cobra.ShellCompDirectiveNoFileComp
 }

@@ -60,7 +60,7 @@ func execute(ctx context.Context, c *console, args []string) int {
 	noteStart(root, &started)
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		err = c.out.failure()
+		err = c.out.err
 	}
 	if err == nil {
 		return exitAnswered

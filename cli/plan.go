@@ -112,11 +112,8 @@ func (f *planFlags) plan(cmd *cobra.Command, c *console, path string) (*planSumm
 		return nil, err
 	}
 	summary := &planSummary{
-		Status: plan.Status, HeightBytes: plan.Height, LowerBoundBytes: plan.LowerBound,
+		Status: plan.Status, HeightBytes: plan.Height, LowerBoundBytes: plan.LowerBound, CapacityBytes: f.capacity.pointer(),
 		Buffers: len(buffers), Steps: plan.Steps, Warnings: append([]string{}, t.Warnings...),
-	}
-	if len(f.capacity.all) > 0 {
-		summary.CapacityBytes = &f.capacity.all[0]
 	}
 	if t.Summary.Failures > 0 {
 		summary.Warnings = append(summary.Warnings, fmt.Sprintf(

@@ -7,6 +7,15 @@ import (
 	"github.com/allocsim/allocsim/hw"
 )
 
+func ExampleLoad() {
+	profile, err := hw.Load("l4") // or the path of a TOML file
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%v in pages of %v; times are %s\n", profile.Capacity, profile.PageSize, profile.TimeBasis(false))
+	// Output: 21.50 GiB in pages of 2 MiB; times are assumed
+}
+
 func ExampleParse() {
 	profile, err := hw.Parse("slow-memory.toml", []byte(`
 base = "h200"

@@ -1,4 +1,6 @@
-// Package hw models devices: their profiles, their driver, and what work costs on them.
+// Package hw describes devices: their memory, rates and power, and what their drivers' calls cost.
+//
+// Load returns a shipped profile or reads a user's TOML file.
 package hw
 
 import "github.com/allocsim/allocsim/units"
@@ -8,7 +10,8 @@ import "github.com/allocsim/allocsim/units"
 type Profile struct {
 	Name        string
 	Description string
-	// Hash identifies the figures, so that a changed profile is never taken for the old one.
+	// Hash identifies the figures, so that a changed file is never taken for the old one. Whoever
+	// changes a figure in code should change Hash or Name too, since run ids depend on them.
 	Hash string
 	// Capacity is the memory that the driver can give.
 	Capacity units.Bytes

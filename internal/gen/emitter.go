@@ -1,6 +1,7 @@
 package gen
 
 import (
+	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -32,8 +33,7 @@ type emitter struct {
 	buffers []trace.Slot // backs the Buffers of the batch's work
 	now     units.Nanos
 	events  int64
-	vacant  []trace.Slot
-	slots   trace.Slot
+	slots   slots.Pool[trace.Slot]
 }
 
 func newEmitter(seed int64, yield func(*trace.Batch, error) bool) *emitter {
@@ -62,12 +62,7 @@ func (e *emitter) emit(event trace.Event, meanGap units.Nanos) {
 }
 
 func (e *emitter) occupy(op trace.Op, size units.Bytes) block {
-	slot := e.slots
-	if last := len(e.vacant) - 1; last >= 0 {
-		slot, e.vacant = e.vacant[last], e.vacant[:last]
-	} else {
-		e.slots++
-	}
+	slot := e.slots.Take()
 	e.emit(trace.Event{Op: op, Slot: slot, Size: size}, meanCallGap)
 	return block{slot, size}
 }
@@ -75,7 +70,7 @@ func (e *emitter) occupy(op trace.Op, size units.Bytes) block {
 func (e *emitter) vacate(op trace.Op, blocks []block) {
 	for _, b := range blocks {
 		if b.size > 0 {
-			e.vacant = append(e.vacant, b.slot)
+			e.slots.Give(b.slot)
 			e.emit(trace.Event{Op: op, Slot: b.slot}, meanCallGap)
 		}
 	}

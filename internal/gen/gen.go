@@ -68,11 +68,6 @@ func Parse(spec string) (*Spec, error) {
 	if err != nil {
 		return nil, fmt.Errorf("generator: %w", err)
 	}
-	return New(name, settings)
-}
-
-// New is Parse for a name and settings that are already apart.
-func New(name string, settings []options.Setting) (*Spec, error) {
 	var names []string
 	for _, g := range generators {
 		if names = append(names, g.name); g.name != name {

@@ -107,13 +107,13 @@ func (r *reader) readSetting(entry *tomlfile.Value) (err error) {
 }
 
 func (r *reader) hardware(nameOrPath string) (sweep.Hardware, error) {
-	if path := r.locate(nameOrPath); !sweep.IsBuiltIn(nameOrPath) && (exists(path) || strings.ContainsAny(nameOrPath, `./\`)) {
-		if sweep.IsBuiltIn(path) { // as "./l4" has become
+	if path := r.locate(nameOrPath); !sweep.IsShipped(nameOrPath) && (exists(path) || strings.ContainsAny(nameOrPath, `./\`)) {
+		if sweep.IsShipped(path) { // as "./l4" has become
 			path = "." + string(filepath.Separator) + path
 		}
 		return sweep.LoadHardware(path)
 	}
-	return sweep.LoadBuiltIn(nameOrPath)
+	return sweep.LoadShipped(nameOrPath)
 }
 
 func (r *reader) checkSpill(entry *tomlfile.Value) error {

@@ -95,7 +95,7 @@ func seenFrom(dir, path string) string {
 	if err != nil || topFolder(dir) != topFolder(path) {
 		return filepath.ToSlash(path)
 	}
-	if sweep.IsBuiltIn(relative) {
+	if sweep.IsShipped(relative) {
 		return "./" + relative
 	}
 	return filepath.ToSlash(relative)

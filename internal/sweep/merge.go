@@ -106,18 +106,6 @@ func (s *store) joinManifests(count int) (manifest, error) {
 	return whole, nil
 }
 
-func (m manifest) differsFrom(other manifest) string {
-	switch {
-	case m.Description != other.Description:
-		return "different scenarios"
-	case m.Inputs != other.Inputs:
-		return "on different versions of a trace or a hardware profile"
-	case m.Build != other.Build:
-		return "different builds of the simulator"
-	}
-	return ""
-}
-
 func missingShards(missing []int, count int) error {
 	const named = 10
 	var names []string

@@ -12,7 +12,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/units"
@@ -33,12 +32,6 @@ type Plan struct {
 	Policies []policies.Spec
 
 	Check, KeepGoing, Allocations bool
-}
-
-// Hardware is a profile, with the file that it came from unless it is built in.
-type Hardware struct {
-	Profile *hw.Profile
-	Path    string
 }
 
 // Resolve makes the plan ready to run: it drops what is listed twice, with a warning each, gives
@@ -86,8 +79,6 @@ func (p *Plan) CheckSpills() error {
 	}
 	return nil
 }
-
-func (h Hardware) hasSRAM() bool { return h.Profile != nil && h.Profile.SRAM != nil }
 
 // checkHardwareNames catches a copied profile that kept its name, whose rows nobody could tell
 // from the original's.

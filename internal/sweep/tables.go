@@ -34,12 +34,12 @@ func newTables(store *store, runs, window int) (*tables, error) {
 	return &tables{store: store, writer: writer, window: window, keys: make([]string, runs), waiting: map[int]*result.Record{}}, nil
 }
 
-// put takes a stored run. Its record may be nil.
+// put takes a run that is in the store.
 func (t *tables) put(index int, key string, record *result.Record) error {
 	t.lock.Lock()
 	defer t.lock.Unlock()
 	t.keys[index] = key
-	if index == t.next || index < t.next+t.window && record != nil && len(record.Allocations) == 0 {
+	if index == t.next || index < t.next+t.window && len(record.Allocations) == 0 {
 		t.waiting[index] = record
 	}
 	for !t.writing && t.next < len(t.keys) && t.keys[t.next] != "" {

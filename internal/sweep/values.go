@@ -6,9 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/internal/table"
@@ -74,31 +72,4 @@ func parseFrom(least int, text string) (int, error) {
 		return 0, fmt.Errorf("%q is not a whole number from %d up", text, least)
 	}
 	return n, nil
-}
-
-var builtInNames = sync.OnceValue(func() (names []string) {
-	for _, profile := range hw.List() {
-		names = append(names, profile.Name)
-	}
-	return names
-})
-
-// IsBuiltIn reports whether a name is that of a shipped profile, and so not a file's.
-func IsBuiltIn(name string) bool { return slices.Contains(builtInNames(), strings.ToLower(name)) }
-
-// LoadBuiltIn loads a shipped profile, whatever files lie in the working folder.
-func LoadBuiltIn(name string) (Hardware, error) {
-	if !IsBuiltIn(name) {
-		return Hardware{}, fmt.Errorf("%q is neither a shipped profile nor a file: %s", name, suggest.Hint(name, builtInNames()))
-	}
-	return LoadHardware(name)
-}
-
-// LoadHardware loads a shipped profile or a file.
-func LoadHardware(nameOrPath string) (Hardware, error) {
-	profile, err := hw.Load(nameOrPath)
-	if err != nil || IsBuiltIn(nameOrPath) {
-		return Hardware{Profile: profile}, err
-	}
-	return Hardware{Profile: profile, Path: nameOrPath}, nil
 }
