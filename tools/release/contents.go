@@ -62,6 +62,11 @@ func notices(env []string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	goRoot, err := goCommand(env, "env", "GOROOT")
+	if err != nil {
+		return nil, err
+	}
+	listing = append(listing, "Go's runtime and standard library|"+string(goRoot)...)
 	var text bytes.Buffer
 	for _, line := range slices.Compact(slices.Sorted(strings.Lines(string(listing)))) {
 		module, dir, found := strings.Cut(strings.TrimSpace(line), "|")
