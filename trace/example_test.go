@@ -41,7 +41,10 @@ func ExampleTrace_Batches() {
 		}
 	}
 	// Output:
-	// TODO
+	// free_complete 500 B
+	// release 64 B
+	// free_complete 2 KiB
+	// free 1000 B
 }
 
 func ExampleNew() {
