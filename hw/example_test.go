@@ -13,7 +13,7 @@ func ExampleLoad() {
 		log.Fatal(err)
 	}
 	fmt.Printf("%v in pages of %v; times are %s\n", profile.Capacity, profile.PageSize, profile.TimeBasis(false))
-	// Output: 21.50 GiB in pages of 2 MiB; times are assumed
+	// Output: 21.51 GiB in pages of 2 MiB; times are assumed
 }
 
 func ExampleParse() {

@@ -105,7 +105,8 @@ type Event struct {
 type Batch struct {
 	Events []Event
 	// IDs is nil, or has for each Alloc and Reserve, at the event's index, the block's name in the
-	// file. A block without one goes by the number of its request, counted from 0.
+	// file. A block without one goes by the number of its request, counted from 0 with the blocks of
+	// Header.Start first.
 	IDs  []string
 	Work []Work
 }

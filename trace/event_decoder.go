@@ -47,8 +47,9 @@ type eventDecoder struct {
 	entryPool slots.Pool[int32]
 	slots     slots.Pool[Slot]
 
-	now      units.Nanos
-	started  bool
+	now     units.Nanos
+	started bool
+	// requests counts the live rows too, as Batch.IDs does.
 	requests int64
 	// What the file shows of the recorded run.
 	unaddressed, segments bool
@@ -110,7 +111,11 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 		d.index.put(row.id, entry)
 		*slots.At(&d.entries, entry) = liveID{row: at, size: row.Size, stream: row.Stream, slot: row.Slot, state: firstState(row.Op)}
 	}
-	if row.Size == 0 || row.Op.old() {
+	if row.Size == 0 {
+		return nil
+	}
+	number := d.requests
+	if d.requests++; row.Op.old() {
 		return nil
 	}
 	if row.Failed {
@@ -122,12 +127,11 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 	switch {
 	case d.native && row.work.Name != "":
 		d.out.addNamed(row.Event, row.work.Name)
-	case d.native, row.id == blockID{number: d.requests}:
+	case d.native, row.id == blockID{number: number}:
 		d.out.add(row.Event)
 	default:
 		d.out.addNamed(row.Event, row.id.String())
 	}
-	d.requests++
 	return nil
 }
 

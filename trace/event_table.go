@@ -169,7 +169,7 @@ func (t *eventTable) explain(fault *notLiveError, at int64) error {
 
 func (t *eventTable) completeHeader(decoder *eventDecoder) {
 	recorded := &t.header.Recorded
-	recorded.Addresses = decoder.requests > 0 && !decoder.unaddressed
+	recorded.Addresses = decoder.requests > int64(len(t.header.Start.Blocks)) && !decoder.unaddressed
 	recorded.Segments, recorded.OOM = decoder.segments, decoder.oom
 	if recorded.Addresses && t.header.Start.MidRun() {
 		recorded.Unverifiable = "the trace starts mid-run, and a table of events does not hold the allocator's layout at that moment"

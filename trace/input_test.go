@@ -96,3 +96,13 @@ func TestAZstdWindowIsAllocatedOnce(t *testing.T) {
 	assert.Greater(t, spent, window)
 	assert.Less(t, spent, 2*window)
 }
+
+// bytes returns the whole decompressed content.
+func (in *input) bytes() ([]byte, error) {
+	content, err := in.open()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return io.ReadAll(content)
+}

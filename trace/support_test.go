@@ -66,11 +66,11 @@ func spelled(t require.TestingT, opened *trace.Trace) []spelledEvent {
 	names := map[trace.Slot]string{}
 	for i, block := range opened.Start.Blocks {
 		if names[trace.Slot(i)] = block.ID; block.ID == "" {
-			names[trace.Slot(i)] = "old" + strconv.Itoa(i)
+			names[trace.Slot(i)] = strconv.Itoa(i)
 		}
 	}
 	var events []spelledEvent
-	requests := 0
+	requests := len(opened.Start.Blocks)
 	for batch, err := range opened.Batches() {
 		require.NoError(t, err)
 		for i, e := range batch.Events {

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"cmp"
 	"strconv"
 
 	"github.com/allocsim/allocsim/trace"
@@ -40,8 +39,6 @@ type walker struct {
 	buffers   []Buffer
 	alignment units.Bytes
 	named     bool
-	// older counts the blocks that are older than the history, which have no request to go by.
-	older int
 	// holder is 1 + the index of the buffer in each slot, or 0.
 	holder []int
 	// times has the time of each position that a lifetime can begin or end at.
@@ -52,10 +49,9 @@ func walk(t *trace.Trace, alignment units.Bytes, named bool) (*walker, error) {
 	w := &walker{alignment: max(alignment, 1), named: named, holder: make([]int, t.Summary.Slots)}
 	w.buffers = make([]Buffer, 0, int64(len(t.Start.Blocks))+t.Summary.Allocations+t.Summary.Failures)
 	for i, block := range t.Start.Blocks {
-		w.begin(&trace.Event{Slot: trace.Slot(i), Size: block.Size}, cmp.Or(block.ID, "old"+strconv.Itoa(i)))
+		w.begin(&trace.Event{Slot: trace.Slot(i), Size: block.Size}, block.ID)
 	}
-	w.older = len(w.buffers)
-	if w.older > 0 {
+	if len(w.buffers) > 0 {
 		w.times = append(w.times, int64(t.Summary.FirstTime)-1)
 	}
 	for batch, err := range t.Batches() {
@@ -97,7 +93,7 @@ func (w *walker) begin(e *trace.Event, id string) {
 	b := Buffer{Lower: int64(len(w.times)), Size: e.Size, Alignment: own / gcd(own, w.alignment) * w.alignment}
 	if w.named {
 		if b.ID = id; id == "" {
-			b.ID = strconv.Itoa(len(w.buffers) - w.older)
+			b.ID = strconv.Itoa(len(w.buffers))
 		}
 	}
 	w.buffers = append(w.buffers, b)

@@ -39,11 +39,11 @@ func TestLifetimesFollowEventOrder(t *testing.T) {
 	}
 	assert.Equal(t, []Buffer{
 		{ID: "old", Lower: 0, Upper: 9, Size: 1, Alignment: 4},
-		{ID: "old1", Lower: 0, Upper: 2, Size: 2, Alignment: 4},
-		{ID: "0", Lower: 1, Upper: 5, Size: 3, Alignment: 12},
-		{ID: "1", Lower: 3, Upper: 8, Size: 4, Alignment: 4},
-		{ID: "2", Lower: 4, Upper: 5, Size: 50, Alignment: 4},
-		{ID: "3", Lower: 6, Upper: 7, Size: 6, Alignment: 4},
+		{ID: "1", Lower: 0, Upper: 2, Size: 2, Alignment: 4},
+		{ID: "2", Lower: 1, Upper: 5, Size: 3, Alignment: 12},
+		{ID: "3", Lower: 3, Upper: 8, Size: 4, Alignment: 4},
+		{ID: "4", Lower: 4, Upper: 5, Size: 50, Alignment: 4},
+		{ID: "5", Lower: 6, Upper: 7, Size: 6, Alignment: 4},
 	}, buffersOf(t, header, trace.Batch{Events: events}, 4))
 }
 
@@ -73,7 +73,7 @@ func TestRepeatedIDsBecomeUnique(t *testing.T) {
 	assert.Equal(t, []string{"x", "x#3", "x#2", "3", "3#2", "x#4", "x#2#2"}, ids)
 }
 
-// The reader leaves out an id that is the number of its request, so the planner must count alike.
+// The reader leaves out an id that is the number of its request, so both must count alike.
 func TestNumberedIDsAreKeptAfterOlderBlocks(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "t.csv")
 	require.NoError(t, os.WriteFile(path, []byte("op,id,size\nlive,w,8\nalloc,0,16\nalloc,1,32\n"), 0o600))
