@@ -82,7 +82,7 @@ func TestRMMAcceptsWhatRecordersWrite(t *testing.T) {
 			"1,00:00:00.000000,free,0x900,50,0\n"+
 			"1,00:00:00.000000,free,0x800,20,0\n"+
 			"1,00:00:00.000000,allocate,0x900,2,0\n"+cut)
-		assert.Equal(t, []string{"alloc 2 1", "free 1", "free 0", "alloc 3 2"}, outline(t, opened))
+		assert.Equal(t, []string{"alloc 2 1", "free old1", "free old0", "alloc 3 2"}, outline(t, opened))
 		assert.Equal(t, []trace.Block{{Address: 0x800, Size: 20}, {Address: 0x900, Size: 50}}, opened.Start.Blocks)
 		assert.Equal(t, units.Bytes(71), opened.Summary.PeakRequested)
 		assert.Regexp(t, "zero bytes.*older than the log.*cut off", strings.Join(opened.Warnings, " "))

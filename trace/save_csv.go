@@ -111,6 +111,8 @@ func (w *csvWriter) name(row *outRow) {
 	id := blockID{number: w.requests}
 	if name := strings.TrimSpace(strings.ReplaceAll(row.name, "\x00", "")); name != "" {
 		id, w.renamed = parseBlockID(name), w.renamed || name != row.name
+	} else if row.Op.old() {
+		id = blockID{text: "old" + strconv.Itoa(int(row.Slot))}
 	}
 	for _, live := w.taken.find(id); live; _, live = w.taken.find(id) {
 		id, w.renamed = blockID{text: id.String() + "#" + strconv.Itoa(int(row.Slot))}, true

@@ -66,7 +66,7 @@ func spelled(t require.TestingT, opened *trace.Trace) []spelledEvent {
 	names := map[trace.Slot]string{}
 	for i, block := range opened.Start.Blocks {
 		if names[trace.Slot(i)] = block.ID; block.ID == "" {
-			names[trace.Slot(i)] = strconv.Itoa(i)
+			names[trace.Slot(i)] = "old" + strconv.Itoa(i)
 		}
 	}
 	var events []spelledEvent

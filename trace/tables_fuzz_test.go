@@ -46,6 +46,9 @@ func FuzzTextTables(f *testing.F) {
 		require.NoError(t, err)
 		again, err := openBytes(csv.Bytes())
 		require.NoError(t, err, csv.String())
+		if opened.Clock == TickClock { // An event CSV keeps only the order of steps.
+			opened.Summary.FirstTime, opened.Summary.LastTime = 0, 0
+		}
 		require.Equal(t, opened.Summary, again.Summary, csv.String())
 	})
 }
