@@ -122,6 +122,9 @@ func logarithmic(name string, unit study.Unit, values []float64) axis {
 		from, to = math.Floor(from), math.Floor(to)+1
 	} else {
 		from, to = from-0.04*(to-from), to+0.04*(to-from)
+		if math.Floor(to)-math.Ceil(from) < 2 { // the lowest values would have no tick near them
+			from = math.Floor(from)
+		}
 	}
 	first, last, stride := math.Ceil(from), math.Floor(to), math.Ceil((to-from)/7)
 	a := axis{name: name + " (log scale)", min: math.Pow(base, from), max: math.Pow(base, to), log: true, grid: true}

@@ -169,6 +169,8 @@ func (h heatMap) cell(row, column int) (mean float64, text string) {
 	failed := study.Filter(runs, (*study.Run).Failed)
 	mean, _ = study.Spread(h.by.Values(runs))
 	switch {
+	case len(runs) == 0:
+		return mean, "not run"
 	case len(failed) == 0:
 		return mean, h.by.Unit.Format(mean)
 	case len(failed) < len(runs):

@@ -81,7 +81,7 @@ func TestFiguresFollowWhatTheRunsHave(t *testing.T) {
 		"sweep-churn-live-9-capacity":       {"200 MiB", "300 MiB"},
 		"sweep-a-size":                      {"4 KiB", "8 KiB", "ways=2 · capacity 300 MiB"},
 		"grid-a":                            {"10.0%", "11.0%", "12.0%", "13.0%"},
-		"overview":                          {"capacity 300 MiB", "1.0%"},
+		"overview":                          {"capacity 300 MiB", "1.0%", "not run"},
 		"seeds":                             {"± one standard deviation"},
 	} {
 		require.Contains(t, rich, name)
@@ -167,6 +167,7 @@ func TestTicksAreRoundInTheirUnit(t *testing.T) {
 	assert.Equal(t, []string{"0", "5", "10", "15", "Memory (GiB)"}, labels(fromZero("Memory", study.Bytes, []float64{14.4 * (1 << 30)})))
 	assert.Equal(t, []string{"0", "0.5", "1.0", "1.5", "Time (ms)"}, labels(linear("Time", study.Nanoseconds, 0, 1.8e6)))
 	assert.Equal(t, []string{"0", "1 µs", "10 µs", "100 µs", "1 ms", "Stall (log scale)"}, labels(fitting("Stall", study.Nanoseconds, []float64{0, 900, 2e6})))
+	assert.Equal(t, []string{"100 ms", "1 s", "10 s", "Stall (log scale)"}, labels(fitting("Stall", study.Nanoseconds, []float64{14e7, 25e9})))
 }
 
 func TestThinningKeepsPeaksAndAreas(t *testing.T) {
