@@ -189,8 +189,11 @@ func cellsHTML(columns []heading, r row) template.HTML {
 			if out.WriteString(`<td class="words status">` + text); r.Note != "" {
 				out.WriteString(" <small>" + template.HTMLEscapeString(plaintext.Shorten(r.Note, 200)) + "</small>")
 			}
+		case columns[i].Words && strings.ContainsAny(text, ":,"):
+			// The title has the name in one piece, so that a search of the file finds it.
+			out.WriteString(`<td class=words title="` + text + `">` + breakPoints.Replace(text))
 		case columns[i].Words:
-			out.WriteString("<td class=words>" + breakPoints.Replace(text))
+			out.WriteString("<td class=words>" + text)
 		case math.IsNaN(c.Value):
 			out.WriteString("<td>–")
 		default:
