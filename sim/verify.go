@@ -95,7 +95,11 @@ func verifyBest(ctx context.Context, config Config, candidates []policies.Spec) 
 // other users of the device come and go. If it does not explain the whole run, it counts as unknown.
 func verifyOne(ctx context.Context, config Config) (Verification, error) {
 	given, recorded := config.Capacity > 0 || config.Hardware != nil, &config.Trace.Recorded
-	v, err := verifyUnder(ctx, config, given || recorded.Capacity > 0)
+	capacityKnown := given || recorded.Capacity > 0
+	v, err := verifyUnder(ctx, config, capacityKnown)
+	if err == nil && config.Limit > 1 && !v.reproduces(recorded) {
+		return verifyOneByteLower(ctx, config, capacityKnown, v)
+	}
 	if err != nil || v.FirstDivergence == nil || given || recorded.Capacity == 0 || config.Limit > 0 || recorded.Limit > 0 {
 		return v, err
 	}
@@ -106,6 +110,23 @@ func verifyOne(ctx context.Context, config Config) (Verification, error) {
 	varying.Run.Warnings = append(varying.Run.Warnings, fmt.Sprintf("The capacity of %v at which the run failed does not explain all of it, "+
 		"so the driver was made to refuse wherever the recorded one did.", recorded.Capacity))
 	return varying, nil
+}
+
+func (v *Verification) reproduces(recorded *trace.Recorded) bool {
+	return v.FirstDivergence == nil && (recorded.PeakPoolBytes == 0 || v.Run.PeakPoolBytes == int64(recorded.PeakPoolBytes))
+}
+
+// verifyOneByteLower replaces an inexact verification if a limit of one byte less is exact. Frameworks
+// take a fraction of the device and truncate the product, so a limit that went in as bytes can come out short.
+func verifyOneByteLower(ctx context.Context, config Config, capacityKnown bool, inexact Verification) (Verification, error) {
+	config.Limit--
+	lower, err := verifyUnder(ctx, config, capacityKnown)
+	if err != nil || !lower.reproduces(&config.Trace.Recorded) {
+		return inexact, err
+	}
+	lower.Run.Warnings = append(lower.Run.Warnings,
+		"The run was refused memory at exactly its limit, so the limit was taken to be one byte lower: a memory fraction is rounded down.")
+	return lower, nil
 }
 
 func verifyUnder(ctx context.Context, config Config, capacityKnown bool) (Verification, error) {

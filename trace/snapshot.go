@@ -19,7 +19,7 @@ import (
 // The file has the allocator's final state and the history that led there, which may begin
 // mid-run and does not say why anything was released. Passes over the entries recover the rest:
 // pairBlocks (slots, and the blocks older than the history), followLayout (the starting segments,
-// and where each block lies), inferPools, and explainReleases (empty_cache calls and limits).
+// and where each block lies), inferPools, findRests, and explainReleases (empty_cache calls and limits).
 // The entries are the only thing as long as the history; events are made from them for each walk.
 type snapshot struct {
 	header   Header
@@ -108,6 +108,7 @@ func (s *snapshot) interpret() error {
 	}
 	if s.followLayout() {
 		s.inferPools()
+		s.findRests()
 		s.scanCalls().explainReleases()
 	} else {
 		s.noteLastFailure()

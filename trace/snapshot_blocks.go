@@ -17,6 +17,8 @@ type olderBlock struct {
 	// that completes it, if there are any.
 	found, seen, gone int
 	region            int32
+	// doubtful says that Held is only the least that the block can have had.
+	doubtful bool
 }
 
 // survives is olderBlock.gone for a block that is never freed.

@@ -108,13 +108,31 @@ func (s *snapshot) beginsCapture(request int) bool {
 // wouldHaveServed reports whether the request fitted something that was released, so that the
 // allocator would not have released it by itself. A block whose free it waited for does not count.
 func (s *snapshot) wouldHaveServed(call *allocatorCall, request *snapshotEntry) bool {
-	waited, rounded := s.completedRegions(call), s.rounded(request)
+	waited, rounded := s.waitedBlocks(call), s.rounded(request)
 	return slices.ContainsFunc(call.releases, func(i int) bool {
 		e := s.history.at(i)
-		region := &s.regions[e.region]
-		return e.stream == request.stream && region.pool == s.regions[request.region].pool && region.small == (rounded <= torchconf.LargestSmall) && !waited[e.region] &&
-			e.size >= rounded && s.settings.Serves(e.size, rounded) && (!region.expandable || s.settings.MaxSplit == torchconf.Unlimited)
+		region, idle := &s.regions[e.region], waited.largestGap(e.extent())
+		if region.stream != s.streams[request.stream] || region.pool != s.regions[request.region].pool || region.small != (rounded <= torchconf.LargestSmall) {
+			return false
+		}
+		if region.expandable {
+			return idle >= rounded && s.settings.MaxSplit == torchconf.Unlimited
+		}
+		if idle < e.size { // The gap may begin with a block's unsplit rest, and an oversize block is never split.
+			return idle-torchconf.LargestSmall >= rounded && e.size < s.settings.MaxSplit
+		}
+		return idle >= rounded && s.settings.Serves(idle, rounded)
 	})
+}
+
+// waitedBlocks returns the blocks whose frees a call may have waited for.
+func (s *snapshot) waitedBlocks(call *allocatorCall) *heldRuns {
+	var blocks heldRuns
+	for _, i := range call.completions {
+		e := s.history.at(i)
+		blocks.add(heldRun{Extent: units.Extent{Address: e.address, Size: s.rounded(e)}})
+	}
+	return &blocks
 }
 
 // skipsOversizeStep reports whether idle oversize segments were released, and not first the one

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/allocsim/allocsim/internal/pickletest"
+	"github.com/allocsim/allocsim/units"
 )
 
 // released is a segment at snapA that is made, used and released.
@@ -36,6 +37,13 @@ func TestSnapshotTellsCallsFromPressure(t *testing.T) {
 		"the stack is the request's": {
 			pyList{used, pyEntry("segment_free", snapA, small, stack("second")...), pyGrow(snapB, large, stack("second")...), pyGrow(snapC, large)},
 			"alloc free alloc alloc",
+		},
+		"the room beside a free that was waited for would have done": {
+			pyList{
+				pyEntry("segment_alloc", snapA, 2*large), pyEntry("alloc", snapA, small), pyEntry("free_requested", snapA, small), pyGrow(snapC, 2*large),
+				pyEntry("free_completed", snapA, small), pyEntry("segment_free", snapA, 2*large), pyGrow(snapB, large),
+			},
+			"alloc free_request alloc free_complete empty_cache alloc",
 		},
 		"a free that the retry waited for": {
 			pyList{
@@ -85,4 +93,15 @@ func TestSnapshotPools(t *testing.T) {
 	}
 	assert.Equal(t, "alloc@1 free alloc@2 free empty_cache@1 empty_cache@2", graphs(9))
 	assert.Equal(t, "alloc free alloc free empty_cache", graphs(0), "no graph is captured on the default stream")
+}
+
+func TestSnapshotFindsAnUnsplitRestFromAHoleThatWasPassedOver(t *testing.T) {
+	const segment, older, hole = 20 * snapMiB, 17 * snapMiB, 3 * snapMiB
+	held := func(request int) units.Bytes {
+		final := pyList{pySegment(snapA, segment), pySegment(snapB, segment, pyBlock(snapB, request, request))}
+		return openPickle(t, pySnapshot(final, pyEntry("alloc", snapB, request), pyFree(snapA, older))).Start.Blocks[0].Held
+	}
+	assert.EqualValues(t, older+1024+512, held(hole-1024))
+	assert.EqualValues(t, older, held(hole+512), "the hole was too small anyway")
+	assert.EqualValues(t, older, held(hole-snapMiB), "so large a rest would have been split off")
 }

@@ -39,6 +39,18 @@ func (h *heldRuns) holding(extent units.Extent) *heldRun {
 	return nil
 }
 
+// largestGap returns the longest stretch of an extent in which nothing is held.
+func (h *heldRuns) largestGap(extent units.Extent) (largest units.Bytes) {
+	from := extent.Address
+	for _, run := range h.runs[h.after(from):] {
+		if run.Address >= extent.End() {
+			break
+		}
+		largest, from = max(largest, max(from, run.Address).Sub(from)), min(run.End(), extent.End())
+	}
+	return max(largest, extent.End().Sub(from))
+}
+
 // add takes a run in, joined with neighbours of its region. It reports false if the run overlaps one,
 // or is more than any device could hold; that bounds the time which an insertion takes.
 func (h *heldRuns) add(run heldRun) bool {

@@ -37,6 +37,7 @@ func (s *snapshot) sizeOlder(start *heldRuns) (fault string) {
 		room := bounds[i].Sub(block.Address)
 		if block.Held == 0 {
 			block.Held = s.inferHeld(block, room)
+			block.doubtful = block.Held < room
 		}
 		if block.Held > room || block.Held < block.Size {
 			return fmt.Sprintf("the block at %v overlaps another", block.Address)
@@ -47,7 +48,7 @@ func (s *snapshot) sizeOlder(start *heldRuns) (fault string) {
 
 func (s *snapshot) inferHeld(block *olderBlock, room units.Bytes) units.Bytes {
 	rounded, region := s.settings.Round(block.Size), &s.regions[block.region]
-	if !region.small && !region.expandable && (rounded >= s.settings.MaxSplit || room-rounded <= torchconf.LargestSmall) {
+	if region.keepsRests() && (rounded >= s.settings.MaxSplit || room-rounded <= torchconf.LargestSmall) {
 		return room
 	}
 	return min(rounded, room)

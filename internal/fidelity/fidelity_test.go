@@ -125,6 +125,22 @@ func TestCapacityThatShrankCountsAsUnknown(t *testing.T) {
 	assert.NotNil(t, v.FirstDivergence, "a capacity that the user gives is never set aside")
 }
 
+func TestLimitThatWasRoundedDown(t *testing.T) {
+	recorded := trace.Recorded{Policies: []string{"torch"}, Addresses: true, Segments: true, PeakPoolBytes: 200 * units.MiB}
+	recording, err := script.Parse(trace.Header{Recorded: recorded}, `
+		segment_alloc 100MiB address=0x10000000; alloc a 100MiB address=0x10000000; free a
+		segment_free 100MiB address=0x10000000; segment_alloc 200MiB address=0x10000000; alloc b 200MiB address=0x10000000`)
+	require.NoError(t, err)
+	v, err := sim.Verify(t.Context(), sim.Config{Trace: recording, Limit: 300 * units.MiB})
+	require.NoError(t, err)
+	assertExact(t, Check{Verification: v})
+	assert.Contains(t, strings.Join(v.Run.Warnings, "\n"), "one byte lower")
+
+	v, err = sim.Verify(t.Context(), sim.Config{Trace: recording, Limit: 300*units.MiB + 1})
+	require.NoError(t, err)
+	assert.NotNil(t, v.FirstDivergence)
+}
+
 func TestPredictionsHold(t *testing.T) {
 	predictions := results(t).Predictions
 	require.GreaterOrEqual(t, len(predictions), 50)
