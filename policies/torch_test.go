@@ -66,9 +66,9 @@ func TestTorchPlacements(t *testing.T) {
 	offsets := func(spec, text string) map[string]units.Bytes {
 		return simtest.Offsets(simtest.Run(t, spec, text, sim.Config{}))
 	}
-	// The driver's addresses fall, so the younger segment is the lower one.
+	// The driver's reservations of 32 MiB fall, so the younger segment is the lower one.
 	const tie = "alloc a 20MiB; alloc b 20MiB; free a; free b; alloc c 20MiB"
-	assert.Equal(t, -20*units.MiB, offsets("torch", tie)["c"])
+	assert.Equal(t, -32*units.MiB, offsets("torch", tie)["c"])
 	assert.Zero(t, offsets("torch:tie_break=age", tie)["c"])
 
 	const holeOrTail = "alloc a 12MiB; alloc b 2MiB; free a; alloc c 4MiB"

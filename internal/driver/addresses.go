@@ -4,13 +4,12 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
-// Invented addresses fall from firstAddress, as an NVIDIA driver's mostly do; allocators break
-// ties by address, and falling ones predict real runs best. When they run out they go on from
-// lastAddress.
+// The layout has the addresses below firstAddress. What it cannot place falls from lastAddress.
 const (
 	firstAddress units.Address = 0x7f00_0000_0000
 	lastAddress  units.Address = 1 << 63
@@ -26,7 +25,7 @@ func (d *Driver) open(call Call, size units.Bytes) (*space, error) {
 		return nil, errRecorded
 	}
 	s := &space{Extent: units.Extent{Address: address, Size: size}, virtual: call == CallReserve}
-	if address == 0 || !d.makeRoom(s) {
+	if !d.layOut(s) && (address == 0 || !d.makeRoom(s)) {
 		var found bool
 		if s.Address, found = d.invent(size); !found {
 			return nil, fmt.Errorf("%w: no run of %v is left in the address space", hw.ErrOutOfMemory, size)
@@ -42,11 +41,32 @@ func (d *Driver) insert(s *space) {
 	d.spaces.Set(s.Address, s)
 }
 
-// invent finds free addresses below the cursor.
+// layOut places a space as a real driver would, unless a script may put others anywhere.
+func (d *Driver) layOut(s *space) bool {
+	if d.config.Script != nil {
+		return false
+	}
+	if d.layout == nil {
+		d.layout, d.floor = newLayout(d.cursor, d.config.Hardware.PageSize), d.cursor
+	}
+	s.piece, s.Address = d.layout.take(s.Size)
+	return s.piece != chunks.None
+}
+
+// remove forgets the space that starts at an address, and returns it, or nil.
+func (d *Driver) remove(address units.Address) *space {
+	s, ok := d.spaces.Delete(address)
+	if ok && s.piece != chunks.None {
+		d.layout.give(s.piece)
+	}
+	return s
+}
+
+// invent finds free addresses between the floor and the cursor.
 func (d *Driver) invent(size units.Bytes) (units.Address, bool) {
 	page := units.Address(d.config.Hardware.PageSize)
 	for wrapped := false; ; {
-		if d.cursor < units.Address(size)+page {
+		if d.cursor < d.floor.Add(size)+page {
 			if wrapped {
 				return 0, false
 			}

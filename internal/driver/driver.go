@@ -72,7 +72,9 @@ type Driver struct {
 	Counters
 	config Config
 	spaces btree.Map[units.Address, *space]
-	// cursor is where the next invented address ends.
+	// layout has the addresses below floor. cursor is where the next one invented without it ends.
+	layout  *layout
+	floor   units.Address
 	cursor  units.Address
 	created int64
 	held    units.Bytes
@@ -121,8 +123,8 @@ func (d *Driver) Alloc(size units.Bytes) (units.Address, error) {
 
 // Free takes a region back.
 func (d *Driver) Free(address units.Address) {
-	region, ok := d.spaces.Delete(address)
-	if !ok || region.virtual {
+	region := d.remove(address)
+	if region == nil || region.virtual {
 		fault("Free of %v, where no region starts", address)
 	}
 	d.gave(region.Extent, d.config.Hardware.Costs.Free.At(region.Size))
@@ -141,8 +143,8 @@ func (d *Driver) Reserve(size units.Bytes) (units.Address, error) {
 
 // Unreserve takes an empty range back.
 func (d *Driver) Unreserve(address units.Address) {
-	reserved, ok := d.spaces.Delete(address)
-	if !ok || !reserved.virtual || reserved.mapped > 0 {
+	reserved := d.remove(address)
+	if reserved == nil || !reserved.virtual || reserved.mapped > 0 {
 		fault("Unreserve of %v, where no empty range starts", address)
 	}
 	d.charge(0)

@@ -30,20 +30,61 @@ func newTestDriver(capacity units.Bytes) (*Driver, *stopwatch) {
 	}}}), clock
 }
 
-func TestRegionsAreWholePagesAtFallingAddresses(t *testing.T) {
+func TestRegionsAreWholePages(t *testing.T) {
 	d, _ := newTestDriver(3 * page)
 	first, err := d.Alloc(1)
 	require.NoError(t, err)
 	second, err := d.Alloc(page + 1)
 	require.NoError(t, err)
-	assert.Equal(t, first, second.Add(2*page))
-	assert.False(t, d.Holds(units.Extent{Address: first - 1, Size: 2}), "regions that touch stay apart")
+	assert.Equal(t, first.Add(page), second)
+	assert.False(t, d.Holds(units.Extent{Address: second - 1, Size: 2}), "regions that touch stay apart")
 
 	_, err = d.Alloc(1)
 	require.ErrorIs(t, err, hw.ErrOutOfMemory)
 	d.Free(second)
 	assert.EqualValues(t, page, d.Held())
 	assert.EqualValues(t, 3*page, d.Peak())
+}
+
+// The steps follow those of an H200's driver in a run of GPT-2.
+func TestAddressesAreChosenAsByARealDriver(t *testing.T) {
+	d, _ := newTestDriver(units.TiB)
+	at := func(depth units.Bytes) units.Address { return firstAddress - units.Address(depth*units.MiB) }
+	alloc := func(size, depth units.Bytes, why string) {
+		address, err := d.Alloc(size * units.MiB)
+		require.NoError(t, err)
+		require.Equal(t, at(depth), address, why)
+	}
+	alloc(36, 64, "a reservation is whole granules")
+	alloc(36, 128, "reservations fall")
+	alloc(20, 92, "the lowest hole comes first")
+	alloc(18, 28, "then the next that fits")
+	alloc(564, 704, "no hole fits")
+	alloc(1126, 1856, "no hole fits")
+	alloc(1126, 3008, "no hole fits")
+	d.Free(at(704))
+	d.Free(at(1856))
+	alloc(1146, 1280, "the top of the highest gap is used again")
+	d.Free(at(128))
+	alloc(30, 128, "a reservation lasts while any region is in it")
+}
+
+func TestRegionsNeverOverlap(t *testing.T) {
+	d, _ := newTestDriver(units.TiB)
+	random := rand.New(rand.NewPCG(2, 0))
+	for range 3000 {
+		runs := d.AppendRuns(nil)
+		for i := 1; i < len(runs); i++ {
+			require.LessOrEqual(t, runs[i-1].End(), runs[i].Address)
+		}
+		if pick := random.IntN(100); pick < len(runs) {
+			d.Free(runs[pick].Address)
+			continue
+		}
+		_, err := d.Alloc(units.Bytes(1+random.IntN(80)) * units.MiB)
+		require.NoError(t, err)
+		require.Len(t, d.AppendRuns(nil), len(runs)+1)
+	}
 }
 
 func TestPagesAreChargedOneByOne(t *testing.T) {
@@ -94,9 +135,6 @@ func TestInventedAddressesAvoidAdoptedOnes(t *testing.T) {
 		{Address: 3 * page, Size: page, Range: 2 * page}, {Address: 8 * page, Size: page},
 	}))
 	assert.Zero(t, clock.spent)
-	below, err := d.Alloc(page)
-	require.NoError(t, err)
-	assert.EqualValues(t, page, below)
 	wrapped, err := d.Alloc(page)
 	require.NoError(t, err)
 	assert.Equal(t, lastAddress-page, wrapped)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -11,9 +12,11 @@ import (
 // and never touching one another.
 type space struct {
 	units.Extent
-	runs    []units.Extent
-	mapped  units.Bytes
-	serial  int64
+	runs   []units.Extent
+	mapped units.Bytes
+	serial int64
+	// piece is the space in the layout, if that placed it.
+	piece   chunks.ID
 	virtual bool
 	// clipped marks a range that is shorter than its owner believes.
 	clipped bool

@@ -101,7 +101,7 @@ func (d *decoder) document() error {
 	end := d.json.InputOffset()
 	if _, err = d.json.ReadToken(); err == nil {
 		return &Error{Offset: end, Err: errors.New("more JSON follows the trace; give one trace to a file")}
-	} else if err == io.EOF {
+	} else if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
