@@ -145,7 +145,7 @@ func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]fitRo
 
 func (f *fitFlags) fitOne(ctx context.Context, config sim.Config, spec policies.Spec) (fitRow, error) {
 	config.Policy = spec
-	found, err := fit.Search{Config: config, Grid: fitGrid}.Run(ctx)
+	found, err := fit.Search{Config: config, Grid: fitGrid, Suspect: config.Trace.Recorded.Capacity}.Run(ctx)
 	row := fitRow{Run: found.Run, MinCapacityBytes: known(found.Smallest), SafeCapacityBytes: known(found.Safe), FitsDevices: []string{}, Probes: found.Probes}
 	row.config = config
 	row.config.Capacity = units.Bytes(found.Run.CapacityBytes)

@@ -109,6 +109,7 @@ func (s *snapshot) interpret() error {
 	if s.followLayout() {
 		s.inferPools()
 		s.findRests()
+		s.noteRestores()
 		s.scanCalls().explainReleases()
 	} else {
 		s.noteLastFailure()

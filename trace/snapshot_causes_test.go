@@ -105,3 +105,13 @@ func TestSnapshotFindsAnUnsplitRestFromAHoleThatWasPassedOver(t *testing.T) {
 	assert.EqualValues(t, older, held(hole+512), "the hole was too small anyway")
 	assert.EqualValues(t, older, held(hole-snapMiB), "so large a rest would have been split off")
 }
+
+func TestSnapshotWarnsOfRestoredCheckpoints(t *testing.T) {
+	warnings := func(size int) string {
+		private := with(pySegment(snapA, 2*snapMiB), "segment_pool_id", pyList{0, 1})
+		return warningsOf(openPickle(t, pySnapshot(pyList{private},
+			pyEntry("segment_alloc", snapA, 2*snapMiB), pyEntry("alloc", snapA, size), pyFree(snapA, size))))
+	}
+	assert.Contains(t, warnings(2*snapMiB), "From entry 1 on, the job restores checkpoints")
+	assert.Empty(t, warnings(snapMiB))
+}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/allocsim/allocsim/internal/torchconf"
 )
 
 // Before PyTorch 2.12, only the final segments name their pool. That leaves open the pool of every
@@ -124,4 +126,20 @@ func (s *snapshot) settle(groups poolGroups, region int32) Pool {
 		group.pool, group.known, group.private = s.pools.next(), true, true
 	}
 	return group.pool
+}
+
+// noteRestores warns of checkpoints of a private pool being restored. The allocator then takes each
+// block of the saved layout, the holes too, and nothing else puts a large block in a small segment.
+func (s *snapshot) noteRestores() {
+	if s.pools.count == 0 {
+		return
+	}
+	for i := range s.history.length {
+		e := s.history.at(i)
+		if region := &s.regions[e.region]; e.action == actionAlloc && region.pool != 0 && region.small && e.size > torchconf.LargestSmall {
+			s.warn("From entry %d on, the job restores checkpoints of a private pool, as torch.compile's CUDA graph trees do. These are "+
+				"replayed as ordinary requests that fill the pool for a moment, so verify diverges and footprints may be too high.", i)
+			return
+		}
+	}
 }

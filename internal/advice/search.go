@@ -93,6 +93,7 @@ func (a *adviser) search(ctx context.Context) error {
 		return nil
 	}
 	search := a.searchOf(a.framework.uncapped)
+	search.Suspect = a.Memory
 	var present, resumed fit.Result
 	var control result.Run
 	ranked, err := a.rankIn(ctx, a.Memory, func(ctx context.Context) (err error) {

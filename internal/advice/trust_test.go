@@ -112,3 +112,11 @@ func TestABracketNeverShowsEqualEnds(t *testing.T) {
 	assert.Equal(t, "between 1 GiB and 2 GiB", Between(units.GiB, 2*units.GiB))
 	assert.Equal(t, "at about 1.86 GiB", Between(1904*units.MiB, 1906*units.MiB))
 }
+
+func TestSettingsThatFailAreNeverSaidToNeedLessThanTheMemory(t *testing.T) {
+	const steps = "alloc a 300MiB; free a; alloc b 400MiB; alloc pin 20MiB; free b; alloc c 410MiB"
+	answer := ask(t, Question{Config: sim.Config{Trace: simtest.Trace(t, steps), Capacity: 704 * units.MiB}})
+	assert.Equal(t, Fragmented, answer.Verdict)
+	assert.Equal(t, 430*units.MiB, answer.Current.Smallest)
+	assert.Equal(t, 710*units.MiB, answer.Current.Safe)
+}

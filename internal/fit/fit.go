@@ -27,6 +27,8 @@ type Search struct {
 	ByLimit bool
 	// Grid is the number of probes between the lower bound and the unconstrained footprint.
 	Grid int
+	// Suspect, if above 0, is probed too: a size that is known to matter, such as the one that failed.
+	Suspect units.Bytes
 	// Precision is the share of a size at which bisection stops; with 0 it goes on to one page.
 	Precision float64
 }
@@ -69,6 +71,9 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 	found := Result{Run: p.runs[ample], Unconstrained: p.runs[ample]}
 	if p.passes(ctx, ample) {
 		p.scan(ctx, ample)
+		if suspect := s.Suspect.RoundDown(s.page()); suspect > 0 && suspect < ample {
+			p.passes(ctx, suspect)
+		}
 		found.Smallest = p.bisect(ctx, p.firstPass())
 		found.Safe = p.bisect(ctx, p.passAfterLastFailure())
 		found.Run = p.runs[found.Smallest]

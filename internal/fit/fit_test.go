@@ -78,3 +78,14 @@ func TestFailuresAreCaughtIfTheJobGoesOn(t *testing.T) {
 		assert.Equal(t, want, caught, steps)
 	}
 }
+
+func TestAFailureBetweenGridProbesIsFoundIfSuspected(t *testing.T) {
+	const steps = "alloc a 300MiB; free a; alloc b 400MiB; alloc pin 20MiB; free b; alloc c 410MiB"
+	coarse := Search{Config: sim.Config{Trace: simtest.Trace(t, steps), Policy: simtest.Spec(t, "torch")}, Grid: 4}
+	for suspect, safe := range map[units.Bytes]units.Bytes{0: 430 * units.MiB, 705 * units.MiB: 710 * units.MiB, units.TiB: 430 * units.MiB} {
+		coarse.Suspect = suspect
+		found, err := coarse.Run(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, [2]units.Bytes{430 * units.MiB, safe}, [2]units.Bytes{found.Smallest, found.Safe})
+	}
+}
