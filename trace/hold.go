@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/allocsim/allocsim/internal/safefile"
 )
 
 // hold reads content to its end, and keeps it where it can be read in any order: in a temporary
@@ -15,7 +17,7 @@ func hold(content io.Reader) (*io.SectionReader, error) {
 	file := namelessFile()
 	if file == nil {
 		data, err := io.ReadAll(content)
-		return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), withoutPath(err)
+		return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), safefile.Cause(err)
 	}
 	size, err := io.Copy(file, content)
 	if err != nil {
@@ -23,7 +25,7 @@ func hold(content io.Reader) (*io.SectionReader, error) {
 		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Op == "write" {
 			return nil, fmt.Errorf("it needs a copy in %s: %w; set TMPDIR to a folder with room", os.TempDir(), failed.Err)
 		}
-		return nil, withoutPath(err)
+		return nil, safefile.Cause(err)
 	}
 	return io.NewSectionReader(file, 0, size), nil
 }

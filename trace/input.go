@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -46,14 +47,14 @@ func (heldFile) Close() error { return nil }
 func newInput(path string, limits Limits) (*input, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, withoutPath(err)
+		return nil, safefile.Cause(err)
 	}
 	if info.Mode().IsRegular() {
 		return &input{path: path, info: info, limits: limits.withDefaults(units.Bytes(info.Size()))}, nil
 	}
 	pipe, err := os.Open(path)
 	if err != nil {
-		return nil, withoutPath(err)
+		return nil, safefile.Cause(err)
 	}
 	defer pipe.Close()
 	return pipedInput(path, pipe, limits)
@@ -89,7 +90,7 @@ func (in *input) stored() (storedFile, error) {
 	}
 	file, err := os.Open(in.path)
 	if err != nil {
-		return nil, withoutPath(err)
+		return nil, safefile.Cause(err)
 	}
 	if now, err := file.Stat(); err != nil || now.Size() != in.info.Size() || !now.ModTime().Equal(in.info.ModTime()) {
 		_ = file.Close()
@@ -137,7 +138,7 @@ func (in *input) head() ([]byte, error) {
 	if err == nil && len(head) == 0 {
 		return nil, errors.New("the file is empty")
 	}
-	return head, withoutPath(err)
+	return head, safefile.Cause(err)
 }
 
 // measure sets size and returns the SHA-256 of the content. It keeps nothing, so a file that is
@@ -150,15 +151,7 @@ func (in *input) measure() (string, error) {
 	defer content.Close()
 	hash := sha256.New()
 	if in.size, err = io.Copy(hash, content); err != nil {
-		return "", withoutPath(err)
+		return "", safefile.Cause(err)
 	}
 	return hex.EncodeToString(hash.Sum(nil)), nil
-}
-
-// withoutPath drops the operation and path from a file error, since Open names the file itself.
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/allocsim/allocsim/internal/pickle"
+	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/internal/xplane"
 	"github.com/allocsim/allocsim/units"
@@ -115,7 +116,7 @@ func formatOf(head []byte) (format, error) {
 func fileOf(path string) (string, error) {
 	info, err := os.Stat(path)
 	if err != nil || !info.IsDir() {
-		return path, withoutPath(err)
+		return path, safefile.Cause(err)
 	}
 	for _, f := range formats {
 		if f.inFolder == nil {

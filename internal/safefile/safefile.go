@@ -117,3 +117,11 @@ func failure(path string, err error) error {
 	}
 	return fmt.Errorf("write %s: %w", path, err)
 }
+
+// Cause drops the operation and the path from a file error, for a caller that names the file itself.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/allocsim/allocsim/internal/resulttable"
+	"github.com/allocsim/allocsim/internal/safefile"
 )
 
 const (
@@ -78,7 +79,7 @@ func readDetail[T any](path string, runIDs []string) ([]T, error) {
 func readFile[T any](path string, read func(*parquet.File) ([]T, error)) (rows []T, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("read %s: %w", path, withoutPath(err))
+			err = fmt.Errorf("read %s: %w", path, safefile.Cause(err))
 		}
 	}()
 	file, err := os.Open(path)

@@ -183,13 +183,5 @@ func (t *tableFile[T]) failure(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("write %s: %w", t.path, withoutPath(err))
-}
-
-// withoutPath drops the operation and the file name from an error, for a caller that gives its own.
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
+	return fmt.Errorf("write %s: %w", t.path, safefile.Cause(err))
 }
