@@ -47,7 +47,7 @@ var tablePlace = regexp.MustCompile(`(?s)<!-- table: (\w+) -->.*?<!-- end -->`)
 func (r *Results) Fill(page string) string {
 	tables := map[string]string{
 		"torch": CheckTable(r.Torch), "jax": CheckTable(r.JAX), "public": r.publicTable(),
-		"predictions": r.predictionTable(), "times": r.timeTable(),
+		"predictions": PredictionTable(r.Predictions), "times": r.timeTable(),
 	}
 	return tablePlace.ReplaceAllStringFunc(page, func(old string) string {
 		name := tablePlace.FindStringSubmatch(old)[1]
@@ -129,9 +129,10 @@ func PeakErrors(predictions []Prediction) (mean, worst float64) {
 	return mean, worst
 }
 
-func (r *Results) predictionTable() string {
+// PredictionTable sums predictions up by workload.
+func PredictionTable(predictions []Prediction) string {
 	t := newTable("Workload", "Right OOM verdicts", "Real OOMs among them", "Mean error in peak", "Worst error")
-	byWorkload(r.Predictions, func(p Prediction) string { return p.Real.Name }, func(label string, predictions []Prediction) {
+	byWorkload(predictions, func(p Prediction) string { return p.Real.Name }, func(label string, predictions []Prediction) {
 		right, failed := 0, 0
 		for _, p := range predictions {
 			right, failed = right+count(p.VerdictRight()), failed+count(p.Real.OOM != "")

@@ -1,7 +1,7 @@
 // Command cmd writes the tables of docs/fidelity.md afresh. From the repository's root:
 //
 //	go run ./internal/fidelity/cmd DIR          DIR holds the reference recordings
-//	go run ./internal/fidelity/cmd -check DIR   only print how the PyTorch recordings in DIR verify
+//	go run ./internal/fidelity/cmd -check DIR   only print how the PyTorch recordings in DIR verify and predict
 package main
 
 import (
@@ -61,5 +61,9 @@ func check(ctx context.Context, dir string) error {
 			fmt.Printf("%s: %q\n", c.Name, c.Differences)
 		}
 	}
-	return nil
+	predictions, err := fidelity.Predict(ctx, runs)
+	if len(predictions) > 0 {
+		fmt.Print("\n", fidelity.PredictionTable(predictions))
+	}
+	return err
 }
