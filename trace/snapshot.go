@@ -37,8 +37,8 @@ type snapshot struct {
 	// olderSlots gives the slot of each by its order of discovery; see slotOf.
 	olderSlots []Slot
 	regions    []snapshotRegion
-	// startRuns is the memory held before the first entry, if its layout is known.
-	startRuns []heldRun
+	// start is the memory held before the first entry, if its layout is known.
+	start heldRuns
 	// inserted are events that no entry stands for.
 	inserted []insertedEvent
 	oddities tally

@@ -51,7 +51,7 @@ type callScanner struct {
 func (s *snapshot) scanCalls() *callHistory {
 	c := &callScanner{held: s.header.Start.PoolBytes, blocks: make([]int, len(s.regions))}
 	c.snapshot, c.granted = s, c.held
-	for _, run := range s.startRuns {
+	for _, run := range s.start.runs {
 		c.countIdle(run.region, 1)
 	}
 	for _, block := range s.older {

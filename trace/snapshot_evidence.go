@@ -48,7 +48,7 @@ func (s *snapshot) gatherPoolEvidence(groups poolGroups) *poolEvidence {
 	for _, region := range s.regions {
 		v.pooled[region.stream] = v.pooled[region.stream] || region.pool != 0
 	}
-	for _, run := range s.startRuns {
+	for _, run := range s.start.runs {
 		v.grow(run.region, run.Size)
 	}
 	for slot, block := range s.older {

@@ -17,6 +17,8 @@ type finalSegment struct {
 	stream            Stream
 	pool              Pool
 	small, expandable bool
+	// early says that it is in the layout from before PyTorch 2.1, whose blocks have no addresses.
+	early bool
 	// blocks are the live ones.
 	blocks []Block
 }
@@ -64,6 +66,7 @@ func (f *snapshotFile) finalSegment(dict pickle.Value, pools *poolNumbers) (s fi
 		if err != nil {
 			return s, fmt.Errorf("blocks[%d]: %w", i, err)
 		}
+		s.early = f.Get(item, "address") == 0
 		if next = block.Address.Add(block.Held); live && block.Held > 0 {
 			block.Stream, block.Pool = s.stream, s.pool
 			s.blocks = append(s.blocks, block)
@@ -100,24 +103,4 @@ func (f *snapshotFile) finalBlock(dict pickle.Value, next units.Address) (b Bloc
 	}
 	b.Size, b.Stack = cmp.Or(b.Size, b.Held), stackOf(cmp.Or(f.Get(dict, "frames"), f.Get(origin, "frames")))
 	return b, true, err
-}
-
-// dropWorkspace leaves out what torch_npu's separate workspace allocator puts in front of the
-// history and among the segments.
-func (s *snapshot) dropWorkspace() {
-	workspaces := map[units.Address]bool{}
-	for i := range s.history.length {
-		e := s.history.at(i)
-		if e.action == actionWorkspace {
-			workspaces[e.address] = true
-		} else if !workspaces[e.address] {
-			break
-		}
-		e.action = actionNone
-	}
-	if len(workspaces) > 0 {
-		s.settings.ascend = true
-		s.final = slices.DeleteFunc(s.final, func(segment finalSegment) bool { return workspaces[segment.Address] })
-		s.warn("The memory of torch_npu's workspace allocator was left out: it lies outside the caching allocator.")
-	}
 }

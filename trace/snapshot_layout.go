@@ -62,7 +62,7 @@ func (s *snapshot) followLayout() bool {
 		l.giveUp()
 		return false
 	}
-	recorded.Segments, s.startRuns = true, start.runs
+	recorded.Segments, s.start = true, start
 	return true
 }
 
@@ -99,8 +99,7 @@ func (l *layoutFollower) rewind() {
 	for i := l.history.length - 1; i >= 0; i-- {
 		switch e := l.history.at(i); e.action {
 		case actionSegmentAlloc, actionSegmentMap:
-			// It may be missing: another thread can grow the cache between the copy of the
-			// segments and that of the history.
+			// It may be missing: the segments and the history are copied under separate locks.
 			l.held.remove(e.extent())
 		case actionSegmentFree, actionSegmentUnmap:
 			if !l.held.add(heldRun{Extent: e.extent(), region: l.newRegion(l.regionOf(e))}) {
@@ -283,7 +282,8 @@ func (l *layoutFollower) giveUp() {
 		l.older[i].Held, l.older[i].region = 0, 0
 	}
 	if l.strays <= l.allocations/2 {
-		l.warn("The history and the segments do not agree (%s), so only the live blocks were taken from the snapshot, not their layout.", l.fault)
+		l.warn("The history and the segments do not agree (%s), as when skip_actions is set or another thread allocates during the dump. "+
+			"Only the live blocks were taken from the snapshot, not their layout.", l.fault)
 		return
 	}
 	l.warn("The history's blocks lie outside the snapshot's segments, so the segments were ignored and the history is replayed from empty.")

@@ -29,6 +29,7 @@ func (h *callHistory) explainReleases() {
 		}
 	}
 	h.findLimit()
+	h.mendFirstCall()
 	if emptied > 0 {
 		h.warn("A snapshot does not record empty_cache calls; they were inferred from the memory that they released (%d in all).", emptied)
 	}

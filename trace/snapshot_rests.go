@@ -22,7 +22,7 @@ type restFinder struct {
 // findRests gives each doubtful block the least rest that explains the history.
 func (s *snapshot) findRests() {
 	f := &restFinder{snapshot: s, ends: make([]units.Address, len(s.regions))}
-	for _, run := range s.startRuns {
+	for _, run := range s.start.runs {
 		f.ends[run.region] = run.End()
 	}
 	for i := range s.older {

@@ -108,8 +108,8 @@ func (s *snapshot) recognizeAllocator() {
 		settings.ascend, settings.Padding = true, torchconf.AscendPadding
 	}
 	policies := []string{settings.spec(), settings.spec("tie_break=age")}
-	if other := *settings; mayBeAscend && !settings.ascend {
-		other.ascend = true
+	if other := *settings; mayBeAscend {
+		other.ascend = !other.ascend
 		policies = append(policies, other.spec())
 	}
 	s.header.Recorded.Policies = policies
@@ -143,31 +143,4 @@ func (s *snapshot) kindsOfGrowth() (ordinary, expandable bool) {
 		expandable = s.settings.expandable
 	}
 	return !expandable && len(s.final) > 0, expandable
-}
-
-// looksPadded tells Ascend's snapshots from those of early PyTorch 2, which have the same keys.
-// There, a small request that is a multiple of the granule takes one granule more.
-func (s *snapshot) looksPadded() bool {
-	padded, exact := 0, 0
-	vote := func(requested, held units.Bytes) {
-		if requested%torchconf.Granule == 0 && requested < torchconf.LargestSmall {
-			switch held - requested {
-			case 0:
-				exact++
-			case torchconf.Granule:
-				padded++
-			}
-		}
-	}
-	for _, segment := range s.final {
-		for _, block := range segment.blocks {
-			vote(block.Size, block.Held)
-		}
-	}
-	for i := 1; i < s.history.length; i++ {
-		if a, b := s.history.at(i-1), s.history.at(i); a.action == actionAlloc && b.action == actionAlloc {
-			vote(a.size, b.address.Sub(a.address))
-		}
-	}
-	return padded > exact || s.settings.ascend && exact == 0
 }

@@ -2,6 +2,7 @@ package trace
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 
 	"github.com/allocsim/allocsim/internal/torchconf"
@@ -62,7 +63,7 @@ func (s *snapshot) describeStart() {
 		block.Pool = s.regions[block.region].pool
 		start.Blocks, live = append(start.Blocks, block.Block), live+block.Size
 	}
-	for _, run := range s.startRuns {
+	for _, run := range s.start.runs {
 		region := &s.regions[run.region]
 		segment := Segment{Address: run.Address, Size: run.Size, Stream: region.stream, Pool: region.pool, Small: region.small}
 		if region.expandable {
@@ -70,8 +71,58 @@ func (s *snapshot) describeStart() {
 		}
 		start.Segments = append(start.Segments, segment)
 	}
-	if len(start.Segments) > 0 {
-		s.warn("The history starts mid-run. Its starting state, %v in %d live blocks and %v reserved, was rebuilt from the final one.",
-			live, len(start.Blocks), start.PoolBytes)
+	if len(start.Segments) == 0 {
+		return
+	}
+	s.warn("The history starts mid-run. Its starting state, %v in %d live blocks and %v reserved, was rebuilt from the final one.",
+		live, len(start.Blocks), start.PoolBytes)
+	if s.settings.gcThreshold > 0 {
+		s.warn("The snapshot does not store how long those segments had been idle, so garbage collection may pick others in a replay.")
+	}
+	if s.history.length > 0 && slices.ContainsFunc(s.final, func(f finalSegment) bool { return f.early }) {
+		s.warn("PyTorch before 2.1 does not record the frees of blocks older than the recording. If it was started late, " +
+			"those blocks are missing, so verify diverges and footprints are too low.")
+	}
+}
+
+// mendFirstCall deals with a history that begins inside a request, which a model can only run whole.
+func (h *callHistory) mendFirstCall() {
+	if h.history.length == 0 {
+		return
+	}
+	if first := h.history.at(0); first.action == actionAlloc {
+		h.regrowFor(first)
+	} else if first.releases() && h.releasesSelectively(&h.calls[0]) {
+		h.skipFirstReleases()
+	}
+	h.header.Start.PoolBytes = h.start.total
+}
+
+func (h *callHistory) releasesSelectively(call *allocatorCall) bool {
+	return call.cause == byPressure && (h.mayBeGarbage(call) || h.mayBeOversize(call))
+}
+
+// regrowFor takes a request's segment out of the start if the cache could not have served it from
+// there: the entry that made the segment is the last one lost.
+func (s *snapshot) regrowFor(request *snapshotEntry) {
+	rounded := s.rounded(request)
+	segment := units.Extent{Address: request.address, Size: s.settings.Segment(rounded)}
+	inside := func(block olderBlock) bool { return block.region == request.region }
+	if s.regions[request.region].expandable || s.settings.Serves(segment.Size, rounded) ||
+		s.start.holding(request.extent()).Extent != segment || slices.ContainsFunc(s.older, inside) {
+		return
+	}
+	s.start.remove(segment)
+	grown := Event{Op: SegmentAlloc, Stream: s.streams[request.stream], Address: segment.Address, Size: segment.Size}
+	s.inserted = append(s.inserted, insertedEvent{event: grown})
+}
+
+// skipFirstReleases starts the replay after the releases with which the history begins. Which
+// segments a request gives back depends on those that it has given back already, and they are lost.
+func (s *snapshot) skipFirstReleases() {
+	for i := 0; i < s.history.length && s.history.at(i).releases(); i++ {
+		e := s.history.at(i)
+		s.start.remove(e.extent())
+		e.action = actionNone
 	}
 }

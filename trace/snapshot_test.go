@@ -243,3 +243,45 @@ func FuzzSnapshotHistory(f *testing.F) {
 		assertSound(t, pickletest.Encode(with(pySnapshot(final, history), "allocator_settings", settings), 4))
 	})
 }
+
+func TestSnapshotThatBeginsInsideARequest(t *testing.T) {
+	const oversize = 128 * snapMiB
+	open := func(final pyList, history ...any) *Trace {
+		return openPickle(t, with(pySnapshot(final, history...), "allocator_settings", pyDict{"max_split_size": oversize}))
+	}
+	begun := func(request int) *Trace {
+		return open(pyList{pySegment(snapA, oversize, pyBlock(snapA, oversize, request))}, pyEntry("alloc", snapA, request))
+	}
+	grown := begun(oversize - snapMiB)
+	assert.False(t, grown.Start.MidRun(), "the cache would not have given this request an oversize segment")
+	assert.Equal(t, Event{Op: SegmentAlloc, Address: snapA, Size: oversize}, snapshotEvents(t, grown)[0])
+	assert.EqualValues(t, oversize, begun(oversize).Start.PoolBytes, "this one it would")
+
+	// The request needs more than the one release that is left, yet the idle segment was spared.
+	pressed := open(pyList{pySegment(snapB, 20*snapMiB), pyFull(snapC, 2*oversize)},
+		pyEntry("segment_free", snapA, oversize), pyGrow(snapC, 2*oversize))
+	assert.Equal(t, Start{Segments: []Segment{{Address: snapB, Size: inMiB(20)}}, PoolBytes: inMiB(20)}, pressed.Start)
+	assert.Equal(t, SegmentAlloc, snapshotEvents(t, pressed)[0].Op)
+}
+
+func TestSnapshotSaysWhatALateStartHides(t *testing.T) {
+	const size = 20 * snapMiB
+	late := func() pyDict { return pySnapshot(pyList{pyFull(snapA, size)}, pyEntry("alloc", snapA, size)) }
+	assert.Len(t, openPickle(t, late()).Warnings, 1)
+
+	collecting := with(late(), "allocator_settings", pyDict{"garbage_collection_threshold": 0.5})
+	assert.Contains(t, warningsOf(openPickle(t, collecting)), "how long those segments had been idle")
+
+	early := with(late(), "segments", pyList{pySegment(snapA, size, pyDict{"size": size, "state": "active_allocated"})})
+	assert.Contains(t, warningsOf(openPickle(t, early)), "does not record the frees of blocks older than the recording")
+}
+
+func TestSnapshotOfAscendIsKnownByItsFrees(t *testing.T) {
+	recorded := func(stride int) []string {
+		file := pySnapshot(pyList{pySegment(snapA, 2*snapMiB)}, pyFree(snapA+stride, 512), pyFree(snapA, 512))
+		delete(file, "allocator_settings")
+		return openPickle(t, file).Recorded.Policies
+	}
+	assert.Equal(t, []string{"torch-npu", "torch-npu:tie_break=age", "torch"}, recorded(1024))
+	assert.Equal(t, []string{"torch", "torch:tie_break=age", "torch-npu:padding=0"}, recorded(512))
+}
