@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/allocsim/allocsim/units"
 )
 
 // Error is a fault at an offset of the uncompressed file.
@@ -41,11 +44,31 @@ func Detect(head []byte) bool {
 
 // Read decodes a trace whose values nest at most maxDepth deep. Its errors are of type *Error.
 func Read(r io.Reader, maxDepth int) (*Profile, error) {
-	d := &decoder{json: jsontext.NewDecoder(r, lenient), maxDepth: maxDepth, collector: newCollector()}
+	source := &boundedSource{reader: r}
+	source.json = jsontext.NewDecoder(source, lenient)
+	d := &decoder{json: source.json, maxDepth: maxDepth, collector: newCollector()}
 	if err := d.document(); err != nil {
 		return nil, d.locate(err)
 	}
 	return d.finish(), nil
+}
+
+// longestValue bounds a string, or a member of an event: the decoder holds each of those whole.
+const longestValue = 16 * units.MiB
+
+var errLongValue = fmt.Errorf("the file is damaged: no trace has a single value of more than %v", longestValue)
+
+// boundedSource stops feeding a decoder that has too much of one value in its buffer.
+type boundedSource struct {
+	reader io.Reader
+	json   *jsontext.Decoder
+}
+
+func (s *boundedSource) Read(p []byte) (int, error) {
+	if units.Bytes(len(s.json.UnreadBuffer())) > longestValue {
+		return 0, errLongValue
+	}
+	return s.reader.Read(p)
 }
 
 type decoder struct {
@@ -68,6 +91,13 @@ func (d *decoder) locate(err error) error {
 	offset := d.json.InputOffset()
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		offset, err = syntax.ByteOffset, fmt.Errorf("this is not valid JSON: %w", syntax.Err)
+		// The JSON package has a depth limit of its own, which a value that is read whole meets first.
+		if strings.Count(string(syntax.JSONPointer), "/") > d.maxDepth {
+			err = ErrTooDeep
+		}
+	}
+	if errors.Is(err, errLongValue) {
+		err = errLongValue
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		err = errors.New("the file is cut off before the end of the JSON; was the export still running?")

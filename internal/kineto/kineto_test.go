@@ -130,6 +130,16 @@ func TestTimesKeepEveryNanosecond(t *testing.T) {
 	}
 }
 
+func TestOneValueIsBounded(t *testing.T) {
+	long := strings.Repeat("a", int(3*longestValue))
+	for _, text := range []string{document(`{"name":"` + long + `"}`), `{"traceName":"` + long + `"}`} {
+		_, err := Read(strings.NewReader(text), 200)
+		assert.ErrorIs(t, err, errLongValue)
+	}
+	_, err := Read(strings.NewReader(document(`{"args":`+strings.Repeat("[", 20000))), 200)
+	assert.ErrorIs(t, err, ErrTooDeep)
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(document(op("addmm", 10, 10, `[[5],[2,3],[3,5]]`, ""), launch(1, 12, 3)))
 	f.Add(document(op("convolution", 10, 10, `[[1,4,8,8],[6,2,3,3]]`, `["","","","[0]","[1]","[1]","True","[1]","2"]`), launch(1, 12, 3)))

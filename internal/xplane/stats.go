@@ -1,6 +1,7 @@
 package xplane
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 
@@ -33,7 +34,7 @@ func (s *Stats) read(w *wire, message field) error {
 		return err
 	})
 	*s = append(*s, v)
-	return err
+	return cmp.Or(err, w.countPart())
 }
 
 // resolve looks up names, and the texts that the profiler stored once in the same table.

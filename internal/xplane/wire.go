@@ -29,6 +29,17 @@ var errCutOff = errors.New("the file is cut off in the middle of a message")
 type wire struct {
 	in     *bufio.Reader
 	offset int64
+	parts  int // see countPart
+}
+
+// countPart is called for each plane, line, note or statistic that is kept. An empty one takes two
+// bytes of the file and far more memory, so the size of the file does not bound them.
+func (w *wire) countPart() error {
+	const mostParts = 1 << 20
+	if w.parts++; w.parts > mostParts {
+		return w.fault(fmt.Errorf("the file is damaged: no profile has more than %d planes, lines and notes, or statistics in one place", mostParts))
+	}
+	return nil
 }
 
 // field is a field whose header has been read. The body of a length-delimited one is still unread.

@@ -6,9 +6,11 @@
 package xplane
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -83,11 +85,11 @@ func ReadSpace(r io.Reader) (*Space, error) {
 		case spacePlane:
 			plane := &Plane{}
 			space.Planes = append(space.Planes, plane)
-			return plane.read(w, f)
+			return cmp.Or(w.countPart(), plane.read(w, f))
 		case spaceError, spaceWarning:
 			note, err := w.text(f)
 			space.Notes = append(space.Notes, note)
-			return err
+			return cmp.Or(err, w.countPart())
 		}
 		return nil
 	})
@@ -123,7 +125,7 @@ func (p *Plane) readLineStart(w *wire, line field) error {
 		return nil
 	})
 	p.lineStarts = append(p.lineStarts, start)
-	return err
+	return cmp.Or(err, w.countPart())
 }
 
 // readName reads one entry of a map from numbers to metadata, of which only the name matters.
@@ -176,10 +178,8 @@ func (s *Space) ReadEvents(r io.Reader, names []string, visit func(*Event) error
 func (p *Plane) numbersOf(names []string) map[uint64]string {
 	numbers := map[uint64]string{}
 	for number, name := range p.eventNames {
-		for _, wanted := range names {
-			if name == wanted {
-				numbers[number] = name
-			}
+		if slices.Contains(names, name) {
+			numbers[number] = name
 		}
 	}
 	return numbers
@@ -217,6 +217,7 @@ func (r *eventReader) readPlane(plane field) error {
 func (r *eventReader) readEvent(message field, start units.Nanos) error {
 	e := &r.event
 	*e = Event{Name: r.wanted[0], Line: e.Line, Time: start, Stats: e.Stats[:0], Offset: r.offset}
+	r.parts = 0 // The last event's are let go.
 	named := false
 	err := r.each(message, func(f field) error {
 		switch f.number {

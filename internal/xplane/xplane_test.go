@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/allocsim/allocsim/internal/xplane"
 	"github.com/allocsim/allocsim/internal/xplane/xplanetest"
@@ -74,6 +75,15 @@ func TestDamageIsLocated(t *testing.T) {
 	} {
 		_, _, err := read([]byte(file))
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestEmptyPartsAreBounded(t *testing.T) {
+	many := func(tag byte) []byte { return bytes.Repeat([]byte{tag, 0}, 1<<20+1) }
+	inPlane := func(body []byte) []byte { return protowire.AppendBytes([]byte{0x0a}, body) }
+	for part, file := range map[string][]byte{"planes": many(0x0a), "notes": many(0x12), "lines": inPlane(many(0x1a)), "stats": inPlane(many(0x32))} {
+		_, _, err := read(file)
+		assert.ErrorContains(t, err, "no profile has more than", part)
 	}
 }
 
