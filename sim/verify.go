@@ -81,7 +81,7 @@ func verifyBest(ctx context.Context, config Config, candidates []policies.Spec) 
 		if err != nil {
 			return policies.Spec{}, Verification{}, err
 		}
-		if i == 0 || v.MatchingAddresses > best.MatchingAddresses || v.FirstDivergence == nil {
+		if i == 0 || v.improvesOn(&best) {
 			spec, best = candidate, v
 		}
 		if v.FirstDivergence == nil {
@@ -100,16 +100,22 @@ func verifyOne(ctx context.Context, config Config) (Verification, error) {
 	if err == nil && config.Limit > 1 && !v.reproduces(recorded) {
 		return verifyOneByteLower(ctx, config, capacityKnown, v)
 	}
-	if err != nil || v.FirstDivergence == nil || given || recorded.Capacity == 0 || config.Limit > 0 || recorded.Limit > 0 {
+	onlyInferredCapacity := !given && recorded.Capacity > 0 && config.Limit == 0 && recorded.Limit == 0
+	if err != nil || v.FirstDivergence == nil || !onlyInferredCapacity {
 		return v, err
 	}
 	varying, err := verifyUnder(ctx, config, false)
-	if err != nil || varying.MatchingAddresses < v.MatchingAddresses || varying.MatchingAddresses == v.MatchingAddresses && varying.FirstDivergence != nil {
+	if err != nil || !varying.improvesOn(&v) {
 		return v, err
 	}
 	varying.Run.Warnings = append(varying.Run.Warnings, fmt.Sprintf("The capacity of %v at which the run failed does not explain all of it, "+
 		"so the driver was made to refuse wherever the recorded one did.", recorded.Capacity))
 	return varying, nil
+}
+
+// improvesOn compares with a verification that diverged.
+func (v *Verification) improvesOn(other *Verification) bool {
+	return v.FirstDivergence == nil || v.MatchingAddresses > other.MatchingAddresses
 }
 
 func (v *Verification) reproduces(recorded *trace.Recorded) bool {

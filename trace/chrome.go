@@ -28,7 +28,7 @@ func readChrome(in *input, opts Options) (*Header, Source, error) {
 		return nil, nil, noChromeMemory(profile)
 	}
 	ledger.Sort(profile.Memory, chromeEntry, false)
-	device, err := pickProfiledDevice(chromeActivity(profile.Memory), opts.Device, header)
+	device, err := chooseDevice(chromeDeviceUses(profile.Memory), opts.Device, header)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -84,18 +84,14 @@ func noChromeMemory(profile *kineto.Profile) error {
 
 func chromeEntry(m *kineto.MemoryEvent) *ledger.Entry { return &m.Entry }
 
-func chromeActivity(memory []kineto.MemoryEvent) map[int]deviceActivity {
-	devices := map[int]deviceActivity{}
+func chromeDeviceUses(memory []kineto.MemoryEvent) map[int]deviceUse {
+	uses := map[int]deviceUse{}
 	for i := range memory {
-		m := &memory[i]
-		activity := devices[m.Device]
-		if m.Kind == ledger.Alloc {
-			activity.allocations++
-		}
-		activity.ranOut = activity.ranOut || m.Kind == ledger.Failure
-		devices[m.Device] = activity
+		use := uses[memory[i].Device]
+		use.count(memory[i].Kind)
+		uses[memory[i].Device] = use
 	}
-	return devices
+	return uses
 }
 
 // newChromeLog puts one device's events in their final order and accounts for their blocks.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/kineto"
 	"github.com/allocsim/allocsim/internal/ledger"
+	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -39,21 +40,13 @@ func (s *poolStep) emptied() bool {
 
 type driverCalls struct{ mallocs, freesInOperator, freesOutside int }
 
-const (
-	chromeSmallPage, chromeLargePage = 2 * units.MiB, 20 * units.MiB
-	// chromeContext is a generous guess at what CUDA keeps for itself on a device.
-	chromeContext = units.GiB
-)
+// chromeContext is a generous guess at what CUDA keeps for itself on a device.
+const chromeContext = units.GiB
 
 // chromeSegmentSize is the size of the segment that PyTorch's defaults take for a block.
 func chromeSegmentSize(block units.Bytes) units.Bytes {
-	switch {
-	case block <= units.MiB:
-		return chromeSmallPage
-	case block < chromeLargePage/2:
-		return chromeLargePage
-	}
-	return block.RoundUp(chromeSmallPage)
+	defaults := torchconf.DefaultSizes()
+	return defaults.Segment(block)
 }
 
 func newChromePool(memory []kineto.MemoryEvent, calls []kineto.Call, totals bool, deviceBytes units.Bytes) *chromePool {
@@ -102,8 +95,8 @@ func (c *driverCalls) count(kind kineto.CallKind) {
 }
 
 func (p *chromePool) firstGrowth(block units.Bytes) units.Bytes {
-	if p.expandable && block > units.MiB {
-		return block.RoundUp(chromeLargePage)
+	if p.expandable && block > torchconf.LargestSmall {
+		return block.RoundUp(torchconf.DefaultLargeSegment)
 	}
 	return chromeSegmentSize(block)
 }
@@ -115,10 +108,11 @@ func (p *chromePool) looksExpandable() bool {
 	for i := range p.memory {
 		m := &p.memory[i]
 		if step := m.Reserved - reserved; m.Kind == ledger.Alloc && step > 0 && (i > 0 || m.Total == m.Held) {
-			ordinary, paged := step == chromeSegmentSize(m.Held), step%chromeLargePage == 0 && step < m.Held+chromeLargePage
+			ordinary := step == chromeSegmentSize(m.Held)
+			paged := step%torchconf.DefaultLargeSegment == 0 && step < m.Held+torchconf.DefaultLargeSegment
 			if paged && !ordinary {
 				votes++
-			} else if ordinary && !paged && m.Held > units.MiB {
+			} else if ordinary && !paged && m.Held > torchconf.LargestSmall {
 				votes--
 			}
 		}
@@ -158,7 +152,7 @@ func (p *chromePool) addSteps(out *batcher, i int) {
 	// The segments' own sizes are unknown. What they cost goes mainly by their number and sum.
 	parts := units.Bytes(max(1, step.calls.freesInOperator+step.calls.freesOutside))
 	for left := step.released; left > 0; parts-- {
-		size := min(left, max(1, left/parts).RoundUp(chromeSmallPage))
+		size := min(left, max(1, left/parts).RoundUp(torchconf.SmallSegment))
 		out.add(p.segmentEvent(SegmentFree, SegmentUnmap, m.Time, size))
 		left -= size
 	}
@@ -178,10 +172,10 @@ func (p *chromePool) segmentEvent(ordinary, expandable Op, time units.Nanos, siz
 	switch {
 	case !p.expandable:
 		return Event{Op: ordinary, Time: time, Size: size}
-	case size < chromeLargePage:
-		return Event{Op: expandable, Time: time, Size: size, Alignment: uint32(chromeSmallPage)}
+	case size < torchconf.DefaultLargeSegment:
+		return Event{Op: expandable, Time: time, Size: size, Alignment: uint32(torchconf.SmallSegment)}
 	}
-	return Event{Op: expandable, Time: time, Size: size, Alignment: uint32(chromeLargePage)}
+	return Event{Op: expandable, Time: time, Size: size, Alignment: uint32(torchconf.DefaultLargeSegment)}
 }
 
 // describe fills in what the header says of the recorded allocator.

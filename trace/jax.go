@@ -18,7 +18,7 @@ func readJAX(in *input, opts Options) (*Header, Source, error) {
 
 func (p *jaxProfile) trace(asked *int) (*Header, Source, error) {
 	header := &Header{}
-	number, err := pickProfiledDevice(p.activity(), asked, header)
+	number, err := chooseDevice(p.deviceUses(), asked, header)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -178,18 +178,16 @@ func (r jaxRetrySpan) isCloser(e, than *xlapool.Event) bool {
 	return e.Time >= than.Time
 }
 
-func (p *jaxProfile) activity() map[int]deviceActivity {
-	activity := map[int]deviceActivity{}
+func (p *jaxProfile) deviceUses() map[int]deviceUse {
+	uses := map[int]deviceUse{}
 	for number, device := range p.devices {
-		a := deviceActivity{ranOut: device.failures > 0}
+		use := deviceUse{ranOut: device.failures > 0}
 		for i := range device.events {
-			if device.events[i].Kind == ledger.Alloc {
-				a.allocations++
-			}
+			use.count(device.events[i].Kind)
 		}
-		activity[number] = a
+		uses[number] = use
 	}
-	return activity
+	return uses
 }
 
 func (p *jaxProfile) deviceName(number int) string {

@@ -92,7 +92,7 @@ func TestJAXDevicesAndWaits(t *testing.T) {
 		oom     bool
 		warning string
 	}{
-		"the busiest":   {[]xplanetest.Event{quiet}, nil, 0, false, "Of devices 0, 3, this is 0, the busiest"},
+		"the busiest":   {[]xplanetest.Event{quiet}, nil, 0, false, "devices 0, 3. This is device 0, the busiest"},
 		"the one asked": {[]xplanetest.Event{quiet}, new(3), 3, false, "GPU_collectivememory_0_bfc"},
 		"the one that ran out": {
 			[]xplanetest.Event{quiet, {Name: jaxRetry, Time: 9, Duration: 10 * second}}, nil, 3, true, "size of the failed request is unknown"},
@@ -108,7 +108,7 @@ func TestJAXDevicesAndWaits(t *testing.T) {
 		})
 	}
 	_, err := openProfile(jaxFile(busy), Options{Device: new(1)})
-	assert.ErrorContains(t, err, "no memory events for device 1, only for: 0")
+	assert.ErrorContains(t, err, "nothing for device 1, only for device 0")
 }
 
 func TestBadJAXProfiles(t *testing.T) {

@@ -1,11 +1,7 @@
 package trace
 
 import (
-	"fmt"
-	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/allocsim/allocsim/internal/ledger"
 	"github.com/allocsim/allocsim/internal/slots"
@@ -105,44 +101,9 @@ func (l *profileLog) change(out *batcher, e Event, kind ledger.Kind, block int32
 	out.add(e)
 }
 
-func (h *Header) warnf(format string, args ...any) {
-	h.Warnings = append(h.Warnings, fmt.Sprintf(format, args...))
-}
-
 func (h *Header) startsLate() {
 	if h.Recorded.Unverifiable == "" {
 		h.Recorded.Unverifiable = "the profile starts mid-run, and does not show the layout of the pool at that time; " +
 			"start the profiler before the first allocation"
 	}
-}
-
-// deviceActivity is what the choice among a profile's devices goes by.
-type deviceActivity struct {
-	allocations int
-	ranOut      bool
-}
-
-// pickProfiledDevice takes the device asked for, else one that ran out of memory, else the busiest.
-func pickProfiledDevice(devices map[int]deviceActivity, asked *int, header *Header) (int, error) {
-	numbers := slices.Sorted(maps.Keys(devices))
-	names := make([]string, len(numbers))
-	best := numbers[0]
-	for i, number := range numbers {
-		names[i] = strconv.Itoa(number)
-		if d, b := devices[number], devices[best]; d.ranOut && !b.ranOut || d.ranOut == b.ranOut && d.allocations > b.allocations {
-			best = number
-		}
-	}
-	switch list := strings.Join(names, ", "); {
-	case asked != nil && !slices.Contains(numbers, *asked):
-		return 0, fmt.Errorf("it has no memory events for device %d, only for: %s", *asked, list)
-	case asked != nil:
-		best = *asked
-	case len(numbers) > 1 && devices[best].ranOut:
-		header.warnf("Of devices %s, this is %d, which ran out of memory; choose another with --device.", list, best)
-	case len(numbers) > 1:
-		header.warnf("Of devices %s, this is %d, the busiest; choose another with --device.", list, best)
-	}
-	header.Device = &best
-	return best, nil
 }

@@ -2,15 +2,11 @@ package trace
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/allocsim/allocsim/internal/paged"
-	"github.com/allocsim/allocsim/internal/pickle"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -78,11 +74,14 @@ func loadSnapshot(in *input, opts Options) (*snapshot, error) {
 		return nil, err
 	}
 	s := &snapshot{streams: file.streams, pools: file.pools, oddities: file.oddities}
-	device, err := s.chooseDevice(file, segments, traces, opts.Device)
+	uses, err := file.deviceUses(segments, traces)
 	if err != nil {
 		return nil, err
 	}
-	s.header.Device = &device
+	device, err := chooseDevice(uses, opts.Device, &s.header)
+	if err != nil {
+		return nil, err
+	}
 	if device < len(traces) {
 		if s.history, err = file.history(traces[device]); err != nil {
 			return nil, fmt.Errorf("device_traces[%d]%w", device, err)
@@ -120,114 +119,4 @@ func (s *snapshot) interpret() error {
 	})
 	s.header.Warnings = append(s.header.Warnings, s.oddities.warnings()...)
 	return nil
-}
-
-func (s *snapshot) warn(format string, args ...any) {
-	s.header.Warnings = append(s.header.Warnings, fmt.Sprintf(format, args...))
-}
-
-// parts returns the final segments of all devices, and each device's history.
-func (f *snapshotFile) parts() (segments, traces []pickle.Value, err error) {
-	const help = "it is a pickle, but not a PyTorch memory snapshot, which torch.cuda.memory._dump_snapshot writes: "
-	if items := f.Items(f.Root); len(items) > 0 && f.Get(items[0], "blocks") != 0 {
-		return items, nil, nil // what memory_snapshot() returns, and the whole format before PyTorch 2
-	}
-	if f.Root.Kind() != pickle.Dict {
-		return nil, nil, fmt.Errorf(help+"it holds %v, and no segments", f.Root.Kind())
-	}
-	list, histories := f.Get(f.Root, "segments"), f.Get(f.Root, "device_traces")
-	if list.Kind() != pickle.List {
-		return nil, nil, fmt.Errorf(help+"\"segments\" is %v, not a list", list.Kind())
-	}
-	if histories != 0 && histories.Kind() != pickle.List {
-		return nil, nil, fmt.Errorf("\"device_traces\" is %v, not a list", histories.Kind())
-	}
-	return f.Items(list), f.Items(histories), nil
-}
-
-// deviceUse is how much a snapshot shows of one device.
-type deviceUse struct {
-	device, allocations int
-	held                int64
-	used, failed        bool
-}
-
-// chooseDevice returns the wanted device; else one that ran out of memory; else the busiest.
-func (s *snapshot) chooseDevice(f *snapshotFile, segments, traces []pickle.Value, wanted *int) (int, error) {
-	uses, err := f.devicesInUse(segments, traces)
-	if err != nil {
-		return 0, err
-	}
-	if len(uses) == 0 {
-		uses = []deviceUse{{}}
-	}
-	names, best := make([]string, len(uses)), uses[0]
-	for i, use := range uses {
-		if wanted != nil && *wanted == use.device {
-			return use.device, nil
-		}
-		if names[i] = strconv.Itoa(use.device); use.outranks(best) {
-			best = use
-		}
-	}
-	switch {
-	case wanted != nil:
-		return 0, fmt.Errorf("it has nothing for device %d, only for device %s", *wanted, strings.Join(names, ", "))
-	case len(uses) > 1:
-		reason := "the busiest"
-		if best.failed {
-			reason = "which ran out of memory"
-		}
-		s.warn("The snapshot covers devices %s. This is device %d, %s; choose another with --device.", strings.Join(names, ", "), best.device, reason)
-	}
-	return best.device, nil
-}
-
-func (u deviceUse) outranks(other deviceUse) bool {
-	if u.failed != other.failed {
-		return u.failed
-	}
-	return u.allocations > other.allocations || u.allocations == other.allocations && u.held > other.held
-}
-
-func (f *snapshotFile) devicesInUse(segments, traces []pickle.Value) ([]deviceUse, error) {
-	const mostDevices = 1 << 12
-	if len(traces) > mostDevices {
-		return nil, errors.New("\"device_traces\" is too long to be a list of histories, one for each device")
-	}
-	uses := make([]deviceUse, len(traces))
-	for device, history := range traces {
-		if history.Kind() != pickle.List {
-			return nil, fmt.Errorf("device_traces[%d] is %v, not a list of entries", device, history.Kind())
-		}
-		use := &uses[device]
-		for _, item := range f.Items(history) {
-			use.used = true
-			if i, ok := item.Unfold(foldedEntry); ok && f.entries.At(i).action == actionAlloc {
-				use.allocations++
-			} else if ok && f.entries.At(i).action == actionOOM {
-				use.failed = true
-			}
-		}
-	}
-	for i, segment := range segments {
-		device, ok := f.deviceOf(segment)
-		if !ok || device < 0 || device >= mostDevices {
-			return nil, fmt.Errorf("segments[%d]: \"device\" is not a device's number", i)
-		}
-		uses = append(uses, make([]deviceUse, max(0, device+1-len(uses)))...)
-		size, _ := f.Int(f.Get(segment, "total_size"))
-		uses[device].used, uses[device].held = true, uses[device].held+size
-	}
-	for device := range uses {
-		uses[device].device = device
-	}
-	return slices.DeleteFunc(uses, func(use deviceUse) bool { return !use.used }), nil
-}
-
-// deviceOf returns the device of a segment or an annotation, which is 0 if it names none.
-func (f *snapshotFile) deviceOf(dict pickle.Value) (int, bool) {
-	v := f.Get(dict, "device")
-	device, ok := f.Int(v)
-	return int(device), ok || v == 0
 }

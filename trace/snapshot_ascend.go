@@ -23,7 +23,7 @@ func (s *snapshot) dropWorkspace() {
 	if len(workspaces) > 0 {
 		s.settings.ascend = true
 		s.final = slices.DeleteFunc(s.final, func(segment finalSegment) bool { return workspaces[segment.Address] })
-		s.warn("The memory of torch_npu's workspace allocator was left out: it lies outside the caching allocator.")
+		s.header.warnf("The memory of torch_npu's workspace allocator was left out: it lies outside the caching allocator.")
 	}
 }
 

@@ -124,7 +124,8 @@ func (c *callScanner) scan(i int, e *snapshotEntry) {
 		c.held -= e.size
 		c.countIdle(e.region, -1)
 		call.releases, call.grew = append(call.releases, i), false
-		if call.leftIdle, call.spared = c.idle > 0, 0; c.idleLarge > 0 {
+		call.leftIdle, call.spared = c.idle > 0, 0
+		if c.idleLarge > 0 {
 			call.spared = c.held
 		}
 	}
@@ -152,6 +153,12 @@ func (c *callScanner) end(request int) {
 	}
 	call.request, call.heldAfter, call.leftPending = request, c.held, c.pending > 0
 	c.calls, c.current = append(c.calls, *call), allocatorCall{}
+}
+
+// tested returns what the allocator would have tested against its limit, had it grown for a
+// call's request without releasing anything.
+func (s *snapshot) tested(call *allocatorCall) units.Bytes {
+	return call.held + s.settings.Segment(s.rounded(s.history.at(call.request)))
 }
 
 // demand returns the most that a request may have needed from the driver.

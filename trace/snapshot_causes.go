@@ -144,8 +144,7 @@ func (h *callHistory) skipsOversizeStep(call *allocatorCall, request *snapshotEn
 	waited, wanted, first := h.completedRegions(call), h.rounded(request), units.Bytes(0)
 	for _, i := range call.releases {
 		e := h.history.at(i)
-		if e.action != actionSegmentFree || e.size < h.settings.MaxSplit || e.stream != request.stream ||
-			h.regions[e.region].pool != h.regions[request.region].pool {
+		if !h.freesOversize(e) || !h.shareStreamAndPool(e, request) {
 			continue
 		}
 		if waited[e.region] {
@@ -188,7 +187,7 @@ func (h *callHistory) exceeded(call *allocatorCall) bool {
 	if recorded.Capacity > 0 {
 		most = min(most, recorded.Capacity)
 	}
-	return call.held+h.settings.Segment(h.rounded(request)) > h.granted || call.held+h.demand(request) > most
+	return h.tested(call) > h.granted || call.held+h.demand(request) > most
 }
 
 // mayBeGarbage reports whether garbage collection could have made all the releases.
@@ -198,7 +197,10 @@ func (h *callHistory) mayBeGarbage(call *allocatorCall) bool {
 
 // provesCollection reports whether the allocator made releases that only garbage collection explains.
 func (h *callHistory) provesCollection(call *allocatorCall) bool {
-	return call.cause == byPressure && len(call.releases) > 0 && h.mayBeGarbage(call) && !h.mayBeOversize(call) && (call.leftIdle || !h.exceeded(call))
+	if call.cause != byPressure || len(call.releases) == 0 {
+		return false
+	}
+	return h.mayBeGarbage(call) && !h.mayBeOversize(call) && (call.leftIdle || !h.exceeded(call))
 }
 
 // collects reports whether so much was held that garbage collection may have run.
@@ -209,16 +211,24 @@ func (h *callHistory) collects(call *allocatorCall) bool {
 
 func (s *snapshot) isCollectable(release int) bool {
 	region := &s.regions[s.history.at(release).region]
-	return !region.small && !region.expandable && region.pool == 0
+	return region.isOrdinaryLarge() && region.pool == 0
 }
 
 // mayBeOversize reports whether the releases could be those of oversize segments for the request,
 // after any garbage collection.
 func (h *callHistory) mayBeOversize(call *allocatorCall) bool {
 	request, last := h.history.at(call.request), h.history.at(call.releases[len(call.releases)-1])
-	return last.size >= h.settings.MaxSplit && last.stream == request.stream && h.regions[last.region].pool == h.regions[request.region].pool &&
-		!slices.ContainsFunc(call.releases, func(i int) bool {
-			e := h.history.at(i)
-			return (e.size < h.settings.MaxSplit || e.action == actionSegmentUnmap) && (!h.collects(call) || !h.isCollectable(i))
-		})
+	unexplained := func(i int) bool {
+		garbage := h.collects(call) && h.isCollectable(i)
+		return !garbage && !h.freesOversize(h.history.at(i))
+	}
+	return last.size >= h.settings.MaxSplit && h.shareStreamAndPool(last, request) && !slices.ContainsFunc(call.releases, unexplained)
+}
+
+func (s *snapshot) freesOversize(e *snapshotEntry) bool {
+	return e.action == actionSegmentFree && e.size >= s.settings.MaxSplit
+}
+
+func (s *snapshot) shareStreamAndPool(a, b *snapshotEntry) bool {
+	return a.stream == b.stream && s.regions[a.region].pool == s.regions[b.region].pool
 }

@@ -258,29 +258,3 @@ func stackOf(frames pickle.Value) int32 {
 	}
 	return 0
 }
-
-// history returns the entries of one device's list, and lets go of all others.
-func (f *snapshotFile) history(list pickle.Value) (snapshotHistory, error) {
-	items := f.Items(list)
-	first, inOrder := 0, true
-	for i, item := range items {
-		index, ok := item.Unfold(foldedEntry)
-		if !ok {
-			return snapshotHistory{}, fmt.Errorf("[%d] is %v without an \"action\", not an entry", i, item.Kind())
-		}
-		if i == 0 {
-			first = index
-		}
-		inOrder = inOrder && index == first+i
-	}
-	if !inOrder { // The list shares entries, as one that was put together by a script may.
-		first = f.entries.Len()
-		for _, item := range items {
-			index, _ := item.Unfold(foldedEntry)
-			*f.entries.Add() = *f.entries.At(index)
-		}
-	}
-	entries := f.entries
-	entries.Keep(first, first+len(items))
-	return snapshotHistory{entries: &entries, first: first, length: len(items)}, nil
-}

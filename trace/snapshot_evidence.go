@@ -89,10 +89,11 @@ func (v *poolEvidence) shrink(i int, e *snapshotEntry) {
 		v.alive = slices.DeleteFunc(v.alive, func(region int32) bool { return region == e.region })
 	}
 	region := &v.regions[e.region]
-	if region.expandable || e.size < v.settings.MaxSplit { // An oversize segment can go while its pool is in use.
+	if !v.freesOversize(e) { // An oversize segment can go while its pool is in use.
 		v.group(e.region).firstRelease = min(v.group(e.region).firstRelease, i)
-		v.swept = v.swept || (region.small || region.expandable || v.settings.gcThreshold == 0) &&
-			(region.poolKnown && region.pool == 0 || !v.pooled[region.stream] && region.stream == 0)
+		mayBeGarbage := region.isOrdinaryLarge() && v.settings.gcThreshold > 0
+		ofDefaultPool := region.poolKnown && region.pool == 0 || region.stream == 0 && !v.pooled[region.stream]
+		v.swept = v.swept || ofDefaultPool && !mayBeGarbage
 	} else {
 		v.oversize = append(v.oversize, e.region)
 	}
@@ -130,7 +131,7 @@ func (v *poolEvidence) request(i int, e *snapshotEntry) {
 		v.separate(e, rounded)
 	}
 	if e.action == actionAlloc {
-		if !region.small && !region.expandable {
+		if region.isOrdinaryLarge() {
 			rounded += torchconf.LargestSmall // what may not have been split off
 		}
 		v.take(v.slotOf(e), e.region, rounded)

@@ -24,6 +24,10 @@ type snapshotRegion struct {
 	poolKnown bool
 }
 
+// isOrdinaryLarge reports whether the region is a segment of the large pool. Only those are collected
+// as garbage, and only there can a block hold more than its rounded size.
+func (r *snapshotRegion) isOrdinaryLarge() bool { return !r.small && !r.expandable }
+
 // layoutFollower tracks the held memory through the history.
 type layoutFollower struct {
 	*snapshot
@@ -173,7 +177,8 @@ func (l *layoutFollower) follow(i int, e *snapshotEntry) {
 	pool, region := Pool(e.region), int32(0)
 	switch e.action {
 	case actionAlloc:
-		if region, l.allocations = l.place(e.extent()), l.allocations+1; region == 0 {
+		l.allocations++
+		if region = l.place(e.extent()); region == 0 {
 			l.strays++
 		}
 		*slots.At(&l.regionOfSlot, l.slotOf(e)) = region
@@ -241,8 +246,8 @@ func (l *layoutFollower) rangeOf(piece *snapshotRegion) int32 {
 	best := int32(0)
 	for _, index := range l.ranges {
 		r := &l.regions[index]
-		if r.admits(piece) && (r.base == piece.base || r.older && r.base > piece.base && r.base.Sub(piece.base) < l.span) &&
-			(best == 0 || r.base < l.regions[best].base) {
+		mayBeBase := r.base == piece.base || r.older && r.base > piece.base && r.base.Sub(piece.base) < l.span
+		if mayBeBase && r.admits(piece) && (best == 0 || r.base < l.regions[best].base) {
 			best = index
 		}
 	}
@@ -282,11 +287,11 @@ func (l *layoutFollower) giveUp() {
 		l.older[i].Held, l.older[i].region = 0, 0
 	}
 	if l.strays <= l.allocations/2 {
-		l.warn("The history and the segments do not agree (%s), as when skip_actions is set or another thread allocates during the dump. "+
+		l.header.warnf("The history and the segments do not agree (%s), as when skip_actions is set or another thread allocates during the dump. "+
 			"Only the live blocks were taken from the snapshot, not their layout.", l.fault)
 		return
 	}
-	l.warn("The history's blocks lie outside the snapshot's segments, so the segments were ignored and the history is replayed from empty.")
+	l.header.warnf("The history's blocks lie outside the snapshot's segments, so the segments were ignored and the history is replayed from empty.")
 	for i := range l.history.length {
 		if e := l.history.at(i); e.slot < 0 {
 			e.action = actionNone

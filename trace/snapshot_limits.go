@@ -46,7 +46,7 @@ func (h *callHistory) findCapacity() {
 		}
 	}
 	if recorded.Capacity > 0 && recorded.Capacity < recorded.PeakPoolBytes {
-		s.warn("When memory ran out the driver could give %v, but the run reserved %v at another time, so something else took memory meanwhile. "+
+		s.header.warnf("When memory ran out the driver could give %v, but the run reserved %v at another time, so something else took memory meanwhile. "+
 			"A replay has the smaller figure throughout unless you give --capacity.", recorded.Capacity, recorded.PeakPoolBytes)
 	}
 }
@@ -87,7 +87,7 @@ func (h *callHistory) findLimit() {
 	limit = cmp.Or(limit, below-1)
 	for i := range h.calls {
 		if call := &h.calls[i]; call.cause == byPressure && len(call.releases) > 0 && !h.mayBeGarbage(call) {
-			if refused := call.held + h.settings.Segment(h.rounded(h.history.at(call.request))); refused > limit {
+			if refused := h.tested(call); refused > limit {
 				below = min(below, refused)
 			}
 		}
@@ -97,7 +97,7 @@ func (h *callHistory) findLimit() {
 	if low == high {
 		low, high = fmt.Sprintf("%d B", int64(limit)), fmt.Sprintf("%d B", int64(below))
 	}
-	h.warn("The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %s and %s; "+
+	h.header.warnf("The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %s and %s; "+
 		"the lower figure is taken for it unless you give --limit.", sign, low, high)
 }
 

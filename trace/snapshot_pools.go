@@ -87,7 +87,7 @@ func (s *snapshot) inferPools() {
 		}
 	}
 	if inferred > 0 {
-		s.warn("The snapshot does not name the pool of released segments and failed requests; %d were taken to belong to private pools, "+
+		s.header.warnf("The snapshot does not name the pool of released segments and failed requests; %d were taken to belong to private pools, "+
 			"such as a CUDA graph's, from how they were used.", inferred)
 	}
 }
@@ -137,7 +137,7 @@ func (s *snapshot) noteRestores() {
 	for i := range s.history.length {
 		e := s.history.at(i)
 		if region := &s.regions[e.region]; e.action == actionAlloc && region.pool != 0 && region.small && e.size > torchconf.LargestSmall {
-			s.warn("From entry %d on, the job restores checkpoints of a private pool, as torch.compile's CUDA graph trees do. These are "+
+			s.header.warnf("From entry %d on, the job restores checkpoints of a private pool, as torch.compile's CUDA graph trees do. These are "+
 				"replayed as ordinary requests that fill the pool for a moment, so verify diverges and footprints may be too high.", i)
 			return
 		}

@@ -16,7 +16,7 @@ func (h *callHistory) explainReleases() {
 		switch {
 		case call.cause == eitherCause && doubtful == byCall:
 			// A limit that the user gives may yet decide otherwise; see Event.Size.
-			h.insertEmptyCache(call, call.held+h.settings.Segment(h.rounded(h.history.at(call.request))))
+			h.insertEmptyCache(call, h.tested(call))
 			h.deferCompletions(call)
 			emptied++
 		case call.cause == eitherCause || call.cause == byPressure:
@@ -31,10 +31,10 @@ func (h *callHistory) explainReleases() {
 	h.findLimit()
 	h.mendFirstCall()
 	if emptied > 0 {
-		h.warn("A snapshot does not record empty_cache calls; they were inferred from the memory that they released (%d in all).", emptied)
+		h.header.warnf("A snapshot does not record empty_cache calls; they were inferred from the memory that they released (%d in all).", emptied)
 	}
 	if recorded := &h.header.Recorded; pressed > 0 && recorded.Capacity == 0 && recorded.Limit == 0 {
-		h.warn("Releases of memory (%d in all) were taken for the allocator's own, under a limit or capacity that the snapshot does not store. "+
+		h.header.warnf("Releases of memory (%d in all) were taken for the allocator's own, under a limit or capacity that the snapshot does not store. "+
 			"A replay has no such pressure unless you give --limit or --capacity; the run reserved up to %v.", pressed, recorded.PeakPoolBytes)
 	}
 }

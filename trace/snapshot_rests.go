@@ -26,7 +26,7 @@ func (s *snapshot) findRests() {
 		f.ends[run.region] = run.End()
 	}
 	for i := range s.older {
-		if block := &s.older[i]; s.regions[block.region].keepsRests() {
+		if block := &s.older[i]; s.regions[block.region].isOrdinaryLarge() {
 			if f.starts = append(f.starts, block.Address); block.doubtful {
 				f.doubtful = append(f.doubtful, block)
 			}
@@ -34,15 +34,12 @@ func (s *snapshot) findRests() {
 	}
 	// The budget bounds the time, which would grow with the product of blocks and requests.
 	for i, budget := 0, 1<<21; i < s.history.length && len(f.doubtful) > 0 && budget > 0; i++ {
-		if e := s.history.at(i); s.regions[e.region].keepsRests() {
+		if e := s.history.at(i); s.regions[e.region].isOrdinaryLarge() {
 			f.see(i, e)
 			budget -= len(f.doubtful) + len(f.starts)>>8
 		}
 	}
 }
-
-// keepsRests reports whether a block in the region can hold more than its rounded size.
-func (r *snapshotRegion) keepsRests() bool { return !r.small && !r.expandable }
 
 func (f *restFinder) see(i int, e *snapshotEntry) {
 	at, live := slices.BinarySearch(f.starts, e.address)

@@ -116,15 +116,15 @@ func (s *snapshot) recognizeAllocator() {
 
 	switch {
 	case settings.ascend:
-		s.warn("The snapshot was taken for an Ascend NPU's, from its layout and block sizes. It stores no settings, so they were taken to be %s.", policies[0])
+		s.header.warnf("The snapshot was taken for an Ascend NPU's, from its layout and block sizes. It stores no settings, so they were taken to be %s.", policies[0])
 	case !settings.stored && ordinary != expandable:
-		s.warn("The snapshot stores no allocator settings, so they were taken to be %s.", policies[0])
+		s.header.warnf("The snapshot stores no allocator settings, so they were taken to be %s.", policies[0])
 	}
 	if ordinary && expandable {
-		s.warn("The history has both ordinary and expandable segments, so the setting changed during the run; a replay keeps the last one throughout.")
+		s.header.warnf("The history has both ordinary and expandable segments, so the setting changed during the run; a replay keeps the last one throughout.")
 	}
 	if settings.fraction != "" {
-		s.warn("The run had per_process_memory_fraction:%s of a device whose size the snapshot does not store; give the bytes with --limit.", settings.fraction)
+		s.header.warnf("The run had per_process_memory_fraction:%s of a device whose size the snapshot does not store; give the bytes with --limit.", settings.fraction)
 	}
 }
 

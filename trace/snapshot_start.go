@@ -49,7 +49,7 @@ func (s *snapshot) sizeOlder(start *heldRuns) (fault string) {
 
 func (s *snapshot) inferHeld(block *olderBlock, room units.Bytes) units.Bytes {
 	rounded, region := s.settings.Round(block.Size), &s.regions[block.region]
-	if region.keepsRests() && (rounded >= s.settings.MaxSplit || room-rounded <= torchconf.LargestSmall) {
+	if region.isOrdinaryLarge() && (rounded >= s.settings.MaxSplit || room-rounded <= torchconf.LargestSmall) {
 		return room
 	}
 	return min(rounded, room)
@@ -74,13 +74,13 @@ func (s *snapshot) describeStart() {
 	if len(start.Segments) == 0 {
 		return
 	}
-	s.warn("The history starts mid-run. Its starting state, %v in %d live blocks and %v reserved, was rebuilt from the final one.",
+	s.header.warnf("The history starts mid-run. Its starting state, %v in %d live blocks and %v reserved, was rebuilt from the final one.",
 		live, len(start.Blocks), start.PoolBytes)
 	if s.settings.gcThreshold > 0 {
-		s.warn("The snapshot does not store how long those segments had been idle, so garbage collection may pick others in a replay.")
+		s.header.warnf("The snapshot does not store how long those segments had been idle, so garbage collection may pick others in a replay.")
 	}
 	if s.history.length > 0 && slices.ContainsFunc(s.final, func(f finalSegment) bool { return f.early }) {
-		s.warn("PyTorch before 2.1 does not record the frees of blocks older than the recording. If it was started late, " +
+		s.header.warnf("PyTorch before 2.1 does not record the frees of blocks older than the recording. If it was started late, " +
 			"those blocks are missing, so verify diverges and footprints are too low.")
 	}
 }

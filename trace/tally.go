@@ -35,3 +35,7 @@ func (t *tally) warnings() []string {
 	}
 	return sentences
 }
+
+func (h *Header) warnf(format string, args ...any) {
+	h.Warnings = append(h.Warnings, fmt.Sprintf(format, args...))
+}
