@@ -1,9 +1,6 @@
 package policies
 
 import (
-	"fmt"
-
-	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -38,7 +35,7 @@ func (a *bumpArena) Alloc(r Request) (Placement, error) {
 	// The padding is known only once the address is, so room is made for the most there can be.
 	room := size + r.Alignment - a.granule
 	if room > a.heap.span {
-		return Placement{}, fmt.Errorf("%w: a block of %v is larger than the arena's %v", hw.ErrOutOfMemory, room, a.heap.span)
+		return Placement{}, a.heap.overSpan(room)
 	}
 	offset := a.top
 	if rest := a.heap.untilSeam(offset); room > rest && offset+rest < a.heap.limit {

@@ -97,14 +97,16 @@ func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {
 func (p *blockPool) start() error {
 	o, heap := p.options, p.heap
 	heap.limit = heap.limit.RoundDown(o.BlockSize)
-	if o.MaxBlocks > 0 {
-		heap.limit = p.bytes(min(o.MaxBlocks, p.blocks(heap.limit)))
+	if o.MaxBlocks > 0 && o.MaxBlocks < p.blocks(heap.limit) {
+		heap.limit, heap.bound = p.bytes(o.MaxBlocks), "max_blocks"
 	}
 	switch {
 	case o.Preallocate:
 		return heap.fix(heap.reach().RoundDown(o.BlockSize))
 	case !o.AllowGrowth:
-		return heap.fix(p.bytes(o.InitialBlocks))
+		err := heap.fix(p.bytes(o.InitialBlocks))
+		heap.bound = "initial_blocks, with allow_growth=false"
+		return err
 	}
 	return heap.grow(p.bytes(o.InitialBlocks))
 }

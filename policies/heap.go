@@ -28,6 +28,8 @@ type heap struct {
 	mapped units.Bytes
 	// fixed heaps never shrink.
 	fixed bool
+	// bound names what sets the limit, for the message of a failure.
+	bound string
 	bases []units.Address // by range
 }
 
@@ -41,8 +43,13 @@ type heapOptions struct {
 const heapAlignment = units.GiB
 
 func newHeap(env Env, o heapOptions) (*heap, error) {
-	h := &heap{driver: env.Driver, page: env.PageSize, alignment: heapAlignment}
-	h.limit = env.ceiling().RoundDown(h.page)
+	h := &heap{driver: env.Driver, page: env.PageSize, alignment: heapAlignment, bound: "the capacity"}
+	if env.ceiling() < env.Capacity {
+		h.bound = "the limit"
+	}
+	if h.limit = env.ceiling().RoundDown(h.page); h.limit < env.ceiling() {
+		h.bound += ", in whole pages of " + h.page.String()
+	}
 	h.span = max(h.limit, h.page)
 	if env.MaxRegionSize > 0 {
 		h.alignment, h.span = h.page, min(h.span, env.MaxRegionSize.RoundDown(h.page))
@@ -75,7 +82,7 @@ func (h *heap) reach() units.Bytes {
 // grow makes the offsets below top usable. If it fails, the heap holds what it held before.
 func (h *heap) grow(top units.Bytes) error {
 	if top > h.limit {
-		return fmt.Errorf("%w: the pool would need %v and can have %v", hw.ErrOutOfMemory, top, h.limit)
+		return h.overLimit(top)
 	}
 	before := h.mapped
 	for h.mapped < top {
@@ -86,6 +93,18 @@ func (h *heap) grow(top units.Bytes) error {
 	}
 	h.size = max(h.size, top)
 	return nil
+}
+
+func (h *heap) overLimit(top units.Bytes) error {
+	return fmt.Errorf("%w: the pool would need %v and can have %v (%s)", hw.ErrOutOfMemory, top, h.limit, h.bound)
+}
+
+// overSpan is the failure of a contiguous block that is longer than the span.
+func (h *heap) overSpan(size units.Bytes) error {
+	if h.span < h.limit {
+		return fmt.Errorf("%w: a block of %v is above the %v that the device's max_region_size allows", hw.ErrOutOfMemory, size, h.span)
+	}
+	return h.overLimit(size)
 }
 
 // fix gives the heap one size for good.

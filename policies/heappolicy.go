@@ -1,9 +1,6 @@
 package policies
 
 import (
-	"fmt"
-
-	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/defrag"
 	"github.com/allocsim/allocsim/internal/freelist"
@@ -105,8 +102,7 @@ func (p *heapPolicy) overAligned(r *Request) defrag.Shape {
 // Extent because copying a Placement from call to call shows in profiles.
 func (p *heapPolicy) place(r *Request, shape defrag.Shape) (units.Extent, freelist.Run, error) {
 	if shape.Size > p.heap.span {
-		return units.Extent{}, freelist.Run{}, fmt.Errorf("%w: a block of %v exceeds the largest possible, %v",
-			hw.ErrOutOfMemory, shape.Size, min(p.heap.span, p.heap.limit))
+		return units.Extent{}, freelist.Run{}, p.heap.overSpan(shape.Size)
 	}
 	spot := p.list.Find(shape.Size, shape.Alignment)
 	if spot.Offset+shape.Size > p.heap.size {

@@ -130,11 +130,11 @@ func (p *planned) Alloc(r Request) (Placement, error) {
 	}
 	place := p.places[r.Ordinal]
 	if place.size > p.heap.span && p.heap.span < p.heap.limit {
-		return Placement{}, fmt.Errorf("%w: one range of this device holds at most %v", ErrRejected, p.heap.span)
+		return Placement{}, fmt.Errorf("%w: the device's max_region_size allows a block of at most %v", ErrRejected, p.heap.span)
 	}
 	top := place.offset + place.size
 	if place.offset < 0 || top > p.heap.limit {
-		return Placement{}, fmt.Errorf("%w: %w within %v", hw.ErrOutOfMemory, planner.ErrNoPlace, p.heap.limit)
+		return Placement{}, fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, planner.ErrNoPlace, p.heap.limit, p.heap.bound)
 	}
 	if err := p.heap.grow(top); err != nil {
 		return Placement{}, err
