@@ -93,6 +93,8 @@ type Recorded struct {
 	// Policies are SPECs of the recorded allocator with its settings, likeliest first. There are
 	// several where only a replay can tell which it was.
 	Policies []string `json:"policies,omitempty"`
+	// Presumed is the SPEC of the usual allocator behind this kind of file, if it has no Policies.
+	Presumed string `json:"presumed,omitempty"`
 	// Hardware is the device's name as its driver gives it.
 	Hardware string `json:"hardware,omitempty"`
 	// Addresses says that every Alloc which succeeded carries the address that it got.

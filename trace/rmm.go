@@ -40,6 +40,7 @@ var rmmDevice = regexp.MustCompile(`\.dev(\d{1,3})(\.|$)`)
 func readRMMLog(in *input, _ Options) (*Header, Source, error) {
 	file := csvFile(in, rmmColumns)
 	header := &Header{Clock: HostClock, Recorded: Recorded{
+		Presumed:     "rmm-pool",
 		Addresses:    true,
 		Unverifiable: "an RMM log says neither which memory resource served the requests nor what that took from the driver",
 	}}

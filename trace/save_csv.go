@@ -69,7 +69,7 @@ func (t *Trace) lostInCSV() []string {
 		what string
 	}{
 		{len(t.Start.Segments) > 0 || t.Start.PoolBytes > 0, "the allocator's layout at the start, so every replay will be an estimate"},
-		{len(recorded.Policies) > 0, "the recorded allocator and its settings"},
+		{len(recorded.Policies) > 0 || recorded.Presumed != "", "the recorded allocator and its settings"},
 		{recorded.Capacity > 0 || recorded.Limit > 0 || recorded.LimitBelow > 0, "the recorded capacity and limit"},
 		{recorded.PeakPoolBytes > 0, "the recorded peak"},
 		{recorded.OOM != nil && (t.Summary.Failures == 0 || *recorded.OOM != OOM{Size: recorded.OOM.Size}), "the state at the recorded OOM"},

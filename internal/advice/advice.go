@@ -126,9 +126,9 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 	case a.Config.Policy.Name() != "":
 	case len(t.Recorded.Policies) > 0:
 		a.Config.Policy, err = sim.RecordedPolicy(ctx, t)
-	case t.Format == "rmm-log":
-		a.Config.Policy, err = policies.Parse("rmm-pool")
-		a.assume("The log does not name its memory resource, so it is taken to be RMM's pool; --policy names another.")
+	case t.Recorded.Presumed != "":
+		a.Config.Policy, err = policies.Parse(t.Recorded.Presumed)
+		a.assume("The trace does not name its allocator, so it is taken to be " + t.Recorded.Presumed + "; --policy names another.")
 	default:
 		a.Config.Policy, err = policies.Parse("torch")
 		a.assume("The trace does not name its allocator, so it is taken to be PyTorch's with default settings; --policy names another.")
