@@ -23,7 +23,8 @@ type Run struct {
 }
 
 // Case is the runs that can be ranked together: those of one trace on one device under one capacity
-// and limit. If a trace has only one run for each such setting, those runs form one case.
+// and limit. If a trace has only one run for each such setting, or one for each policy at a capacity
+// of its own, those runs form one case.
 type Case struct {
 	// Title gives all that the runs have in common; Label only what tells the case from the others.
 	Title, Label string
@@ -52,7 +53,7 @@ func New(rows []result.Run) *Study {
 	swept := varying(s.Runs)
 	for _, ofTrace := range GroupBy(s.Runs, func(r *Run) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
 		groups := GroupBy(ofTrace, func(r *Run) [settingAxes]Level { return r.Settings })
-		if len(groups) == len(ofTrace) {
+		if len(groups) == len(ofTrace) || atOwnCapacities(ofTrace) {
 			groups = [][]*Run{ofTrace}
 		}
 		for _, runs := range groups {
@@ -60,6 +61,12 @@ func New(rows []result.Run) *Study {
 		}
 	}
 	return s
+}
+
+// atOwnCapacities reports whether each policy ran once, at a capacity of its own that others may
+// happen to share, as when the smallest is sought.
+func atOwnCapacities(runs []*Run) bool {
+	return Distinct(runs, (*Run).Name) == len(runs) && slices.Equal(varying(runs), []Setting{Capacity})
 }
 
 func newCase(runs []*Run, swept []Setting) *Case {

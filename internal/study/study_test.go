@@ -43,6 +43,11 @@ func TestLoneRunsOfATraceShareACase(t *testing.T) {
 	assert.Equal(t, []string{"a · h200", "a · l4"}, texts(s.Runs, (*Run).Marked))
 }
 
+func TestPoliciesAtTheirOwnCapacitiesShareACaseEvenIfSomeTie(t *testing.T) {
+	s := of(rt.Run("a", 110, rt.Device("h200", 110)), rt.Run("b", 110, rt.Device("h200", 110)), rt.Run("c", 120, rt.Device("h200", 120)))
+	assert.Len(t, s.Cases, 1)
+}
+
 func TestTracesOfOneNameAreNotMixed(t *testing.T) {
 	other := func(r *result.Run) { r.TraceHash = "0123456789" }
 	assert.Equal(t, []string{"job (job)", "job (01234567)"}, caseLabels(of(rt.Run("a", 110), rt.Run("a", 110, other))))
