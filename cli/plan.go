@@ -5,7 +5,9 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -63,13 +65,21 @@ not_found if the steps ran out first. Only a plan that fits is written.`,
 			return nil
 		},
 	}
-	f.out.define(cmd, "out", once, parsePath, "write id,lower,upper,size,offset to this CSV `FILE`")
+	f.out.define(cmd, "out", once, parsePlanPath, "write id,lower,upper,size,offset to this CSV `FILE`")
 	f.capacity.define(cmd, "capacity", once, sweep.ParseSize, "the `SIZE` that the plan must fit in (default: none)")
 	f.alignment.define(cmd, "alignment", once, parseAlignment, "make every offset a multiple of this `SIZE` too")
 	f.steps.define(cmd, "steps", once, parseSteps, "work for at most `N` steps; a billion take a few seconds (default 3e9)")
 	addJSONFlag(cmd, &f.asJSON)
 	f.input.add(cmd)
 	return cmd
+}
+
+// parsePlanPath refuses a name that would pass the CSV off as another format.
+func parsePlanPath(text string) (string, error) {
+	if ending := strings.ToLower(filepath.Ext(text)); slices.Contains([]string{".parquet", ".json", ".gz", ".zst"}, ending) {
+		return "", fmt.Errorf("a plan is a plain CSV, so its name cannot end in %s", ending)
+	}
+	return parsePath(text)
 }
 
 func parseAlignment(text string) (units.Bytes, error) {

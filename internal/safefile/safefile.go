@@ -25,6 +25,9 @@ type File struct {
 // Create starts a file that will replace path, making its folder if need be.
 // The caller must end it with Commit or Discard.
 func Create(path string) (*File, error) {
+	if _, name := filepath.Split(path); name == "" {
+		return nil, fmt.Errorf("write %s: that names a folder, not a file", path)
+	}
 	// Renaming over a link, a device or a pipe would replace it instead of writing to it.
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		if info, err := os.Stat(target); err == nil && !info.Mode().IsRegular() {

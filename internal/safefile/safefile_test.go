@@ -38,3 +38,9 @@ func TestALinkIsWrittenThroughAndAFolderRefused(t *testing.T) {
 	assert.True(t, Same(link, target))
 	require.ErrorContains(t, WriteBytes(dir, nil), "not a regular file")
 }
+
+func TestAPathThatEndsInASlashMakesNothing(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new")
+	require.ErrorContains(t, WriteBytes(dir+"/", nil), "names a folder")
+	assert.NoDirExists(t, dir)
+}
