@@ -198,7 +198,7 @@ func showFits(c *console, rows []fitRow, asJSON bool) error {
 
 func fitCells(row *fitRow) []string {
 	if row.MinCapacityBytes == nil {
-		return []string{"none", "", "", fmt.Sprintf("%s: %s", row.Status, *row.Error)}
+		return []string{"none", "", "", *row.Error}
 	}
 	const named = 3
 	devices := strings.Join(row.FitsDevices, ", ")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -97,13 +98,27 @@ func explainFlag(command *cobra.Command, err error) error {
 	case *pflag.InvalidValueError:
 		return fmt.Errorf("--%s: %w", fault.GetFlag().Name, fault.Unwrap())
 	case *pflag.NotExistError:
-		var known []string
-		command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
-		if meant, ok := suggest.Closest("--"+fault.GetSpecifiedName(), known); ok && fault.GetSpecifiedShortnames() == "" {
-			return fmt.Errorf("%w: did you mean %s?", err, meant)
+		if hint := flagHint(command, fault.GetSpecifiedName()); hint != "" && fault.GetSpecifiedShortnames() == "" {
+			return fmt.Errorf("%w: %s", err, hint)
 		}
 	}
 	return err
+}
+
+// flagHint helps with a flag that the command lacks, or returns "".
+func flagHint(command *cobra.Command, name string) string {
+	if slices.ContainsFunc(command.Root().Commands(), func(other *cobra.Command) bool { return other.Flags().Lookup(name) != nil }) {
+		return "it does not apply to " + command.Name()
+	}
+	var known []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
+	if meant, ok := suggest.Closest(name, known); ok {
+		return "did you mean --" + meant + "?"
+	}
+	if command.Name() == "gen" {
+		return "a generator's options follow its name, as in churn:seed=2,live=10000"
+	}
+	return ""
 }
 
 // arguments requires exactly the named arguments.

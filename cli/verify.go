@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -107,7 +108,7 @@ func showDivergence(c *console, d *sim.Divergence) {
 		c.printf("\nThe model reproduces the recording.")
 		return
 	}
-	c.printf("\nFirst divergence, at event %d, after %s allocations: %s", d.Event, grouped(d.Allocation), d.Reason)
+	c.printf("\nFirst divergence, at event %d, after %s: %s", d.Event, study.Count(int(d.Allocation), "allocation"), d.Reason)
 	if d.Size > 0 {
 		address := func(a *units.Address) string {
 			if a == nil {

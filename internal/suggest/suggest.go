@@ -18,6 +18,10 @@ func Closest(typed string, known []string) (string, bool) {
 		if len(typed) >= 4 && strings.Contains(lower, typed) {
 			distance = min(distance, 2)
 		}
+		// A family's name, such as "a100", means a member of it rather than a look-alike.
+		if strings.HasPrefix(lower, typed+"-") {
+			distance = 0
+		}
 		if distance < bestDistance && distance < len(lower) {
 			best, bestDistance = name, distance
 		}

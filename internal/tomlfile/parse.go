@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +64,8 @@ func (b *builder) syntaxError(err error) error {
 	return fmt.Errorf("%s:%d: not valid TOML: %s%s\n    %s", b.root.file, line, cause, syntaxHint(text), printable(text))
 }
 
+var bareGroups = regexp.MustCompile(`^\d{1,3}([,. ']\d{3})+\s*(#|$)`)
+
 // syntaxHint names the slips that people make most.
 func syntaxHint(line string) string {
 	_, value, found := strings.Cut(line, "=")
@@ -78,6 +81,8 @@ func syntaxHint(line string) string {
 		return ` (write a path with / or in 'single quotes')`
 	case value == "True" || value == "False":
 		return " (write " + strings.ToLower(value) + ")"
+	case bareGroups.MatchString(value):
+		return ` (a number with separators goes in quotes: "1,048,576")`
 	case found && !strings.ContainsAny(value, `"'{`) && strings.ContainsAny(strings.ToLower(value), "abcdghijklmnopqsvwxyz"):
 		return ` (text, and a number with a unit, go in quotes: "8GiB")`
 	}

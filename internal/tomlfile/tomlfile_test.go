@@ -73,6 +73,7 @@ var badDocuments = map[string]string{
 	"\n\na = [1,":              "f.toml:3: not valid TOML",
 	"a = 8GiB":                 "go in quotes",
 	"a = True":                 "(write true)",
+	"a = 1,048,576":            "separators goes in quotes",
 	"a = “x”":                  "straight quotes",
 	`a = "C:\data\x.csv"`:      "single quotes",
 	"a = \x1b[2J":              `a = \x1b[2J`,
