@@ -125,8 +125,10 @@ func (p *chromePool) looksExpandable() bool {
 func (p *chromePool) stepAt(i int, change units.Bytes, calls driverCalls) poolStep {
 	m := &p.memory[i]
 	step := poolStep{event: i, added: max(0, change), calls: calls}
-	// Libraries call cudaMalloc and cudaFree as they start, inside operators, and change nothing here.
-	regrew := calls.mallocs > 0 && (change < 0 || calls.freesOutside > 0)
+	// Libraries call cudaMalloc and cudaFree as they start, mostly inside operators, and change nothing
+	// here. Where the total does not move, a new segment must at least have put the block on a page.
+	onPage := m.Address.RoundUp(torchconf.SmallSegment) == m.Address
+	regrew := calls.mallocs > 0 && (change < 0 || calls.freesOutside > 0 && onPage)
 	if m.Kind == ledger.Alloc && !p.expandable && (change > 0 || regrew) {
 		step.added = max(change, min(chromeSegmentSize(m.Held), m.Reserved))
 	}

@@ -86,6 +86,9 @@ func TestChromeStepsInTotalReserved(t *testing.T) {
 		"a library's own calls": {
 			[]string{inOperator, chromeCall("cudaFree", 11), chromeCall("cudaMalloc", 13), chromeMemory(20, 100, 30, 30, 30)},
 			"alloc 30MiB", Recorded{}},
+		"a library's own calls in a trace without operators": {
+			[]string{chromeMemory(20, 100, 3, 3, 30), chromeCall("cudaFree", 21), chromeCall("cudaMalloc", 23), chromeMemory(30, 103, 12, 15, 30)},
+			"alloc 3MiB; alloc 12MiB", Recorded{}},
 		"a retry under a limit": {
 			[]string{inOperator, chromeCall("cudaFree", 11), chromeCall("cudaMalloc", 13), chromeMemory(20, 200, 40, 40, 40)},
 			"segment_free 30MiB; segment_alloc 40MiB; alloc 40MiB", Recorded{Limit: 40 * mib, LimitBelow: 70 * mib}},
