@@ -59,9 +59,11 @@ func TestSnapshotTellsCallsFromPressure(t *testing.T) {
 
 func TestSnapshotFailureShowsCapacityOrLimit(t *testing.T) {
 	const held, wanted = 100 * snapMiB, 50 * snapMiB
-	recorded := func(deviceFree int) Recorded {
-		return openPickle(t, pySnapshot(pyList{pyFull(snapA, held)}, pyGrow(snapA, held), pyOOM(wanted, deviceFree))).Recorded
+	failed := func(deviceFree int) *Trace {
+		return openPickle(t, pySnapshot(pyList{pyFull(snapA, held)}, pyGrow(snapA, held), pyOOM(wanted, deviceFree)))
 	}
+	recorded := func(deviceFree int) Recorded { return failed(deviceFree).Recorded }
+	assert.Contains(t, warningsOf(failed(30*snapMiB)), "130 MiB, which is taken for the capacity")
 	full := recorded(30 * snapMiB)
 	assert.Equal(t, &OOM{Size: wanted, PoolBytes: held, DeviceFree: inMiB(30)}, full.OOM)
 	assert.Equal(t, inMiB(130), full.Capacity)

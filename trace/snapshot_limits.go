@@ -33,21 +33,26 @@ func (s *snapshot) hitLimit(call *allocatorCall, oom *OOM) bool {
 
 // findCapacity takes the capacity from the last failure that the driver caused.
 func (h *callHistory) findCapacity() {
-	s, calls, recorded := h.snapshot, h.calls, &h.header.Recorded
-	for i := range calls {
-		oom := s.failure(&calls[i])
+	recorded := &h.header.Recorded
+	for i := range h.calls {
+		call := &h.calls[i]
+		oom := h.failure(call)
 		if oom == nil {
 			continue
 		}
-		request := s.history.at(calls[i].request)
-		if recorded.OOM = oom; request.address != unknownDeviceFree && !s.hitLimit(&calls[i], oom) {
+		request := h.history.at(call.request)
+		if recorded.OOM = oom; request.address != unknownDeviceFree && !h.hitLimit(call, oom) {
 			// Whatever the driver reported, it did not give what was asked for.
-			recorded.Capacity = min(oom.PoolBytes+min(oom.DeviceFree, s.demand(request)-1), units.MaxBytes)
+			recorded.Capacity = min(oom.PoolBytes+min(oom.DeviceFree, h.demand(request)-1), units.MaxBytes)
 		}
 	}
-	if recorded.Capacity > 0 && recorded.Capacity < recorded.PeakPoolBytes {
-		s.header.warnf("When memory ran out the driver could give %v, but the run reserved %v at another time, so something else took memory meanwhile. "+
+	switch {
+	case recorded.Capacity == 0:
+	case recorded.Capacity < recorded.PeakPoolBytes:
+		h.header.warnf("When memory ran out the driver could give %v, but the run reserved %v at another time, so something else took memory meanwhile. "+
 			"A replay has the smaller figure throughout unless you give --capacity.", recorded.Capacity, recorded.PeakPoolBytes)
+	default:
+		h.header.warnf("When memory ran out the driver could give %v, which is taken for the capacity unless you give --capacity.", recorded.Capacity)
 	}
 }
 
