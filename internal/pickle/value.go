@@ -98,20 +98,26 @@ type shape struct {
 	expanded int64
 }
 
-// Int returns an integer that fits an int64.
+// Int returns an integer that fits an int64. For any other value it returns 0 and false.
 func (d *Document) Int(v Value) (int64, bool) {
-	if v.tag() == wideInt {
+	switch v.tag() {
+	case Int:
+		return int64(v) >> kindBits, true
+	case wideInt:
 		return int64(*d.words.At(v.payload())), true
 	}
-	return int64(v) >> kindBits, v.tag() == Int
+	return 0, false
 }
 
-// Bits returns an integer as 64 bits, whether it was written signed or unsigned, as addresses are.
+// Bits is like Int, and gives 64 bits whether they were written signed or unsigned, as addresses are.
 func (d *Document) Bits(v Value) (uint64, bool) {
-	if tag := v.tag(); tag == wideInt || tag == unsignedInt {
+	switch v.tag() {
+	case Int:
+		return uint64(int64(v) >> kindBits), true
+	case wideInt, unsignedInt:
 		return *d.words.At(v.payload()), true
 	}
-	return uint64(int64(v) >> kindBits), v.tag() == Int
+	return 0, false
 }
 
 // Float returns a float, or an integer as one.
