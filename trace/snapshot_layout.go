@@ -81,11 +81,13 @@ func (l *layoutFollower) newRegion(region snapshotRegion) int32 {
 	return int32(len(l.regions) - 1)
 }
 
+// regionOf returns what a segment's entry tells of its region, before follow has been through it.
 func (l *layoutFollower) regionOf(e *snapshotEntry) snapshotRegion {
 	expandable := e.action == actionSegmentMap || e.action == actionSegmentUnmap
 	small := e.size == torchconf.SmallSegment || expandable && e.size%l.settings.LargeSegment != 0
 	return snapshotRegion{
 		base: e.address, stream: l.streams[e.stream], stack: e.stack, expandable: expandable, small: small, classKnown: small || !expandable,
+		pool: Pool(e.region), poolKnown: e.hasPool,
 	}
 }
 

@@ -285,3 +285,19 @@ func TestSnapshotOfAscendIsKnownByItsFrees(t *testing.T) {
 	assert.Equal(t, []string{"torch-npu", "torch-npu:tie_break=age", "torch"}, recorded(1024))
 	assert.Equal(t, []string{"torch", "torch:tie_break=age", "torch-npu:padding=0"}, recorded(512))
 }
+
+func TestSnapshotIgnoresOptionalNumbersOfAnotherType(t *testing.T) {
+	file := pySnapshot(nil, pyGrow(snapA, 20*snapMiB, "time_us", "noon"))
+	opened := openPickle(t, with(file, "allocator_settings", pyDict{
+		"garbage_collection_threshold": 0.0, "max_split_size": uint64(math.MaxUint64), "roundup_power2_divisions": pyDict{"1": "off"},
+	}))
+	assert.Equal(t, "torch", opened.Recorded.Policies[0])
+	assert.Equal(t, NoClock, opened.Clock)
+}
+
+func TestSnapshotKeepsRangesOfNamedPoolsApart(t *testing.T) {
+	const page, other = 20 * snapMiB, snapA + 400*snapMiB
+	opened := openPickle(t, pySnapshot(nil,
+		pyEntry("segment_unmap", snapA, page, "pool_id", pickletest.Tuple{0, 0}), pyEntry("segment_unmap", other, page, "pool_id", pickletest.Tuple{0, 1})))
+	assert.Equal(t, []Segment{{Address: snapA, Size: page, Range: snapA}, {Address: other, Size: page, Range: other, Pool: 1}}, opened.Start.Segments)
+}
