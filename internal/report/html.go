@@ -177,7 +177,7 @@ func (d *document) render(w io.Writer) error {
 	return page.Execute(w, d)
 }
 
-var breakPoints = strings.NewReplacer(":", ":<wbr>", ",", ",<wbr>", "_", "_<wbr>", "=", "=<wbr>")
+var breakPoints = strings.NewReplacer(":", ":<wbr>", ",", ",<wbr>")
 
 // cellsHTML writes the cells of a row, which the template would take many times as long over.
 func cellsHTML(columns []heading, r row) template.HTML {
