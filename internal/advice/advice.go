@@ -187,7 +187,7 @@ func (a *adviser) memoryShown() bool {
 func errorOf(run *result.Run) error { return errors.New(run.Spec + ": " + *run.Error) }
 
 // testFull finds out whether the live bytes alone pass the memory, at the failure or later in the
-// trace. If they peak later, the advice describes that peak.
+// trace. If they peak later, the largest holders are those of that peak.
 func (a *adviser) testFull(ctx context.Context) error {
 	t := a.Config.Trace
 	demand, err := firmPeak(t)
@@ -198,11 +198,13 @@ func (a *adviser) testFull(ctx context.Context) error {
 	if a.FailedRequest != nil && a.Live+*a.FailedRequest >= demand {
 		return nil
 	}
-	a.assume("The present settings fail before the job's peak; the figures are those of the peak, with memory to spare.")
+	a.assume("The present settings fail before the job's peak; the shortfall and the largest holders are those of the peak.")
 	search := a.searchOf(a.framework.uncapped)
 	_, state, err := sim.RunWithState(ctx, search.At(search.Ample()))
-	if err == nil {
-		a.Moment, err = describe(t, state, nil)
+	if err != nil {
+		return err
 	}
+	peak, err := describe(t, state, nil)
+	a.LargestHolders = peak.LargestHolders
 	return err
 }

@@ -154,6 +154,8 @@ func TestAFullJobShowsItsPeakBySourceLine(t *testing.T) {
 	answer := ask(t, Question{Config: sim.Config{Trace: job, Capacity: 1000 * units.MiB}})
 	assert.Equal(t, Full, answer.Verdict)
 	assert.Equal(t, 170*units.MiB, *answer.Shortfall)
+	assert.Equal(t, []units.Bytes{600 * units.MiB, 270 * units.MiB, 850 * units.MiB, 580 * units.MiB},
+		[]units.Bytes{*answer.FailedRequest, answer.Live, answer.Reserved, answer.LargestHole}, "the failure comes before the peak")
 	assert.Equal(t, []Holder{
 		{ID: new("again"), Bytes: 600 * units.MiB, Blocks: 1},
 		{ID: new("last"), Bytes: 300 * units.MiB, Blocks: 1},
