@@ -43,6 +43,8 @@ type bfc struct {
 	bySlot  []chunks.ID
 
 	frees, retries int64
+	// refusal is the driver's last: the reason why a preallocated pool is smaller than its limit.
+	refusal error
 }
 
 type bfcChunk struct {
@@ -186,11 +188,13 @@ func (b *bfc) withdraw(id chunks.ID) {
 }
 
 // makeRoom goes through XLA's remedies in order until a chunk fits. A new region may not be
-// enough, since it leaves no room for alignment; XLA then tries again as well.
+// enough, since it leaves no room for alignment; XLA then tries again as well. Garbage is
+// collected only once, or such a region would be returned and added for ever.
 func (b *bfc) makeRoom(size, alignment units.Bytes) (chunks.ID, error) {
-	for {
+	for mayCollect := b.collects; ; {
 		err := b.extend(size)
-		if isOutOfMemory(err) && b.collects && b.collect(size) {
+		if isOutOfMemory(err) && mayCollect && b.collect(size) {
+			mayCollect = false
 			b.retries++
 			err = b.extend(size)
 		}
@@ -209,8 +213,8 @@ func (b *bfc) extend(request units.Bytes) error {
 			hw.ErrOutOfMemory, request, b.growth.Pool, b.growth.Limit)
 	}
 	if b.partitioned && len(b.regions) > 0 {
-		return fmt.Errorf("%w: no free chunk holds %v; the driver gave only %v of the limit of %v, "+
-			"and a partitioned pool cannot have a second region", hw.ErrOutOfMemory, request, b.growth.Pool, b.growth.Limit)
+		return fmt.Errorf("%w; so the pool got only %v of its limit of %v, no free chunk holds %v, "+
+			"and a partitioned pool cannot have a second region", b.refusal, b.growth.Pool, b.growth.Limit, request)
 	}
 	err := errors.New("no region size was tried")
 	for size := range b.growth.Sizes(request) {
@@ -224,6 +228,7 @@ func (b *bfc) extend(request units.Bytes) error {
 		if !isOutOfMemory(err) {
 			break
 		}
+		b.refusal = err
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -103,4 +104,17 @@ func TestBFCWaitsForPendingFreesBeforeFailing(t *testing.T) {
 func TestBFCLeavesAlignmentPaddingFree(t *testing.T) {
 	record := simtest.Run(t, "bfc", "alloc a 1; alloc b 1 align=4096; alloc c 1", sim.Config{Limit: 16 * units.MiB})
 	assert.Equal(t, map[string]units.Bytes{"a": 0, "b": 4096, "c": 256}, simtest.Offsets(record))
+}
+
+func TestBFCGivesUpOnAnAlignmentThatNoRegionMeets(t *testing.T) {
+	run := simtest.Run(t, "bfc:garbage_collection=true", "alloc a 2MiB align=1073741824", sim.Config{Limit: 2 * units.MiB}).Run
+	assert.Equal(t, result.StatusOOM, run.Status)
+}
+
+func TestBFCNamesWhatShrankItsPool(t *testing.T) {
+	device := *hw.Default()
+	device.MaxRegionSize = 64 * units.MiB
+	run := simtest.Run(t, "bfc", "alloc a 40MiB; alloc b 40MiB", sim.Config{Hardware: &device}).Run
+	assert.Equal(t, result.StatusOOM, run.Status)
+	assert.Contains(t, *run.Error, "max_region_size of 64 MiB")
 }

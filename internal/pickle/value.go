@@ -34,7 +34,7 @@ const (
 	unfinished  // a container that may still grow: an index into decoder.open
 )
 
-var kindNames = [...]string{"missing", "None", "a boolean", "an integer", "a float", "a string", "a list", "a dict", "a dict"}
+var kindNames = [...]string{"missing", "None", "a boolean", "an integer", "a float", "a string", "a list", "a dict", "a dict or a list"}
 
 // String names the kind as a message would: "a list".
 func (k Kind) String() string { return kindNames[k] }
