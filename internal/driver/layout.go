@@ -29,11 +29,12 @@ type layoutLevel struct {
 }
 
 type layoutPiece struct {
-	entry fitindex.Handle
+	entry fitindex.Handle // None unless the piece is free
 	// reservation is the outer piece that an inner one lies in.
 	reservation chunks.ID
-	free        bool
 }
+
+func (p *layoutPiece) free() bool { return p.entry != fitindex.None }
 
 // newLayout manages the addresses below top, which is at most firstAddress.
 func newLayout(top units.Address, page units.Bytes) *layout {
@@ -95,22 +96,22 @@ func (v *layoutLevel) offer(id chunks.ID) {
 	if v.highestFirst {
 		key = firstAddress - piece.End()
 	}
-	piece.Data.entry, piece.Data.free = v.free.Insert(piece.Size, uint64(key), id), true
+	piece.Data.entry = v.free.Insert(piece.Size, uint64(key), id)
 }
 
 func (v *layoutLevel) withdraw(id chunks.ID) {
 	piece := &v.pieces.At(id).Data
 	v.free.Remove(piece.entry)
-	piece.free = false
+	piece.entry = fitindex.None
 }
 
 // join merges a piece with its free neighbours, and returns the whole, which is in no index.
 func (v *layoutLevel) join(id chunks.ID) chunks.ID {
-	if next := v.pieces.At(id).Next; v.pieces.At(next).Data.free {
+	if next := v.pieces.At(id).Next; v.pieces.At(next).Data.free() {
 		v.withdraw(next)
 		v.pieces.Merge(id)
 	}
-	if prev := v.pieces.At(id).Prev; v.pieces.At(prev).Data.free {
+	if prev := v.pieces.At(id).Prev; v.pieces.At(prev).Data.free() {
 		v.withdraw(prev)
 		v.pieces.Merge(prev)
 		return prev
