@@ -21,6 +21,7 @@ func genCommand(c *console) *cobra.Command {
   simulate gen churn:seed=2,live=10000 --out churn.csv`,
 		Args:              arguments("GENERATOR"),
 		ValidArgsFunction: cobra.FixedCompletions(generatorNames(), cobra.ShellCompDirectiveNoFileComp),
+		Annotations:       map[string]string{unknownFlagHint: "a generator's options follow its name, as in churn:seed=2,live=10000"},
 		RunE: func(_ *cobra.Command, args []string) error {
 			spec, err := gen.Parse(args[0])
 			if err != nil {

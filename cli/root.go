@@ -105,6 +105,9 @@ func explainFlag(command *cobra.Command, err error) error {
 	return err
 }
 
+// unknownFlagHint keys a command's annotation that is shown for a flag like none of its own.
+const unknownFlagHint = "unknown flag hint"
+
 // flagHint helps with a flag that the command lacks, or returns "".
 func flagHint(command *cobra.Command, name string) string {
 	if slices.ContainsFunc(command.Root().Commands(), func(other *cobra.Command) bool { return other.Flags().Lookup(name) != nil }) {
@@ -115,10 +118,7 @@ func flagHint(command *cobra.Command, name string) string {
 	if meant, ok := suggest.Closest(name, known); ok {
 		return "did you mean --" + meant + "?"
 	}
-	if command.Name() == "gen" {
-		return "a generator's options follow its name, as in churn:seed=2,live=10000"
-	}
-	return ""
+	return command.Annotations[unknownFlagHint]
 }
 
 // arguments requires exactly the named arguments.
