@@ -74,7 +74,7 @@ func (c *console) warn(warnings ...string) {
 
 // fail writes an error, which may have several lines.
 func (c *console) fail(err error) {
-	fmt.Fprintln(c.err, "error: "+plaintext.Block(err.Error()))
+	fmt.Fprintln(c.err, "error: "+plaintext.Block(withFlags(err)))
 }
 
 // columns writes rows of cells in aligned columns.
@@ -125,7 +125,7 @@ func plainArgs(args []any) []any {
 		case string:
 			safe[i] = plaintext.Line(arg)
 		case error:
-			safe[i] = plaintext.Line(arg.Error())
+			safe[i] = plaintext.Line(withFlags(arg))
 		default:
 			safe[i] = arg
 		}
