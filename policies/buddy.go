@@ -179,11 +179,14 @@ func (b *buddy) countsFrees() bool { return b.gauge != nil && !b.options.AutoDef
 
 func (b *buddy) Stats() Stats {
 	stats := b.heapPolicy.Stats()
+	if stats.Other == nil {
+		stats.Other = map[string]float64{}
+	}
 	if b.tracker != nil {
-		b.tracker.report(&stats, b.list, b.heap.mapped)
+		b.tracker.report(stats, b.list, b.heap.mapped)
 	}
 	if b.countsFrees() {
-		stats.set("frees_above_threshold", float64(b.fragmentedFrees))
+		stats.Other["frees_above_threshold"] = float64(b.fragmentedFrees)
 	}
 	return stats
 }

@@ -46,8 +46,8 @@ func (w *watchedBuddy) Free(b Block) {
 
 func (w *watchedBuddy) Stats() Stats {
 	stats := w.buddy.Stats()
-	stats.set("accesses", float64(w.accesses))
-	stats.setMean("mean_lifetime_ns", w.lifetime, w.ended)
-	stats.setMean("mean_idle_ns", w.idle, w.ended)
+	stats.Other["accesses"] = float64(w.accesses)
+	setMean(stats, "mean_lifetime_ns", w.lifetime, w.ended)
+	setMean(stats, "mean_idle_ns", w.idle, w.ended)
 	return stats
 }

@@ -45,13 +45,13 @@ func (t *buddyTracker) cuts(block, hole freelist.Run) int {
 	return max(atStart, 0) + max(atEnd, 0)
 }
 
-func (t *buddyTracker) report(stats *Stats, list *freelist.List, mapped units.Bytes) {
-	stats.set("splits", float64(t.splits))
-	stats.set("merges", float64(t.merges))
-	stats.set("frees", float64(t.frees))
-	stats.set("live_blocks", float64(t.allocations-t.frees))
-	stats.set("peak_live_blocks", float64(t.peakLive))
-	stats.setMean("mean_internal_fragmentation", t.waste, t.allocations)
+func (t *buddyTracker) report(stats Stats, list *freelist.List, mapped units.Bytes) {
+	stats.Other["splits"] = float64(t.splits)
+	stats.Other["merges"] = float64(t.merges)
+	stats.Other["frees"] = float64(t.frees)
+	stats.Other["live_blocks"] = float64(t.allocations - t.frees)
+	stats.Other["peak_live_blocks"] = float64(t.peakLive)
+	setMean(stats, "mean_internal_fragmentation", t.waste, t.allocations)
 
 	var free [64]int // by order
 	count := func(hole freelist.Run) {
@@ -66,7 +66,14 @@ func (t *buddyTracker) report(stats *Stats, list *freelist.List, mapped units.By
 	count(freelist.Run{Offset: list.Top(), Size: max(min(mapped, t.end)-list.Top(), 0)})
 	for order, blocks := range free {
 		if blocks > 0 {
-			stats.set(fmt.Sprintf("free_blocks_of_%d", uint64(1)<<order), float64(blocks))
+			stats.Other[fmt.Sprintf("free_blocks_of_%d", uint64(1)<<order)] = float64(blocks)
 		}
+	}
+}
+
+// setMean leaves out a mean of nothing.
+func setMean(stats Stats, key string, sum float64, count int) {
+	if count > 0 {
+		stats.Other[key] = sum / float64(count)
 	}
 }

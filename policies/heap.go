@@ -44,10 +44,11 @@ const heapAlignment = units.GiB
 
 func newHeap(env Env, o heapOptions) (*heap, error) {
 	h := &heap{driver: env.Driver, page: env.PageSize, alignment: heapAlignment, bound: "the capacity"}
-	if env.ceiling() < env.Capacity {
-		h.bound = "the limit"
+	most := env.Capacity
+	if env.Limit > 0 && env.Limit < most {
+		most, h.bound = env.Limit, "the limit"
 	}
-	if h.limit = env.ceiling().RoundDown(h.page); h.limit < env.ceiling() {
+	if h.limit = most.RoundDown(h.page); h.limit < most {
 		h.bound += ", in whole pages of " + h.page.String()
 	}
 	h.span = max(h.limit, h.page)

@@ -1,4 +1,4 @@
-package policies
+package api
 
 import "github.com/allocsim/allocsim/units"
 
@@ -30,18 +30,4 @@ type ReservationStats struct {
 type BlockPoolStats struct {
 	Free, Allocated, Reserved, PeakAllocated int64
 	Allocations, Deallocations               int64
-}
-
-func (s *Stats) set(key string, value float64) {
-	if s.Other == nil {
-		s.Other = map[string]float64{}
-	}
-	s.Other[key] = value
-}
-
-// setMean leaves out a mean of nothing.
-func (s *Stats) setMean(key string, sum float64, count int) {
-	if count > 0 {
-		s.set(key, sum/float64(count))
-	}
 }

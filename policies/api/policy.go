@@ -1,15 +1,11 @@
-// Package policies holds the allocator policies, the interface that they share, and the registry
-// through which a policy from another module joins them.
-//
-// A policy only places blocks. It takes memory from the Driver, which enforces capacity and
-// charges time; the simulator derives every common metric. A new policy is an options struct, a
-// type with Alloc and Free, and a call of Register.
-package policies
+// Package api is the interface between an allocator policy and whatever runs it: the calls that a
+// policy answers, and the Env that it works with. Package policies, which registers policies and
+// starts them by name, has an alias for each of these types.
+package api
 
 import (
 	"errors"
 
-	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -97,6 +93,3 @@ type Reporter interface {
 	// Stats is called once, when the run ends.
 	Stats() Stats
 }
-
-// isOutOfMemory tells a refusal for lack of memory from a fault.
-func isOutOfMemory(err error) bool { return errors.Is(err, hw.ErrOutOfMemory) }

@@ -1,4 +1,4 @@
-package policies
+package api
 
 import (
 	"github.com/allocsim/allocsim/trace"
@@ -19,14 +19,6 @@ type Env struct {
 	MaxRegionSize units.Bytes
 	// Future is the trace, for a policy whose Traits say NeedsFuture; for any other it is nil.
 	Future *trace.Trace
-}
-
-// ceiling returns the most that a policy can ever hold.
-func (e *Env) ceiling() units.Bytes {
-	if e.Limit > 0 {
-		return min(e.Limit, e.Capacity)
-	}
-	return e.Capacity
 }
 
 // Driver gives out device memory and charges the host for each call. Its errors wrap
