@@ -12,6 +12,10 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
+// ErrNoPlace marks a request that a plan could not fit. It comes with hw.ErrOutOfMemory, and tells
+// the simulator that evicting other blocks would not help.
+var ErrNoPlace = errors.New("the plan has no place for it")
+
 // planned reads the whole trace before the first request and gives every block its offset in one
 // arena, as a compiler does. No program could run on it unless it knew its future, so it is a
 // yardstick for the online policies. It treats all streams and pools as one.
@@ -134,7 +138,7 @@ func (p *planned) Alloc(r Request) (Placement, error) {
 	}
 	top := place.offset + place.size
 	if place.offset < 0 || top > p.heap.limit {
-		return Placement{}, fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, planner.ErrNoPlace, p.heap.limit, p.heap.bound)
+		return Placement{}, fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, ErrNoPlace, p.heap.limit, p.heap.bound)
 	}
 	if err := p.heap.grow(top); err != nil {
 		return Placement{}, err

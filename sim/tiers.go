@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/planner"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
@@ -94,7 +93,7 @@ func (r *replay) spill(request *policies.Request, reserve bool, refusal error) (
 		return policies.Placement{}, false, refusal
 	}
 	room := min(r.Capacity, cmp.Or(r.Limit, r.Capacity)) - t.pinned
-	couldFit := !errors.Is(refusal, planner.ErrNoPlace) && request.Size <= room &&
+	couldFit := !errors.Is(refusal, policies.ErrNoPlace) && request.Size <= room &&
 		(r.hardware.MaxRegionSize == 0 || request.Size <= r.hardware.MaxRegionSize)
 	for couldFit {
 		next, found := t.victims.Min()

@@ -21,9 +21,6 @@ const DefaultSteps = 3_000_000_000
 // maxTotal bounds the sum of all sizes, so that no offset that the planner tries can overflow.
 const maxTotal = 2 * units.MaxBytes
 
-// ErrNoPlace marks a request that a plan could not fit. Freeing other blocks does not help it.
-var ErrNoPlace = errors.New("the plan has no place for it")
-
 // Buffer is Size bytes that are live from Lower up to, and not including, Upper.
 type Buffer struct {
 	ID           string
