@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/kineto"
 	"github.com/allocsim/allocsim/internal/ledger"
+	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
 // utf8Mark is what some editors put before JSON that they save.
@@ -16,8 +17,8 @@ const utf8Mark = "\ufeff"
 
 func isChromeTrace(head []byte) bool { return kineto.Detect(bytes.TrimPrefix(head, []byte(utf8Mark))) }
 
-func readChrome(in *input, opts Options) (*Header, Source, error) {
-	profile, err := decodeChrome(in, opts.Limits)
+func readChrome(in *input.File, asked *int) (*Header, Source, error) {
+	profile, err := decodeChrome(in, in.Limits)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -28,7 +29,7 @@ func readChrome(in *input, opts Options) (*Header, Source, error) {
 		return nil, nil, noChromeMemory(profile)
 	}
 	ledger.Sort(profile.Memory, chromeEntry, false)
-	device, err := chooseDevice(chromeDeviceUses(profile.Memory), opts.Device, header)
+	device, err := input.ChooseDevice(chromeDeviceUses(profile.Memory), asked, header)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -44,7 +45,7 @@ func readChrome(in *input, opts Options) (*Header, Source, error) {
 	pool := newChromePool(memory, profile.Calls, log.has.Totals, properties.TotalMemory)
 	pool.describe(header)
 
-	var out batcher
+	var out input.Batcher
 	for i := range memory {
 		timeline.addUntil(&out, memory[i].Time)
 		log.addLost(&out, i)
@@ -52,11 +53,11 @@ func readChrome(in *input, opts Options) (*Header, Source, error) {
 		log.add(&out, i)
 	}
 	timeline.addRest(&out)
-	return header, out.source(), nil
+	return header, out.Source(), nil
 }
 
-func decodeChrome(in *input, limits Limits) (*kineto.Profile, error) {
-	content, err := in.open()
+func decodeChrome(in *input.File, limits input.Limits) (*kineto.Profile, error) {
+	content, err := in.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func decodeChrome(in *input, limits Limits) (*kineto.Profile, error) {
 	}
 	profile, err := kineto.Read(text, limits.Nesting)
 	if at, ok := errors.AsType[*kineto.Error](err); ok && errors.Is(err, kineto.ErrTooDeep) {
-		return nil, limitError(fmt.Sprintf("byte %d: the JSON nests deeper than", at.Offset), limits.Nesting, "--max-nesting")
+		return nil, limits.TooDeep(fmt.Sprintf("byte %d: the JSON nests deeper than", at.Offset))
 	}
 	return profile, err
 }
@@ -84,11 +85,11 @@ func noChromeMemory(profile *kineto.Profile) error {
 
 func chromeEntry(m *kineto.MemoryEvent) *ledger.Entry { return &m.Entry }
 
-func chromeDeviceUses(memory []kineto.MemoryEvent) map[int]deviceUse {
-	uses := map[int]deviceUse{}
+func chromeDeviceUses(memory []kineto.MemoryEvent) map[int]input.DeviceUse {
+	uses := map[int]input.DeviceUse{}
 	for i := range memory {
 		use := uses[memory[i].Device]
-		use.count(memory[i].Kind)
+		countUse(&use, memory[i].Kind)
 		uses[memory[i].Device] = use
 	}
 	return uses
@@ -106,10 +107,10 @@ func newChromeLog(memory []kineto.MemoryEvent, header *Header) *profileLog {
 	for i := range entries {
 		entries[i] = memory[i].Entry
 	}
-	header.warnf("A Chrome trace has block sizes, which include PyTorch's rounding, in place of requested sizes. " +
+	input.Warnf(header, "A Chrome trace has block sizes, which include PyTorch's rounding, in place of requested sizes. "+
 		"It has no allocator settings, streams or private pools, so all blocks are replayed on one stream.")
 	if !has.Totals {
-		header.warnf("The profile has no running totals, so older blocks that it never frees are missing.")
+		input.Warnf(header, "The profile has no running totals, so older blocks that it never frees are missing.")
 	}
 	return newProfileLog(entries, has, header)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/allocsim/allocsim/internal/kineto"
 	"github.com/allocsim/allocsim/internal/ledger"
 	"github.com/allocsim/allocsim/internal/torchconf"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -145,7 +146,7 @@ func (p *chromePool) stepAt(i int, change units.Bytes, calls driverCalls) poolSt
 }
 
 // addSteps adds what came before memory event i. Call it for each in turn.
-func (p *chromePool) addSteps(out *batcher, i int) {
+func (p *chromePool) addSteps(out *input.Batcher, i int) {
 	if len(p.steps) == 0 || p.steps[0].event != i {
 		return
 	}
@@ -155,18 +156,18 @@ func (p *chromePool) addSteps(out *batcher, i int) {
 	parts := units.Bytes(max(1, step.calls.freesInOperator+step.calls.freesOutside))
 	for left := step.released; left > 0; parts-- {
 		size := min(left, max(1, left/parts).RoundUp(torchconf.SmallSegment))
-		out.add(p.segmentEvent(SegmentFree, SegmentUnmap, m.Time, size))
+		out.Add(p.segmentEvent(SegmentFree, SegmentUnmap, m.Time, size))
 		left -= size
 	}
 	if step.emptied() {
-		out.add(Event{Op: EmptyCache, Time: m.Time})
+		out.Add(Event{Op: EmptyCache, Time: m.Time})
 	}
 	if step.added > 0 {
 		e := p.segmentEvent(SegmentAlloc, SegmentMap, m.Time, step.added)
 		if m.Kind == ledger.Alloc && !p.expandable {
 			e.Address = m.Address
 		}
-		out.add(e)
+		out.Add(e)
 	}
 }
 
@@ -187,15 +188,15 @@ func (p *chromePool) describe(header *Header) {
 		recorded.Policies = []string{"torch", "torch:expandable_segments:True"}
 		if p.expandable {
 			recorded.Policies[0], recorded.Policies[1] = recorded.Policies[1], recorded.Policies[0]
-			header.warnf("The pool grows in pages of 20 MiB, so expandable_segments is taken to have been on.")
+			input.Warnf(header, "The pool grows in pages of 20 MiB, so expandable_segments is taken to have been on.")
 		}
 	}
 	if recorded.PeakPoolBytes = p.peak; p.failure != nil {
 		recorded.OOM = &OOM{Size: p.failure.Size, PoolBytes: p.failure.Reserved}
 	}
 	if header.Start.PoolBytes = p.initial; p.initial > 0 {
-		header.startsLate()
-		header.warnf("The profile starts mid-run, with %v reserved in a layout that it does not show.", p.initial)
+		startsLate(header)
+		input.Warnf(header, "The profile starts mid-run, with %v reserved in a layout that it does not show.", p.initial)
 	}
 	calls := 0
 	for _, step := range p.steps {
@@ -204,7 +205,7 @@ func (p *chromePool) describe(header *Header) {
 		}
 	}
 	if calls > 0 {
-		header.warnf("Falls in Total Reserved (%d) are replayed as calls of empty_cache.", calls)
+		input.Warnf(header, "Falls in Total Reserved (%d) are replayed as calls of empty_cache.", calls)
 	}
 	if p.peak > 0 {
 		p.describeCeiling(header)
@@ -229,10 +230,10 @@ func (p *chromePool) describeCeiling(header *Header) {
 		if recorded.Capacity = peak; refused > usable {
 			recorded.Capacity = max(peak, usable)
 		}
-		header.warnf("The device could not give %v. The profile does not tell how much it could, so the capacity is taken as %v.",
+		input.Warnf(header, "The device could not give %v. The profile does not tell how much it could, so the capacity is taken as %v.",
 			refused, recorded.Capacity)
 	default:
 		recorded.Limit, recorded.LimitBelow = peak, refused
-		header.warnf("The pool reached %v and was refused %v, so its limit is taken as the lower figure.", peak, refused)
+		input.Warnf(header, "The pool reached %v and was refused %v, so its limit is taken as the lower figure.", peak, refused)
 	}
 }

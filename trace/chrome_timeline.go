@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/kineto"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -56,10 +57,10 @@ func newChromeTimeline(profile *kineto.Profile, device int, header *Header) *chr
 	slices.SortStableFunc(t.marks, func(a, b chromeMark) int { return cmp.Compare(a.time, b.time) })
 
 	if len(work) > 0 {
-		header.warnf("Operations and memory traffic are counted for matrix products, attention and convolutions alone.")
+		input.Warnf(header, "Operations and memory traffic are counted for matrix products, attention and convolutions alone.")
 	}
 	if uncounted > 0 {
-		header.warnf("The kernels of some of those (%d) are not counted, as their shapes are missing: "+
+		input.Warnf(header, "The kernels of some of those (%d) are not counted, as their shapes are missing: "+
 			"record with record_shapes=True.", uncounted)
 	}
 	return t
@@ -106,32 +107,32 @@ func (t *chromeTimeline) markWaits(calls []kineto.Call, work []kineto.Work, only
 }
 
 // addUntil adds what comes before a memory event at the given time.
-func (t *chromeTimeline) addUntil(out *batcher, time units.Nanos) {
+func (t *chromeTimeline) addUntil(out *input.Batcher, time units.Nanos) {
 	for ; len(t.marks) > 0 && t.marks[0].time <= time; t.marks = t.marks[1:] {
 		t.add(out, t.marks[0])
 	}
 	t.now = time
 }
 
-func (t *chromeTimeline) addRest(out *batcher) { t.addUntil(out, math.MaxInt64) }
+func (t *chromeTimeline) addRest(out *input.Batcher) { t.addUntil(out, math.MaxInt64) }
 
-func (t *chromeTimeline) add(out *batcher, mark chromeMark) {
+func (t *chromeTimeline) add(out *input.Batcher, mark chromeMark) {
 	e := Event{Op: mark.op, Time: mark.time}
 	switch {
 	case mark.work != nil:
 		w := mark.work
 		e.Stream = Stream(w.Stream)
-		out.addWork(e, Work{
+		out.AddWork(e, Work{
 			Name: w.Name, Kind: chromeWorkKinds[w.Kind], Operations: w.Operations, Bytes: w.Bytes, Occupancy: w.Occupancy,
 			Duration: max(1, w.End-w.Start), // 0 would mean unknown
 		})
 	case mark.call != nil:
 		// Other threads go on during a wait; only the part since their last event is the host's gap.
-		out.addWork(e, Work{Duration: mark.time - max(t.now, mark.call.Start)})
+		out.AddWork(e, Work{Duration: mark.time - max(t.now, mark.call.Start)})
 	case mark.phase != nil:
-		out.addWork(e, Work{Name: mark.phase.Name})
+		out.AddWork(e, Work{Name: mark.phase.Name})
 	default:
-		out.add(e)
+		out.Add(e)
 	}
 	t.now = mark.time
 }

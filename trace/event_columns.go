@@ -1,8 +1,6 @@
 package trace
 
 import (
-	"maps"
-
 	"github.com/allocsim/allocsim/internal/table"
 )
 
@@ -59,7 +57,12 @@ const (
 
 var (
 	rowOpNames = func() map[Op]string {
-		names := maps.Clone(opNames)
+		names := map[Op]string{}
+		for op := Alloc; op <= SegmentUnmap; op++ {
+			if op <= Phase || isEvidence(op) {
+				names[op] = op.String()
+			}
+		}
 		names[opLive], names[opLivePending] = "live", "live_pending"
 		return names
 	}()
@@ -77,11 +80,11 @@ var (
 )
 
 // begins reports whether the operation brings a block into being.
-func (op Op) begins() bool { return op == Alloc || op == Reserve || op.old() }
+func begins(op Op) bool { return op == Alloc || op == Reserve || isOld(op) }
 
 // old reports whether the row is a block that is older than the history.
-func (op Op) old() bool { return op >= opLive }
+func isOld(op Op) bool { return op >= opLive }
 
-func (op Op) evidence() bool { return op >= SegmentAlloc && op <= SegmentUnmap }
-func (op Op) hasWork() bool  { return op == Compute || op == Sync || op == Phase }
-func (op Op) hasBlock() bool { return op != EmptyCache && !op.hasWork() && !op.evidence() }
+func isEvidence(op Op) bool { return op >= SegmentAlloc && op <= SegmentUnmap }
+func hasWork(op Op) bool    { return op == Compute || op == Sync || op == Phase }
+func hasBlock(op Op) bool   { return op != EmptyCache && !hasWork(op) && !isEvidence(op) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -23,7 +24,7 @@ type liveID struct {
 	size   units.Bytes
 	stream Stream
 	slot   Slot
-	state  slotState
+	state  slots.State
 }
 
 // notLiveError is a row that uses an id which is not live. Telling why takes another look at the file.
@@ -38,9 +39,9 @@ func (e *notLiveError) Error() string {
 
 // eventDecoder pairs the rows of the event table into events. Its memory follows the live blocks.
 type eventDecoder struct {
-	out    *batcher
+	out    *input.Batcher
 	native bool
-	notes  tally
+	notes  input.Tally
 	index  idIndex
 	// entries are the live ids, numbered by entryPool; slots leaves out those of zero bytes.
 	entries   []liveID
@@ -58,7 +59,7 @@ type eventDecoder struct {
 
 // add takes the row with the given number.
 func (d *eventDecoder) add(row *eventRow, at int64) error {
-	if row.Op.old() {
+	if isOld(row.Op) {
 		if d.started {
 			return errors.New("live rows must come before every other row")
 		}
@@ -76,15 +77,15 @@ func (d *eventDecoder) add(row *eventRow, at int64) error {
 	case Alloc, Reserve:
 		return d.begin(row, at)
 	case Free:
-		return d.change(row, at, slotAllocated, slotVacant)
+		return d.change(row, at, slots.Allocated, slots.Vacant)
 	case FreeRequest:
-		return d.change(row, at, slotAllocated, slotPending)
+		return d.change(row, at, slots.Allocated, slots.Pending)
 	case FreeComplete:
-		return d.change(row, at, slotPending, slotVacant)
+		return d.change(row, at, slots.Pending, slots.Vacant)
 	case Claim:
-		return d.change(row, at, slotReserved, slotAllocated)
+		return d.change(row, at, slots.Reserved, slots.Allocated)
 	case Release:
-		return d.change(row, at, slotReserved, slotVacant)
+		return d.change(row, at, slots.Reserved, slots.Vacant)
 	case Compute, Sync, Phase:
 		return d.work(row)
 	case EmptyCache:
@@ -93,7 +94,7 @@ func (d *eventDecoder) add(row *eventRow, at int64) error {
 			return fmt.Errorf("%v needs a size above 0", row.Op)
 		}
 	}
-	d.out.add(row.Event)
+	d.out.Add(row.Event)
 	return nil
 }
 
@@ -104,7 +105,7 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 	if row.Slot = noSlot; row.Size > 0 {
 		row.Slot = d.slots.Take()
 	} else {
-		d.notes.note(noteZeroSize, "row", at)
+		d.notes.Note(noteZeroSize, "row", at)
 	}
 	if !row.Failed {
 		entry := d.entryPool.Take()
@@ -115,7 +116,7 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 		return nil
 	}
 	number := d.requests
-	if d.requests++; row.Op.old() {
+	if d.requests++; isOld(row.Op) {
 		return nil
 	}
 	if row.Failed {
@@ -126,27 +127,27 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 	}
 	switch {
 	case d.native && row.work.Name != "":
-		d.out.addNamed(row.Event, row.work.Name)
+		d.out.AddNamed(row.Event, row.work.Name)
 	case d.native, row.id == blockID{number: number}:
-		d.out.add(row.Event)
+		d.out.Add(row.Event)
 	default:
-		d.out.addNamed(row.Event, row.id.String())
+		d.out.AddNamed(row.Event, row.id.String())
 	}
 	return nil
 }
 
-func firstState(op Op) slotState {
+func firstState(op Op) slots.State {
 	switch op {
 	case Reserve:
-		return slotReserved
+		return slots.Reserved
 	case opLivePending:
-		return slotPending
+		return slots.Pending
 	default:
-		return slotAllocated
+		return slots.Allocated
 	}
 }
 
-func (d *eventDecoder) change(row *eventRow, at int64, from, to slotState) error {
+func (d *eventDecoder) change(row *eventRow, at int64, from, to slots.State) error {
 	entry, live := d.index.find(row.id)
 	if !live {
 		return &notLiveError{op: row.Op, id: row.id}
@@ -155,35 +156,35 @@ func (d *eventDecoder) change(row *eventRow, at int64, from, to slotState) error
 	if block.state != from {
 		return wrongState(row, block.state)
 	}
-	if block.state = to; to == slotVacant {
+	if block.state = to; to == slots.Vacant {
 		d.index.remove(row.id)
 		d.entryPool.Give(entry)
 	}
 	if block.slot == noSlot {
 		return nil
 	}
-	if to == slotVacant {
+	if to == slots.Vacant {
 		d.slots.Give(block.slot)
 	}
 	if !d.native && row.Size != 0 && row.Size != block.size {
-		d.notes.note("Sizes that differ from the one that the block was allocated with were ignored", "row", at)
+		d.notes.Note("Sizes that differ from the one that the block was allocated with were ignored", "row", at)
 		row.Size = 0
 	}
 	if row.Slot = block.slot; !row.hasStream {
 		row.Stream = block.stream
 	}
-	d.out.add(row.Event)
+	d.out.Add(row.Event)
 	return nil
 }
 
-func wrongState(row *eventRow, state slotState) error {
+func wrongState(row *eventRow, state slots.State) error {
 	cause := "a claim or a release must come first"
 	switch {
 	case row.Op == Claim || row.Op == Release:
 		cause = "only a reservation can be claimed or released"
-	case state == slotPending:
+	case state == slots.Pending:
 		cause = "a double free; free_complete ends a free_request"
-	case state == slotAllocated:
+	case state == slots.Allocated:
 		cause = "a free_request must come first"
 	}
 	return fmt.Errorf("%v of id %.60q, which is %v: %s", row.Op, row.id, state, cause)
@@ -208,9 +209,9 @@ func (d *eventDecoder) work(row *eventRow) error {
 		}
 	}
 	if row.Op == Compute || work.Name != "" || work.Duration != 0 {
-		d.out.addWork(row.Event, work)
+		d.out.AddWork(row.Event, work)
 	} else {
-		d.out.add(row.Event)
+		d.out.Add(row.Event)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -35,10 +36,10 @@ type eventRows struct {
 func (r *eventRows) parse() error {
 	row := &r.row
 	row.Event = Event{Op: r.op()}
-	if row.Op.hasBlock() {
+	if hasBlock(row.Op) {
 		row.id = r.id()
 	}
-	if row.Size = r.Size(colSize); row.Size == 0 && (row.Op.begins() || row.Op.evidence()) && r.Absent(colSize) {
+	if row.Size = r.Size(colSize); row.Size == 0 && (begins(row.Op) || isEvidence(row.Op)) && r.Absent(colSize) {
 		r.Reject(colSize, "is not a number")
 	}
 	if row.hasStream = !r.Absent(colStream); row.hasStream {
@@ -49,7 +50,7 @@ func (r *eventRows) parse() error {
 	}
 	r.parseAttributes(&row.Event)
 	switch {
-	case row.Op.hasWork() || row.Op.old():
+	case hasWork(row.Op) || isOld(row.Op):
 		r.parseWork(row)
 	case r.native && !r.Empty(colName):
 		row.work.Name = r.Text(colName)
@@ -92,7 +93,7 @@ func (r *eventRows) parseWork(row *eventRow) {
 		Duration:   units.Nanos(r.Rounded(colDuration)),
 		Occupancy:  r.Float(colOccupancy),
 	}
-	if row.work.Duration < 0 || row.work.Duration > maxTime {
+	if row.work.Duration < 0 || row.work.Duration > model.MaxTime {
 		r.Reject(colDuration, "is negative or too large")
 	}
 	if row.work.Occupancy < 0 || row.work.Occupancy > 100 {

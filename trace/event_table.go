@@ -6,15 +6,16 @@ import (
 	"sync"
 
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
 // tableFile opens a file's table at its first row, for the length of one call.
 type tableFile func(use func(*table.Reader) error) error
 
-func csvFile(in *input, columns []table.Column) tableFile {
+func csvFile(in *input.File, columns []table.Column) tableFile {
 	return func(use func(*table.Reader) error) error {
-		content, err := in.open()
+		content, err := in.Open()
 		if err != nil {
 			return err
 		}
@@ -43,7 +44,7 @@ func isTableOf(columns []table.Column) func(head []byte) bool {
 
 func atRow(rows *table.Reader, err error) error { return fmt.Errorf("row %d: %w", rows.Row(), err) }
 
-func readEventCSV(in *input, _ Options) (*Header, Source, error) {
+func readEventCSV(in *input.File, _ *int) (*Header, Source, error) {
 	return readEventTable(csvFile(in, eventColumns), nil)
 }
 
@@ -67,7 +68,7 @@ func readEventTable(file tableFile, stored *Header) (*Header, Source, error) {
 	if err := file(t.readStart); err != nil {
 		return nil, nil, err
 	}
-	return t.header, streamed(t.walk), nil
+	return t.header, input.Streamed(t.walk), nil
 }
 
 // readStart reads what must be known before the first event: the live rows and the first time.
@@ -80,9 +81,9 @@ func (t *eventTable) readStart(reader *table.Reader) error {
 	t.header.Start.Blocks = nil
 	for row := &rows.row; rows.Next() && rows.parse() == nil && !rows.Cut(); {
 		switch {
-		case row.Op.old() && row.Size > 0:
+		case isOld(row.Op) && row.Size > 0:
 			t.header.Start.Blocks = append(t.header.Start.Blocks, t.startBlock(row))
-		case row.Op.old():
+		case isOld(row.Op):
 		case row.hasTime:
 			if t.firstTime = row.Time; !t.native {
 				t.header.Clock = HostClock
@@ -106,12 +107,12 @@ func (t *eventTable) startBlock(row *eventRow) Block {
 	return block
 }
 
-func (t *eventTable) walk(out *batcher) error {
+func (t *eventTable) walk(out *input.Batcher) error {
 	decoder := &eventDecoder{out: out, native: t.native, index: newIDIndex(), now: t.firstTime}
 	var last int64
 	err := t.file(func(reader *table.Reader) error {
 		defer func() { last = reader.Row() }()
-		reader.Note = func(what string, row int64) { decoder.notes.note(what, "row", row) }
+		reader.Note = func(what string, row int64) { decoder.notes.Note(what, "row", row) }
 		return decodeRows(&eventRows{Reader: reader, native: t.native}, decoder)
 	})
 	if notLive, ok := errors.AsType[*notLiveError](err); ok {
@@ -125,16 +126,16 @@ func (t *eventTable) walk(out *batcher) error {
 }
 
 func decodeRows(rows *eventRows, decoder *eventDecoder) error {
-	for row := &rows.row; rows.Next() && !decoder.out.stopped; {
+	for row := &rows.row; rows.Next() && !decoder.out.Stopped; {
 		err := rows.parse()
 		// A size or a name that the file ends in may have lost its end. A cut id would not be live.
-		cut := rows.Unended() && (row.Op.begins() && rows.Empty(colSize) ||
-			rows.Cut() && (row.Op.begins() || row.Op.evidence() || row.Op.hasWork() && !rows.Empty(colName)))
+		cut := rows.Unended() && (begins(row.Op) && rows.Empty(colSize) ||
+			rows.Cut() && (begins(row.Op) || isEvidence(row.Op) || hasWork(row.Op) && !rows.Empty(colName)))
 		if err == nil && !cut {
 			err = decoder.add(row, rows.Row())
 		}
 		if cut || err != nil && rows.Cut() {
-			decoder.notes.note(noteCutRow, "row", rows.Row())
+			decoder.notes.Note(noteCutRow, "row", rows.Row())
 		} else if err != nil {
 			return atRow(rows.Reader, err)
 		}
@@ -150,7 +151,7 @@ func (t *eventTable) explain(fault *notLiveError, at int64) error {
 	_ = t.file(func(reader *table.Reader) error { // Without this look, the message is only less exact.
 		rows := &eventRows{Reader: reader, native: t.native}
 		for rows.Next() && rows.Row() < at && rows.parse() == nil {
-			if rows.row.Op.hasBlock() && rows.row.id == fault.id {
+			if hasBlock(rows.row.Op) && rows.row.id == fault.id {
 				previous, previousAt = rows.row, rows.Row()
 			}
 		}
@@ -174,5 +175,5 @@ func (t *eventTable) completeHeader(decoder *eventDecoder) {
 	if recorded.Addresses && t.header.Start.MidRun() {
 		recorded.Unverifiable = "the trace starts mid-run, and a table of events does not hold the allocator's layout at that moment"
 	}
-	t.header.Warnings = append(t.header.Warnings, decoder.notes.warnings()...)
+	t.header.Warnings = append(t.header.Warnings, decoder.notes.Warnings()...)
 }

@@ -13,13 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
-
-// memoryInput is the input of a file that holds data.
-func memoryInput(path string, data []byte, limits Limits) *input {
-	return heldInput(path, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), limits)
-}
 
 // endless gives one byte for ever, and counts.
 type endless struct {
@@ -47,9 +43,9 @@ const oneBlock = "op,id,size\nalloc,a,100\n"
 
 func TestAPipeOfSomethingElseIsRefusedByItsHead(t *testing.T) {
 	var zeros endless
-	_, err := pipedInput("pipe", &zeros, Limits{})
+	_, err := input.FromPipe("pipe", &zeros, input.Limits{}, checkFormat)
 	require.ErrorContains(t, err, "binary data")
-	assert.Equal(t, headLength, zeros.given)
+	assert.Equal(t, input.HeadLength, zeros.given)
 }
 
 func TestAnEndlessPipeIsRefusedInLittleMemory(t *testing.T) {
@@ -58,8 +54,8 @@ func TestAnEndlessPipeIsRefusedInLittleMemory(t *testing.T) {
 	}
 	spent := allocatedBy(func() {
 		pipe := io.MultiReader(strings.NewReader(oneBlock), &endless{value: '\n'})
-		_, err := pipedInput("pipe", pipe, Limits{Decompressed: 32 * units.MiB})
-		require.ErrorContains(t, err, "--max-decompressed")
+		_, err := input.FromPipe("pipe", pipe, input.Limits{Decompressed: 32 * units.MiB}, checkFormat)
+		require.ErrorContains(t, err, "Limits.Decompressed")
 	})
 	assert.Less(t, spent, 8*units.MiB)
 }
@@ -68,9 +64,9 @@ func TestAPipeIsReadWithOrWithoutATemporaryFolder(t *testing.T) {
 	dir := t.TempDir()
 	for _, temporary := range []string{dir, filepath.Join(dir, "absent")} {
 		t.Setenv("TMPDIR", temporary)
-		in, err := pipedInput("pipe", strings.NewReader(oneBlock), Limits{})
+		in, err := input.FromPipe("pipe", strings.NewReader(oneBlock), input.Limits{}, checkFormat)
 		require.NoError(t, err)
-		header, source, err := readInput(in, Options{})
+		header, source, err := readInput(in, nil)
 		require.NoError(t, err)
 		read, err := New(header, source)
 		require.NoError(t, err)
@@ -90,16 +86,16 @@ func TestAZstdWindowIsAllocatedOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, packer.Close())
 	spent := allocatedBy(func() {
-		_, _, err := readInput(memoryInput("packed", packed.Bytes(), Limits{}), Options{})
+		_, _, err := readInput(input.FromBytes("packed", packed.Bytes(), input.Limits{}), nil)
 		require.NoError(t, err)
 	})
 	assert.Greater(t, spent, window)
 	assert.Less(t, spent, 2*window)
 }
 
-// bytes returns the whole decompressed content.
-func (in *input) bytes() ([]byte, error) {
-	content, err := in.open()
+// wholeContent returns the whole decompressed content.
+func wholeContent(in *input.File) ([]byte, error) {
+	content, err := in.Open()
 	if err != nil {
 		return nil, err
 	}

@@ -5,20 +5,21 @@ import (
 
 	"github.com/allocsim/allocsim/internal/ledger"
 	"github.com/allocsim/allocsim/internal/xlapool"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
-func readJAX(in *input, opts Options) (*Header, Source, error) {
+func readJAX(in *input.File, asked *int) (*Header, Source, error) {
 	profile, err := readJAXProfile(in)
 	if err != nil {
 		return nil, nil, err
 	}
-	return profile.trace(opts.Device)
+	return profile.trace(asked)
 }
 
 func (p *jaxProfile) trace(asked *int) (*Header, Source, error) {
 	header := &Header{}
-	number, err := chooseDevice(p.deviceUses(), asked, header)
+	number, err := input.ChooseDevice(p.deviceUses(), asked, header)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -34,16 +35,16 @@ func (p *jaxProfile) trace(asked *int) (*Header, Source, error) {
 	device.describeFailures(header, regions)
 	header.Warnings = append(header.Warnings, p.warnings()...)
 
-	var out batcher
+	var out input.Batcher
 	for i, entry := range entries {
 		log.addLost(&out, i)
 		if len(regions) > 0 && regions[0].Event == i {
-			out.add(Event{Op: SegmentAlloc, Time: entry.Time, Address: regions[0].Address, Size: regions[0].Size})
+			out.Add(Event{Op: SegmentAlloc, Time: entry.Time, Address: regions[0].Address, Size: regions[0].Size})
 			regions = regions[1:]
 		}
 		log.add(&out, i)
 	}
-	return header, out.source(), nil
+	return header, out.Source(), nil
 }
 
 func (d *jaxDevice) sort() {
@@ -66,13 +67,13 @@ func (d *jaxDevice) describePool(header *Header, whole bool) []xlapool.Region {
 		pool.Preallocated, recorded.PeakPoolBytes = true, d.limit.RoundDown(xlapool.Granule)
 	}
 	if !rebuilt && (len(header.Start.Blocks) > 0 || d.firstPeak > d.events[0].Total) {
-		header.startsLate()
+		startsLate(header)
 		header.Start.PoolBytes = recorded.PeakPoolBytes
-		header.warnf("The profile starts mid-run, and does not show the layout of the pool at that time.")
+		input.Warnf(header, "The profile starts mid-run, and does not show the layout of the pool at that time.")
 	}
 	if pool.Refused {
 		recorded.Capacity = recorded.PeakPoolBytes
-		header.warnf("The driver refused a region, so the %v that JAX got is taken as the capacity.", recorded.Capacity)
+		input.Warnf(header, "The driver refused a region, so the %v that JAX got is taken as the capacity.", recorded.Capacity)
 	}
 
 	// Before June 2026 a preallocated pool was not partitioned; some builds collect garbage.
@@ -82,14 +83,14 @@ func (d *jaxDevice) describePool(header *Header, whole bool) []xlapool.Region {
 		recorded.Policies = slices.Concat(preallocated, growing)
 	}
 	if recorded.PeakPoolBytes == 0 {
-		header.warnf("The profile does not tell the size of the pool, nor for certain whether JAX preallocated it.")
+		input.Warnf(header, "The profile does not tell the size of the pool, nor for certain whether JAX preallocated it.")
 	}
 	return pool.Regions
 }
 
 func (d *jaxDevice) describeFailures(header *Header, regions []xlapool.Region) {
 	if d.stalls > 0 {
-		header.warnf("Requests that found no memory and waited for a free (%d) appear when they were served.", d.stalls)
+		input.Warnf(header, "Requests that found no memory and waited for a free (%d) appear when they were served.", d.stalls)
 	}
 	if d.failures == 0 {
 		return
@@ -99,7 +100,7 @@ func (d *jaxDevice) describeFailures(header *Header, regions []xlapool.Region) {
 		before = len(d.events)
 	}
 	header.Recorded.OOM = &OOM{Time: d.lastFailure, PoolBytes: sizeOfRegions(regions, before)}
-	header.warnf("JAX ran out of memory after %d of the %d memory events. The size of the failed request is unknown: "+
+	input.Warnf(header, "JAX ran out of memory after %d of the %d memory events. The size of the failed request is unknown: "+
 		"the profile shows only its 10 s wait, so replays lack it. JAX's error message has the size.", before, len(d.events))
 }
 

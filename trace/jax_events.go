@@ -13,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/internal/ledger"
 	"github.com/allocsim/allocsim/internal/xlapool"
 	"github.com/allocsim/allocsim/internal/xplane"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -31,7 +32,7 @@ type jaxProfile struct {
 	// allocators gives the device of each allocator seen, or nil if it is not a device's own.
 	allocators map[string]*jaxDevice
 	retries    []jaxRetrySpan
-	oddities   tally
+	oddities   input.Tally
 }
 
 type jaxDevice struct {
@@ -49,9 +50,9 @@ type jaxRetrySpan struct {
 	start, end units.Nanos
 }
 
-func readJAXProfile(in *input) (*jaxProfile, error) {
+func readJAXProfile(in *input.File) (*jaxProfile, error) {
 	p := &jaxProfile{devices: map[int]*jaxDevice{}, allocators: map[string]*jaxDevice{}}
-	tables, err := in.open()
+	tables, err := in.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func readJAXProfile(in *input) (*jaxProfile, error) {
 	if p.space, err = xplane.ReadSpace(tables); err != nil {
 		return nil, err
 	}
-	events, err := in.open()
+	events, err := in.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +109,7 @@ func (p *jaxProfile) take(e *xplane.Event) error {
 	return nil
 }
 
-func (d *jaxDevice) take(e *xplane.Event, oddities *tally) (err error) {
+func (d *jaxDevice) take(e *xplane.Event, oddities *input.Tally) (err error) {
 	size := func(name string, least int64) units.Bytes {
 		n, ok := e.Stats.Int(name)
 		if err == nil && !ok {
@@ -135,7 +136,7 @@ func (d *jaxDevice) take(e *xplane.Event, oddities *tally) (err error) {
 		event.Fragmentation = fragmentation
 	}
 	if len(d.events) > 0 && limit != d.limit {
-		oddities.note("The allocator's limit changes within the profile, and the highest is used", "byte", e.Offset)
+		oddities.Note("The allocator's limit changes within the profile, and the highest is used", "byte", e.Offset)
 	}
 	peak, _ := e.Stats.Int("peak_bytes_in_use")
 	d.limit, d.firstPeak = min(max(d.limit, limit), units.MaxBytes), min(d.firstPeak, units.Bytes(peak))
@@ -178,12 +179,12 @@ func (r jaxRetrySpan) isCloser(e, than *xlapool.Event) bool {
 	return e.Time >= than.Time
 }
 
-func (p *jaxProfile) deviceUses() map[int]deviceUse {
-	uses := map[int]deviceUse{}
+func (p *jaxProfile) deviceUses() map[int]input.DeviceUse {
+	uses := map[int]input.DeviceUse{}
 	for number, device := range p.devices {
-		use := deviceUse{ranOut: device.failures > 0}
+		use := input.DeviceUse{RanOut: device.failures > 0}
 		for i := range device.events {
-			use.count(device.events[i].Kind)
+			countUse(&use, device.events[i].Kind)
 		}
 		uses[number] = use
 	}
@@ -200,7 +201,7 @@ func (p *jaxProfile) deviceName(number int) string {
 }
 
 func (p *jaxProfile) warnings() []string {
-	warnings := p.oddities.warnings()
+	warnings := p.oddities.Warnings()
 	var others []string
 	for _, name := range slices.Sorted(maps.Keys(p.allocators)) {
 		if p.allocators[name] == nil && !strings.Contains(name, "host") && !strings.Contains(name, "cpu") {

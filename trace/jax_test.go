@@ -16,6 +16,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/internal/xplane/xplanetest"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -173,10 +174,10 @@ func (r jaxRecording) policy() string {
 	return "bfc"
 }
 
-func measuredInput(t *testing.T, path string) *input {
-	in, err := newInput(path, Limits{})
+func measuredInput(t *testing.T, path string) *input.File {
+	in, err := input.New(path, input.Limits{}, checkFormat)
 	require.NoError(t, err)
-	_, err = in.measure()
+	_, err = in.Measure()
 	require.NoError(t, err)
 	return in
 }
@@ -184,7 +185,7 @@ func measuredInput(t *testing.T, path string) *input {
 func TestJAXRecordingsAgreeWithJAXsOwnReader(t *testing.T) {
 	for _, path := range testenv.SharedGlob(t, "recordings/jax/*.xplane.pb.zst") {
 		t.Run(filepath.Base(path), func(t *testing.T) {
-			listed, err := measuredInput(t, strings.Replace(path, "xplane.pb", "events.csv", 1)).bytes()
+			listed, err := wholeContent(measuredInput(t, strings.Replace(path, "xplane.pb", "events.csv", 1)))
 			require.NoError(t, err)
 			rows, err := csv.NewReader(bytes.NewReader(listed)).ReadAll()
 			require.NoError(t, err)

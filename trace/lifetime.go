@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -43,13 +45,13 @@ type lifetime struct {
 	alignment    uint32
 }
 
-func readLifetimeCSV(in *input, _ Options) (*Header, Source, error) {
+func readLifetimeCSV(in *input.File, _ *int) (*Header, Source, error) {
 	header := &Header{Clock: TickClock}
 	var buffers []lifetime
 	var total units.Bytes
-	var notes tally
+	var notes input.Tally
 	err := csvFile(in, lifetimeColumns)(func(rows *table.Reader) error {
-		rows.Note = func(what string, row int64) { notes.note(what, "row", row) }
+		rows.Note = func(what string, row int64) { notes.Note(what, "row", row) }
 		header.Warnings = rows.NearMisses()
 		closed := rows.Titled(lifetimeUpper, "end")
 		if closed {
@@ -78,7 +80,7 @@ func readLifetimeCSV(in *input, _ Options) (*Header, Source, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	header.Warnings = append(header.Warnings, notes.warnings()...)
+	header.Warnings = append(header.Warnings, notes.Warnings()...)
 	source, err := lifetimeEvents(buffers)
 	return header, source, err
 }
@@ -98,7 +100,7 @@ func parseLifetime(rows *table.Reader, closed bool) (lifetime, error) {
 	}
 	alignment := rows.Size(lifetimeAlignment)
 	buffer.alignment = uint32(alignment)
-	switch farthest := int64(maxTime / 2); {
+	switch farthest := int64(model.MaxTime / 2); {
 	case alignment > math.MaxUint32:
 		rows.Reject(lifetimeAlignment, "is too large: it must be under 4 GiB")
 	case buffer.upper < buffer.lower:
@@ -138,19 +140,19 @@ func lifetimeEvents(buffers []lifetime) (Source, error) {
 	ending := slices.Clone(buffers)
 	slices.SortFunc(buffers, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.lower, b.lower), cmp.Compare(a.row, b.row)) })
 	slices.SortFunc(ending, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.upper, b.upper), cmp.Compare(a.row, b.row)) })
-	var out batcher
-	var live pairing[string]
+	var out input.Batcher
+	var live input.Pairing[string]
 	for _, last := range ending {
 		for ; len(buffers) > 0 && buffers[0].lower < last.upper; buffers = buffers[1:] {
 			next := &buffers[0]
-			slot, fresh := live.begin(next.id)
+			slot, fresh := live.Begin(next.id)
 			if !fresh {
 				return nil, fmt.Errorf("row %d: id %.60q is still live at step %d, from another row", next.row, next.id, next.lower)
 			}
-			out.addNamed(Event{Op: Alloc, Time: units.Nanos(next.lower), Size: next.size, Alignment: next.alignment, Slot: slot}, next.id)
+			out.AddNamed(Event{Op: Alloc, Time: units.Nanos(next.lower), Size: next.size, Alignment: next.alignment, Slot: slot}, next.id)
 		}
-		slot, _ := live.end(last.id)
-		out.add(Event{Op: Free, Time: units.Nanos(last.upper), Slot: slot})
+		slot, _ := live.End(last.id)
+		out.Add(Event{Op: Free, Time: units.Nanos(last.upper), Slot: slot})
 	}
-	return out.source(), nil
+	return out.Source(), nil
 }

@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +9,8 @@ import (
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/internal/xplane"
+	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -24,29 +25,46 @@ type Options struct {
 	MemoryBudget units.Bytes
 }
 
+// Limits bound what a damaged or hostile file can cost. A zero field has its default, which lies
+// well above real use.
+type Limits struct {
+	// Decompressed is the most that compressed data may expand to. The
+	// default is 1 GiB or 200 times the size of the file, whichever is more.
+	Decompressed units.Bytes
+	// Nesting is how deep lists and objects may lie in each other; by default 200.
+	Nesting int
+	// PickleMemo is how many objects a pickle may remember for later
+	// reference; by default 200 for each byte of the file, but at least 20 and at most 200 million.
+	PickleMemo int
+	// Expansion is how many items a reader may visit for each byte of the file
+	// as it follows references to shared data; by default 100.
+	Expansion int
+}
+
 // format is one kind of file that Open reads.
 type format struct {
 	// name becomes Header.Format.
 	name string
-	// detect tells from the first headLength decompressed bytes whether the file means to be of
-	// this format, sound or not.
+	// detect tells from the head of the decompressed content whether the file means to be of this
+	// format, sound or not.
 	detect func(head []byte) bool
-	// read gets opts with every limit filled in. Open completes the header's Name, Path, Hash and
-	// Format, and puts the path before errors, those of the source too.
-	read func(in *input, opts Options) (*Header, Source, error)
-	// inFolder, if set, finds the format's file in a folder, or returns "" if there is none.
-	inFolder func(dir string) (string, error)
+	// read takes the device that was asked for, or nil. Open completes the header's Name, Path,
+	// Hash and Format, and puts the path before errors, those of the source too.
+	read func(in *input.File, device *int) (*Header, Source, error)
 }
 
-// formats are tried in order: those with a signature, then the tables.
+// formats are tried in order.
 var formats = []format{
-	{name: "jax-profile", detect: xplane.Detect, read: readJAX, inFolder: findJAXProfile},
-	{name: "chrome-trace", detect: isChromeTrace, read: readChrome},
-	{name: "pytorch-snapshot", detect: pickle.Detect, read: readSnapshot},
-	{name: "parquet", detect: isParquet, read: readParquet},
-	{name: "event-csv", detect: isTableOf(eventColumns), read: readEventCSV},
-	{name: "lifetime-csv", detect: isTableOf(lifetimeColumns), read: readLifetimeCSV},
-	{name: "rmm-log", detect: isTableOf(rmmColumns), read: readRMMLog},
+	// Profiles, which begin with a signature.
+	{"jax-profile", xplane.Detect, readJAX},
+	{"chrome-trace", isChromeTrace, readChrome},
+	// Pickles.
+	{"pytorch-snapshot", pickle.Detect, readSnapshot},
+	// Tables, which but for Parquet are told by the names of their columns.
+	{"parquet", isParquet, readParquet},
+	{"event-csv", isTableOf(eventColumns), readEventCSV},
+	{"lifetime-csv", isTableOf(lifetimeColumns), readLifetimeCSV},
+	{"rmm-log", isTableOf(rmmColumns), readRMMLog},
 }
 
 // Open reads and validates the trace in a file, a pipe or a profiler's folder. It tells the format, and
@@ -61,19 +79,19 @@ func Open(path string, opts Options) (*Trace, error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	header.Path, header.Name = path, tracename.Of(path)
-	return build(header, naming(file, source), cmp.Or(opts.MemoryBudget, defaultMemoryBudget))
+	return model.NewWithBudget(header, naming(file, source), opts.MemoryBudget)
 }
 
 func readFile(path string, opts Options) (*Header, Source, error) {
-	in, err := newInput(path, opts.Limits)
+	in, err := input.New(path, input.Limits(opts.Limits), checkFormat)
 	if err != nil {
 		return nil, nil, err
 	}
-	return readInput(in, opts)
+	return readInput(in, opts.Device)
 }
 
-func readInput(in *input, opts Options) (*Header, Source, error) {
-	head, err := in.head()
+func readInput(in *input.File, asked *int) (*Header, Source, error) {
+	head, err := in.Head()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -81,23 +99,27 @@ func readInput(in *input, opts Options) (*Header, Source, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	hash, err := in.measure()
+	hash, err := in.Measure()
 	if err != nil {
 		return nil, nil, err
 	}
-	opts.Limits = in.limits
-	header, source, err := found.read(in, opts)
+	header, source, err := found.read(in, asked)
 	if err != nil {
 		return nil, nil, err
 	}
-	if opts.Device != nil && header.Device != nil && *opts.Device != *header.Device {
-		return nil, nil, fmt.Errorf("it has no device %d: it holds device %d alone", *opts.Device, *header.Device)
+	if asked != nil && header.Device != nil && *asked != *header.Device {
+		return nil, nil, fmt.Errorf("it has no device %d: it holds device %d alone", *asked, *header.Device)
 	}
-	if opts.Device != nil && header.Device == nil && *opts.Device != 0 {
-		return nil, nil, fmt.Errorf("it has no device %d: it holds one device, without a number", *opts.Device)
+	if asked != nil && header.Device == nil && *asked != 0 {
+		return nil, nil, fmt.Errorf("it has no device %d: it holds one device, without a number", *asked)
 	}
 	header.Hash, header.Format = hash, found.name
 	return header, source, nil
+}
+
+func checkFormat(head []byte) error {
+	_, err := formatOf(head)
+	return err
 }
 
 func formatOf(head []byte) (format, error) {
@@ -118,13 +140,8 @@ func fileOf(path string) (string, error) {
 	if err != nil || !info.IsDir() {
 		return path, safefile.Cause(err)
 	}
-	for _, f := range formats {
-		if f.inFolder == nil {
-			continue
-		}
-		if file, err := f.inFolder(path); file != "" || err != nil {
-			return file, err
-		}
+	if file, err := findJAXProfile(path); file != "" || err != nil {
+		return file, err
 	}
 	return "", errors.New("it is a folder, and holds no JAX profile: name a trace file")
 }

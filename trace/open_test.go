@@ -99,7 +99,7 @@ func TestDecompressedSizeIsLimited(t *testing.T) {
 	for _, packed := range []string{gzipOf(t, content), zstdOf(t, content)} {
 		path := fileWith(t, "bomb", packed)
 		_, err := trace.Open(path, trace.Options{Limits: trace.Limits{Decompressed: units.MiB}})
-		require.ErrorContains(t, err, "--max-decompressed")
+		require.ErrorContains(t, err, "Limits.Decompressed")
 		_, err = trace.Open(path, trace.Options{Limits: trace.Limits{Decompressed: 2 * units.MiB}})
 		require.NoError(t, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
 // The metadata of a Parquet trace that we wrote.
@@ -19,8 +20,8 @@ const (
 
 func isParquet(head []byte) bool { return bytes.HasPrefix(head, []byte("PAR1")) }
 
-func readParquet(in *input, _ Options) (*Header, Source, error) {
-	in, err := in.seekable()
+func readParquet(in *input.File, _ *int) (*Header, Source, error) {
+	in, err := in.Seekable()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -43,18 +44,18 @@ func readParquet(in *input, _ Options) (*Header, Source, error) {
 	}, header)
 }
 
-func withParquet(in *input, use func(*table.Parquet) error) error {
-	stored, err := in.stored()
+func withParquet(in *input.File, use func(*table.Parquet) error) error {
+	stored, err := in.Stored()
 	if err != nil {
 		return err
 	}
 	defer stored.Close()
-	file, err := table.OpenParquet(stored, in.size, int64(in.limits.Decompressed))
+	file, err := table.OpenParquet(stored, in.Size, int64(in.Limits.Decompressed))
 	if err == nil {
 		err = use(file)
 	}
 	if errors.Is(err, table.ErrTooLarge) {
-		return limitError("its Parquet data decompresses to more than", in.limits.Decompressed, "--max-decompressed")
+		return in.Limits.TooLarge("its Parquet data decompresses to more than")
 	}
 	return err
 }

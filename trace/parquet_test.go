@@ -114,7 +114,7 @@ func TestParquetPagesAreLimited(t *testing.T) {
 	}
 	path := fileWith(t, "t.parquet", parquetOf(t, []row{{"alloc", strings.Repeat("x", 1<<20), 1}}))
 	_, err := trace.Open(path, trace.Options{Limits: trace.Limits{Decompressed: units.MiB}})
-	require.ErrorContains(t, err, "--max-decompressed")
+	require.ErrorContains(t, err, "Limits.Decompressed")
 	assert.EqualValues(t, 1, mustOpen(t, path).Summary.Allocations)
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/ledger"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
 // profileLog turns a profiler's memory events into a trace's, with the blocks that are older than
@@ -38,21 +39,21 @@ func newProfileLog(entries []ledger.Entry, has ledger.Has, header *Header) *prof
 func (l *profileLog) explain(header *Header) {
 	if !l.has.Addresses {
 		header.Recorded.Unverifiable = "the profile has no addresses"
-		header.warnf("The profile has no addresses, so each free is paired with the youngest live block of its size.")
+		input.Warnf(header, "The profile has no addresses, so each free is paired with the youngest live block of its size.")
 	}
 	if len(l.Older) > 0 {
-		header.startsLate()
+		startsLate(header)
 		if freed := l.olderFreed(); freed > 0 {
-			header.warnf("Frees without an allocation (%d) are taken for blocks that were live from the start.", freed)
+			input.Warnf(header, "Frees without an allocation (%d) are taken for blocks that were live from the start.", freed)
 		}
 	}
 	if l.Unseen > 0 {
-		header.warnf("%v was allocated before the profile and is never freed in it. Its blocks are unknown, "+
+		input.Warnf(header, "%v was allocated before the profile and is never freed in it. Its blocks are unknown, "+
 			"so it is replayed as pieces that pack without waste.", l.Unseen)
 	}
 	if l.Gaps > 0 {
 		header.Recorded.Unverifiable = "the profile has lost events"
-		header.warnf("The allocator's running total shows that the profile lacks events (gaps: %d), as when a thread is "+
+		input.Warnf(header, "The allocator's running total shows that the profile lacks events (gaps: %d), as when a thread is "+
 			"not traced. Allocations and frees were added to make up the difference.", l.Gaps)
 	}
 }
@@ -72,24 +73,24 @@ func (l *profileLog) olderFreed() int {
 }
 
 // addLost adds the events that were lost just before entry i. Call it for each entry, before add.
-func (l *profileLog) addLost(out *batcher, i int) {
+func (l *profileLog) addLost(out *input.Batcher, i int) {
 	for ; len(l.unsent) > 0 && l.unsent[0].Before == i; l.unsent = l.unsent[1:] {
 		l.change(out, Event{Time: l.entries[i].Time}, l.unsent[0].Kind, l.unsent[0].Block)
 	}
 }
 
-func (l *profileLog) add(out *batcher, i int) {
+func (l *profileLog) add(out *input.Batcher, i int) {
 	entry := &l.entries[i]
 	if entry.Kind != ledger.Failure {
 		l.change(out, Event{Time: entry.Time}, entry.Kind, l.BlockOf[i])
 		return
 	}
 	slot := l.slots.Take()
-	out.add(Event{Op: Alloc, Time: entry.Time, Size: entry.Size, Slot: slot, Failed: true})
+	out.Add(Event{Op: Alloc, Time: entry.Time, Size: entry.Size, Slot: slot, Failed: true})
 	l.slots.Give(slot)
 }
 
-func (l *profileLog) change(out *batcher, e Event, kind ledger.Kind, block int32) {
+func (l *profileLog) change(out *input.Batcher, e Event, kind ledger.Kind, block int32) {
 	if kind == ledger.Alloc {
 		l.slotOf[block] = l.slots.Take()
 		e.Op, e.Size, e.Address = Alloc, l.Blocks[block].Size, l.Blocks[block].Address
@@ -98,12 +99,22 @@ func (l *profileLog) change(out *batcher, e Event, kind ledger.Kind, block int32
 		e.Op = Free
 	}
 	e.Slot = l.slotOf[block]
-	out.add(e)
+	out.Add(e)
 }
 
-func (h *Header) startsLate() {
+func startsLate(h *Header) {
 	if h.Recorded.Unverifiable == "" {
 		h.Recorded.Unverifiable = "the profile starts mid-run, and does not show the layout of the pool at that time; " +
 			"start the profiler before the first allocation"
+	}
+}
+
+// countUse adds a profiler's memory event to its device's use.
+func countUse(use *input.DeviceUse, kind ledger.Kind) {
+	switch kind {
+	case ledger.Alloc:
+		use.Allocations++
+	case ledger.Failure:
+		use.RanOut = true
 	}
 }

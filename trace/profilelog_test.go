@@ -9,12 +9,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/allocsim/allocsim/internal/xplane/xplanetest"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
 // openProfile is Open for a file in memory.
 func openProfile(data []byte, opts Options) (*Trace, error) {
-	header, source, err := readInput(memoryInput("profile", data, opts.Limits), opts)
+	header, source, err := readInput(input.FromBytes("profile", data, input.Limits(opts.Limits)), opts.Device)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func allWarnings(trace *Trace) string { return strings.Join(trace.Warnings, "\n"
 // fuzzProfile holds a reader to its duty: what it accepts is a valid trace, unless the file's
 // sizes or times are beyond those of any trace.
 func fuzzProfile(t *testing.T, data []byte) {
-	header, source, err := readInput(memoryInput("profile", data, Limits{}), Options{})
+	header, source, err := readInput(input.FromBytes("profile", data, input.Limits{}), nil)
 	if err != nil || header.Format != "jax-profile" && header.Format != "chrome-trace" {
 		return
 	}

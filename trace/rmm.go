@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -37,14 +38,14 @@ var rmmDevice = regexp.MustCompile(`\.dev(\d{1,3})(\.|$)`)
 
 // readRMMLog reads the log twice: a first pass checks it and finds the blocks that are older than
 // the log, which show only when they are freed; each walk then streams it.
-func readRMMLog(in *input, _ Options) (*Header, Source, error) {
+func readRMMLog(in *input.File, _ *int) (*Header, Source, error) {
 	file := csvFile(in, rmmColumns)
 	header := &Header{Clock: HostClock, Recorded: Recorded{
 		Presumed:     "rmm-pool",
 		Addresses:    true,
 		Unverifiable: "an RMM log says neither which memory resource served the requests nor what that took from the driver",
 	}}
-	if match := rmmDevice.FindStringSubmatch(filepath.Base(in.path)); match != nil {
+	if match := rmmDevice.FindStringSubmatch(filepath.Base(in.Path)); match != nil {
 		device, _ := strconv.Atoi(match[1])
 		header.Device = &device
 	}
@@ -52,22 +53,22 @@ func readRMMLog(in *input, _ Options) (*Header, Source, error) {
 		return nil, nil, err
 	}
 	older := header.Start.Blocks
-	return header, streamed(func(out *batcher) error {
-		var live pairing[units.Address]
+	return header, input.Streamed(func(out *input.Batcher) error {
+		var live input.Pairing[units.Address]
 		for _, block := range older {
-			live.begin(block.Address)
+			live.Begin(block.Address)
 		}
-		return eachRMMCall(file, &tally{}, func(e Event, _ int64) (bool, error) {
+		return eachRMMCall(file, &input.Tally{}, func(e Event, _ int64) (bool, error) {
 			switch {
 			case e.Failed:
-				e.Slot = live.vacant()
+				e.Slot = live.Vacant()
 			case e.Op == Alloc:
-				e.Slot, _ = live.begin(e.Address)
+				e.Slot, _ = live.Begin(e.Address)
 			default:
-				e.Slot, _ = live.end(e.Address)
+				e.Slot, _ = live.End(e.Address)
 			}
-			out.add(e)
-			return !out.stopped, nil
+			out.Add(e)
+			return !out.Stopped, nil
 		})
 	}), nil
 }
@@ -77,7 +78,7 @@ func surveyRMM(file tableFile, header *Header) error {
 		row  int64
 		live bool
 	}
-	var notes tally
+	var notes input.Tally
 	last := map[units.Address]use{}
 	err := eachRMMCall(file, &notes, func(e Event, row int64) (bool, error) {
 		previous, seen := last[e.Address]
@@ -90,7 +91,7 @@ func surveyRMM(file tableFile, header *Header) error {
 		case e.Op == Free && seen && !previous.live:
 			return false, fmt.Errorf("double free of pointer %v, which was already freed in row %d", e.Address, previous.row)
 		case e.Op == Free && !seen:
-			notes.note("Blocks that are freed but never allocated are older than the log, and count as live from its start; "+
+			notes.Note("Blocks that are freed but never allocated are older than the log, and count as live from its start; "+
 				"older blocks that it never frees are unknown", "row", row)
 			header.Start.Blocks = append(header.Start.Blocks, Block{Address: e.Address, Size: e.Size, Stream: e.Stream})
 		}
@@ -98,14 +99,14 @@ func surveyRMM(file tableFile, header *Header) error {
 		return true, nil
 	})
 	slices.SortFunc(header.Start.Blocks, func(a, b Block) int { return cmp.Compare(a.Address, b.Address) })
-	header.Warnings = notes.warnings()
+	header.Warnings = notes.Warnings()
 	return err
 }
 
 // eachRMMCall visits the log's calls in file order, as events without slots, while visit wants more.
-func eachRMMCall(file tableFile, notes *tally, visit func(e Event, row int64) (bool, error)) error {
+func eachRMMCall(file tableFile, notes *input.Tally, visit func(e Event, row int64) (bool, error)) error {
 	return file(func(rows *table.Reader) error {
-		rows.Note = func(what string, row int64) { notes.note(what, "row", row) }
+		rows.Note = func(what string, row int64) { notes.Note(what, "row", row) }
 		var clock dayClock
 		for more := true; more && rows.Next(); {
 			e, err := parseRMMCall(rows)

@@ -22,7 +22,7 @@ type csvWriter struct {
 }
 
 func writeCSV(t *Trace, w io.Writer) (warnings []string, err error) {
-	used, err := t.usedColumns(csvCells)
+	used, err := usedColumns(t, csvCells)
 	if err != nil {
 		return nil, err
 	}
@@ -37,10 +37,10 @@ func writeCSV(t *Trace, w io.Writer) (warnings []string, err error) {
 	if _, err := io.WriteString(w, strings.Join(titles, ",")+"\n"); err != nil {
 		return nil, err
 	}
-	if err := t.eachRow(out.add); err != nil {
+	if err := eachRow(t, out.add); err != nil {
 		return nil, err
 	}
-	if lost := t.lostInCSV(); lost != nil {
+	if lost := lostInCSV(t); lost != nil {
 		warnings = append(warnings, "A CSV does not keep "+strings.Join(lost, "; ")+". Convert to .parquet to lose nothing.")
 	}
 	if out.renamed {
@@ -52,16 +52,16 @@ func writeCSV(t *Trace, w io.Writer) (warnings []string, err error) {
 // csvCells leaves out of a row what has no meaning in a CSV, or repeats another row.
 func csvCells(row *outRow) columnSet {
 	cells := row.filled() &^ (1 << colStack)
-	if row.Op.hasBlock() {
+	if hasBlock(row.Op) {
 		cells &^= 1 << colName
-		if !row.Op.begins() {
+		if !begins(row.Op) {
 			cells &^= 1 << colSize
 		}
 	}
 	return cells
 }
 
-func (t *Trace) lostInCSV() []string {
+func lostInCSV(t *Trace) []string {
 	var lost []string
 	recorded := &t.Recorded
 	for _, part := range []struct {
@@ -87,7 +87,7 @@ func (t *Trace) lostInCSV() []string {
 }
 
 func (w *csvWriter) add(row *outRow) error {
-	if row.Op.begins() {
+	if begins(row.Op) {
 		w.name(row)
 	}
 	cells := csvCells(row)
@@ -111,7 +111,7 @@ func (w *csvWriter) name(row *outRow) {
 	id := blockID{number: w.requests}
 	if name := strings.TrimSpace(strings.ReplaceAll(row.name, "\x00", "")); name != "" {
 		id, w.renamed = parseBlockID(name), w.renamed || name != row.name
-	} else if row.Op.old() {
+	} else if isOld(row.Op) {
 		id = blockID{text: "old" + strconv.Itoa(int(row.Slot))}
 	}
 	for _, live := w.taken.find(id); live; _, live = w.taken.find(id) {

@@ -8,10 +8,12 @@ import (
 	"strconv"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
 // rowGroupLength bounds the writer's memory, which holds a row group until it is complete.
-const rowGroupLength = 256 * batchLength
+const rowGroupLength = 256 * input.BatchLength
 
 // parquetSchema lays out the columns in order. Times and ids change little from row to row, and
 // most other columns repeat a few values.
@@ -49,7 +51,7 @@ type parquetWriter struct {
 }
 
 func writeParquet(t *Trace, w io.Writer) error {
-	used, err := t.usedColumns((*outRow).filled)
+	used, err := usedColumns(t, (*outRow).filled)
 	if err != nil {
 		return err
 	}
@@ -68,7 +70,7 @@ func writeParquet(t *Trace, w io.Writer) error {
 	out.file = parquet.NewGenericWriter[any](w, parquetSchema(out.columns), parquet.Compression(&parquet.Zstd),
 		parquet.KeyValueMetadata(parquetVersionKey, strconv.Itoa(parquetVersion)),
 		parquet.KeyValueMetadata(parquetHeaderKey, string(stored)))
-	if err := t.eachRow(out.add); err != nil {
+	if err := eachRow(t, out.add); err != nil {
 		return err
 	}
 	if err := out.flush(); err != nil {
@@ -89,7 +91,7 @@ func (w *parquetWriter) add(row *outRow) error {
 			w.values[i] = append(w.values[i], parquet.Value{})
 		}
 	}
-	if w.rows++; w.rows%batchLength != 0 {
+	if w.rows++; w.rows%input.BatchLength != 0 {
 		return nil
 	}
 	if err := w.flush(); err != nil || w.rows%rowGroupLength != 0 {

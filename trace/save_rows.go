@@ -9,7 +9,7 @@ type outRow struct {
 }
 
 // eachRow visits the trace as rows of the event table: the starting blocks, then the events.
-func (t *Trace) eachRow(visit func(row *outRow) error) error {
+func eachRow(t *Trace, visit func(row *outRow) error) error {
 	var row outRow
 	for i, block := range t.Start.Blocks {
 		e := Event{
@@ -31,9 +31,9 @@ func (t *Trace) eachRow(visit func(row *outRow) error) error {
 		}
 		for i := range batch.Events {
 			row = outRow{Event: &batch.Events[i], work: noWork}
-			if work := batch.WorkOf(row.Event); work != nil && row.Op.hasWork() {
+			if work := batch.WorkOf(row.Event); work != nil && hasWork(row.Op) {
 				row.work, row.name = work, work.Name
-			} else if batch.IDs != nil && row.Op.begins() {
+			} else if batch.IDs != nil && begins(row.Op) {
 				row.name = batch.IDs[i]
 			}
 			if err := visit(&row); err != nil {
@@ -69,11 +69,11 @@ func (row *outRow) filled() columnSet {
 		}
 		return 0
 	}
-	cells := bit(colOp, true) | bit(colID, row.Op.hasBlock()) | bit(colSize, row.Size != 0) | bit(colStream, true) |
-		bit(colTime, !row.Op.old()) | bit(colAlignment, row.Alignment != 0) | bit(colPool, row.Pool != 0) |
+	cells := bit(colOp, true) | bit(colID, hasBlock(row.Op)) | bit(colSize, row.Size != 0) | bit(colStream, true) |
+		bit(colTime, !isOld(row.Op)) | bit(colAlignment, row.Alignment != 0) | bit(colPool, row.Pool != 0) |
 		bit(colPinned, row.Pinned) | bit(colFailed, row.Failed && row.Op == Alloc) | bit(colAddress, row.Address != 0) |
 		bit(colName, row.name != "") | bit(colStack, row.Stack != 0)
-	if row.Op.hasWork() || row.Op.old() {
+	if hasWork(row.Op) || isOld(row.Op) {
 		work := row.work
 		cells |= bit(colKind, work.Kind != Kernel) | bit(colOperations, work.Operations != 0) | bit(colBytes, work.Bytes != 0) |
 			bit(colDuration, work.Duration != 0) | bit(colOccupancy, work.Occupancy != 0) | bit(colBuffers, len(work.Buffers) > 0)
@@ -110,12 +110,12 @@ func (row *outRow) number(column int) int64 {
 }
 
 // usedColumns walks the trace to find the columns that it needs. cells gives a row's filled cells.
-func (t *Trace) usedColumns(cells func(*outRow) columnSet) (columnSet, error) {
+func usedColumns(t *Trace, cells func(*outRow) columnSet) (columnSet, error) {
 	var used columnSet = 1<<colOp | 1<<colID | 1<<colSize
 	if t.Clock != NoClock || t.Summary.FirstTime != 0 || t.Summary.LastTime != 0 {
 		used |= 1 << colTime
 	}
-	err := t.eachRow(func(row *outRow) error {
+	err := eachRow(t, func(row *outRow) error {
 		if used |= cells(row) &^ (1<<colTime | 1<<colStream); row.Stream != 0 {
 			used |= 1 << colStream
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/paged"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -37,7 +38,7 @@ type snapshot struct {
 	start heldRuns
 	// inserted are events that no entry stands for.
 	inserted []insertedEvent
-	oddities tally
+	oddities input.Tally
 }
 
 // snapshotHistory is a device's part of all the entries.
@@ -48,24 +49,24 @@ type snapshotHistory struct {
 
 func (h *snapshotHistory) at(i int) *snapshotEntry { return h.entries.At(h.first + i) }
 
-func readSnapshot(in *input, opts Options) (*Header, Source, error) {
-	s, err := loadSnapshot(in, opts)
+func readSnapshot(in *input.File, asked *int) (*Header, Source, error) {
+	s, err := loadSnapshot(in, asked)
 	if err != nil {
 		return nil, nil, err
 	}
 	// The collector lets the heap grow to twice what it last found live, which was the whole
 	// pickle. Now that only one device's entries are left, it should look again.
-	if in.size > int64(256*units.MiB) {
+	if in.Size > int64(256*units.MiB) {
 		runtime.GC()
 	}
 	if err := s.interpret(); err != nil {
 		return nil, nil, err
 	}
-	return &s.header, streamed(s.emit), nil
+	return &s.header, input.Streamed(s.emit), nil
 }
 
-func loadSnapshot(in *input, opts Options) (*snapshot, error) {
-	file, err := decodeSnapshot(in, opts.Limits)
+func loadSnapshot(in *input.File, asked *int) (*snapshot, error) {
+	file, err := decodeSnapshot(in, in.Limits)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +79,7 @@ func loadSnapshot(in *input, opts Options) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	device, err := chooseDevice(uses, opts.Device, &s.header)
+	device, err := input.ChooseDevice(uses, asked, &s.header)
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +118,6 @@ func (s *snapshot) interpret() error {
 	slices.SortStableFunc(s.inserted, func(a, b insertedEvent) int {
 		return cmp.Or(cmp.Compare(a.before, b.before), cmp.Compare(a.event.Time, b.event.Time))
 	})
-	s.header.Warnings = append(s.header.Warnings, s.oddities.warnings()...)
+	s.header.Warnings = append(s.header.Warnings, s.oddities.Warnings()...)
 	return nil
 }

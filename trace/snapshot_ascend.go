@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/torchconf"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -23,7 +24,7 @@ func (s *snapshot) dropWorkspace() {
 	if len(workspaces) > 0 {
 		s.settings.ascend = true
 		s.final = slices.DeleteFunc(s.final, func(segment finalSegment) bool { return workspaces[segment.Address] })
-		s.header.warnf("The memory of torch_npu's workspace allocator was left out: it lies outside the caching allocator.")
+		input.Warnf(&s.header, "The memory of torch_npu's workspace allocator was left out: it lies outside the caching allocator.")
 	}
 }
 

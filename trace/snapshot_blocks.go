@@ -116,7 +116,7 @@ func (p *blockPairer) findHalves() {
 
 func (p *blockPairer) pair(i int, e *snapshotEntry) error {
 	if e.size == 0 && e.action != actionNone && e.action != actionFreeRequested && e.action != actionFreeCompleted {
-		p.oddities.note("Entries for zero bytes were left out", "entry", int64(i))
+		p.oddities.Note("Entries for zero bytes were left out", "entry", int64(i))
 		e.action = actionNone
 	}
 	switch e.action {
@@ -170,10 +170,10 @@ func (p *blockPairer) free(i int, e *snapshotEntry) error {
 		p.live[e.address] = pairedBlock{slot: block.slot, pending: true}
 		return nil
 	case e.action == actionFreeRequested:
-		p.oddities.note("The history has no free_completed entries, so frees were taken to complete at once", "entry", int64(i))
+		p.oddities.Note("The history has no free_completed entries, so frees were taken to complete at once", "entry", int64(i))
 		e.action = actionFree
 	case !block.pending:
-		p.oddities.note("Frees that have no free_requested entry were taken to be requested when they complete", "entry", int64(i))
+		p.oddities.Note("Frees that have no free_requested entry were taken to be requested when they complete", "entry", int64(i))
 		e.action = actionFree
 	}
 	delete(p.live, e.address)

@@ -4,6 +4,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -21,8 +22,8 @@ func (s *snapshot) setClock() {
 			s.timed, s.origin, s.header.Clock = true, e.time, HostClock
 		case gap < 0 && gap > -int64(units.Millisecond/units.Microsecond):
 			e.time = previous // Threads read clocks that differ a little.
-		case gap < 0 || gap > longestGap || now > int64(maxTime)/2:
-			s.oddities.note("The recording's clock jumps, and no time was taken to pass there", "entry", int64(i))
+		case gap < 0 || gap > longestGap || now > int64(model.MaxTime)/2:
+			s.oddities.Note("The recording's clock jumps, and no time was taken to pass there", "entry", int64(i))
 		default:
 			now += gap * int64(units.Microsecond)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/paged"
 	"github.com/allocsim/allocsim/internal/pickle"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -38,7 +39,7 @@ type snapshotFile struct {
 	streamIndex map[Stream]uint16
 	lastStream  uint16
 	key         []byte
-	oddities    tally
+	oddities    input.Tally
 }
 
 type frameKey struct{ file, line, function pickle.Value }
@@ -71,35 +72,35 @@ func (p *poolNumbers) of(id pickle.Value) Pool {
 	return p.byID[id]
 }
 
-func decodeSnapshot(in *input, limits Limits) (*snapshotFile, error) {
-	content, err := in.open()
+func decodeSnapshot(in *input.File, limits input.Limits) (*snapshotFile, error) {
+	content, err := in.Open()
 	if err != nil {
 		return nil, err
 	}
 	defer content.Close()
 	f := &snapshotFile{
-		size: in.size, frameIndex: map[frameKey]int{}, stackIndex: map[string]int{},
+		size: in.Size, frameIndex: map[frameKey]int{}, stackIndex: map[string]int{},
 		streams: []Stream{0}, streamIndex: map[Stream]uint16{0: 0},
 	}
 	var end int64
 	f.Document, end, err = pickle.Decode(content, pickle.Options{
-		Size: in.size, Nesting: limits.Nesting, Memo: limits.PickleMemo,
-		Expansion: int64(min(float64(limits.Expansion)*float64(in.size), 1<<60)),
+		Size: in.Size, Nesting: limits.Nesting, Memo: limits.PickleMemo,
+		Expansion: int64(min(float64(limits.Expansion)*float64(in.Size), 1<<60)),
 		Words:     snapshotWords[:], Folder: f,
 	})
 	if fault, ok := errors.AsType[*pickle.Error](err); ok {
 		switch {
 		case errors.Is(err, pickle.ErrNesting):
-			fault.Err = limitError("it nests deeper than", limits.Nesting, "--max-nesting")
+			fault.Err = limits.TooDeep("it nests deeper than")
 		case errors.Is(err, pickle.ErrMemo):
-			fault.Err = limitError("the values that its memo and containers keep number more than", limits.PickleMemo, "--max-pickle-memo")
+			fault.Err = limits.TooMuchMemo("the values that its memo and containers keep number more than")
 		case errors.Is(err, pickle.ErrExpansion):
-			fault.Err = limitError("its references expand to more items for each byte than", limits.Expansion, "--max-expansion")
+			fault.Err = limits.TooExpansive("its references expand to more items for each byte than")
 		}
 		return nil, fault
 	}
-	if end < in.size {
-		f.oddities.note("Only the file's first pickle was read, and what follows it was ignored", "byte", end)
+	if end < in.Size {
+		f.oddities.Note("Only the file's first pickle was read, and what follows it was ignored", "byte", end)
 	}
 	return f, err
 }
@@ -162,10 +163,10 @@ const unknownDeviceFree = math.MaxUint64
 func (f *snapshotFile) noteUnknown(action string) {
 	const mostKinds = 8
 	what := "Entries with further unknown actions were skipped"
-	if len(f.oddities.kinds) < mostKinds {
+	if f.oddities.Kinds() < mostKinds {
 		what = fmt.Sprintf("Entries with the unknown action %.40q were skipped", action)
 	}
-	f.oddities.note(what, "entry", int64(f.entries.Len()-1))
+	f.oddities.Note(what, "entry", int64(f.entries.Len()-1))
 }
 
 func snapshotSize(d *pickle.Document, v pickle.Value, key string) (units.Bytes, error) {

@@ -4,6 +4,7 @@ import (
 	"runtime"
 
 	"github.com/allocsim/allocsim/internal/torchconf"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -23,14 +24,14 @@ var snapshotOps = [actionNone + 1]Op{
 const collectEvery = 3 << 20
 
 // emit makes the events. It changes nothing, so walks may go on side by side.
-func (s *snapshot) emit(out *batcher) error {
+func (s *snapshot) emit(out *input.Batcher) error {
 	inserted := s.inserted
-	for i := 0; i <= s.history.length && !out.stopped; i++ {
+	for i := 0; i <= s.history.length && !out.Stopped; i++ {
 		for ; len(inserted) > 0 && inserted[0].before == i; inserted = inserted[1:] {
 			if next := &inserted[0]; next.phase != "" {
-				out.addWork(next.event, Work{Name: next.phase})
+				out.AddWork(next.event, Work{Name: next.phase})
 			} else {
-				out.add(next.event)
+				out.Add(next.event)
 			}
 		}
 		// Spent batches would pile up until they weigh as much as the entries. Collecting them
@@ -39,7 +40,7 @@ func (s *snapshot) emit(out *batcher) error {
 			runtime.GC()
 		}
 		if i < s.history.length && s.history.at(i).action != actionNone {
-			out.add(s.event(s.history.at(i)))
+			out.Add(s.event(s.history.at(i)))
 		}
 	}
 	return nil

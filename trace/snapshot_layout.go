@@ -6,6 +6,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/torchconf"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -289,11 +290,11 @@ func (l *layoutFollower) giveUp() {
 		l.older[i].Held, l.older[i].region = 0, 0
 	}
 	if l.strays <= l.allocations/2 {
-		l.header.warnf("The history and the segments do not agree (%s), as when skip_actions is set or another thread allocates during the dump. "+
+		input.Warnf(&l.header, "The history and the segments do not agree (%s), as when skip_actions is set or another thread allocates during the dump. "+
 			"Only the live blocks were taken from the snapshot, not their layout.", l.fault)
 		return
 	}
-	l.header.warnf("The history's blocks lie outside the snapshot's segments, so the segments were ignored and the history is replayed from empty.")
+	input.Warnf(&l.header, "The history's blocks lie outside the snapshot's segments, so the segments were ignored and the history is replayed from empty.")
 	for i := range l.history.length {
 		if e := l.history.at(i); e.slot < 0 {
 			e.action = actionNone

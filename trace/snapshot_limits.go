@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -49,10 +50,10 @@ func (h *callHistory) findCapacity() {
 	switch {
 	case recorded.Capacity == 0:
 	case recorded.Capacity < recorded.PeakPoolBytes:
-		h.header.warnf("When memory ran out the driver could give %v, but the run reserved %v at another time, so something else took memory meanwhile. "+
+		input.Warnf(&h.header, "When memory ran out the driver could give %v, but the run reserved %v at another time, so something else took memory meanwhile. "+
 			"A replay has the smaller figure throughout unless you give --capacity.", recorded.Capacity, recorded.PeakPoolBytes)
 	default:
-		h.header.warnf("When memory ran out the driver could give %v, which is taken for the capacity unless you give --capacity.", recorded.Capacity)
+		input.Warnf(&h.header, "When memory ran out the driver could give %v, which is taken for the capacity unless you give --capacity.", recorded.Capacity)
 	}
 }
 
@@ -102,7 +103,7 @@ func (h *callHistory) findLimit() {
 	if low == high {
 		low, high = fmt.Sprintf("%d B", int64(limit)), fmt.Sprintf("%d B", int64(below))
 	}
-	h.header.warnf("The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %s and %s; "+
+	input.Warnf(&h.header, "The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %s and %s; "+
 		"the lower figure is taken for it unless you give --limit.", sign, low, high)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/pickle"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -28,12 +29,12 @@ func (f *snapshotFile) parts() (segments, traces []pickle.Value, err error) {
 }
 
 // deviceUses returns the devices that have entries or segments. If none has, it returns device 0.
-func (f *snapshotFile) deviceUses(segments, traces []pickle.Value) (map[int]deviceUse, error) {
+func (f *snapshotFile) deviceUses(segments, traces []pickle.Value) (map[int]input.DeviceUse, error) {
 	const mostDevices = 1 << 12
 	if len(traces) > mostDevices {
 		return nil, errors.New("\"device_traces\" is too long to be a list of histories, one for each device")
 	}
-	uses := map[int]deviceUse{}
+	uses := map[int]input.DeviceUse{}
 	for device, history := range traces {
 		if history.Kind() != pickle.List {
 			return nil, fmt.Errorf("device_traces[%d] is %v, not a list of entries", device, history.Kind())
@@ -49,23 +50,23 @@ func (f *snapshotFile) deviceUses(segments, traces []pickle.Value) (map[int]devi
 		}
 		size, _ := f.Int(f.Get(segment, "total_size"))
 		use := uses[device]
-		use.held += units.Bytes(size)
+		use.Held += units.Bytes(size)
 		uses[device] = use
 	}
 	if len(uses) == 0 {
-		uses[0] = deviceUse{}
+		uses[0] = input.DeviceUse{}
 	}
 	return uses, nil
 }
 
-func (f *snapshotFile) useInHistory(items []pickle.Value) (use deviceUse) {
+func (f *snapshotFile) useInHistory(items []pickle.Value) (use input.DeviceUse) {
 	for _, item := range items {
 		if i, ok := item.Unfold(foldedEntry); ok {
 			switch f.entries.At(i).action {
 			case actionAlloc:
-				use.allocations++
+				use.Allocations++
 			case actionOOM:
-				use.ranOut = true
+				use.RanOut = true
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/torchconf"
+	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
 // Before PyTorch 2.12, only the final segments name their pool. That leaves open the pool of every
@@ -87,7 +88,7 @@ func (s *snapshot) inferPools() {
 		}
 	}
 	if inferred > 0 {
-		s.header.warnf("The snapshot does not name the pool of released segments and failed requests; %d were taken to belong to private pools, "+
+		input.Warnf(&s.header, "The snapshot does not name the pool of released segments and failed requests; %d were taken to belong to private pools, "+
 			"such as a CUDA graph's, from how they were used.", inferred)
 	}
 }
@@ -137,7 +138,7 @@ func (s *snapshot) noteRestores() {
 	for i := range s.history.length {
 		e := s.history.at(i)
 		if region := &s.regions[e.region]; e.action == actionAlloc && region.pool != 0 && region.small && e.size > torchconf.LargestSmall {
-			s.header.warnf("From entry %d on, the job restores checkpoints of a private pool, as torch.compile's CUDA graph trees do. These are "+
+			input.Warnf(&s.header, "From entry %d on, the job restores checkpoints of a private pool, as torch.compile's CUDA graph trees do. These are "+
 				"replayed as ordinary requests that fill the pool for a moment, so verify diverges and footprints may be too high.", i)
 			return
 		}

@@ -3,6 +3,7 @@ package trace
 import (
 	"slices"
 
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -31,10 +32,10 @@ func (h *callHistory) explainReleases() {
 	h.findLimit()
 	h.mendFirstCall()
 	if emptied > 0 {
-		h.header.warnf("A snapshot does not record empty_cache calls; they were inferred from the memory that they released (%d in all).", emptied)
+		input.Warnf(&h.header, "A snapshot does not record empty_cache calls; they were inferred from the memory that they released (%d in all).", emptied)
 	}
 	if recorded := &h.header.Recorded; pressed > 0 && recorded.Capacity == 0 && recorded.Limit == 0 {
-		h.header.warnf("Releases of memory (%d in all) were taken for the allocator's own, under a limit or capacity that the snapshot does not store. "+
+		input.Warnf(&h.header, "Releases of memory (%d in all) were taken for the allocator's own, under a limit or capacity that the snapshot does not store. "+
 			"A replay has no such pressure unless you give --limit or --capacity; the run reserved up to %v.", pressed, recorded.PeakPoolBytes)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/pickle"
 	"github.com/allocsim/allocsim/internal/torchconf"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -116,15 +117,15 @@ func (s *snapshot) recognizeAllocator() {
 
 	switch {
 	case settings.ascend:
-		s.header.warnf("The snapshot was taken for an Ascend NPU's, from its layout and block sizes. It stores no settings, so they were taken to be %s.", policies[0])
+		input.Warnf(&s.header, "The snapshot was taken for an Ascend NPU's, from its layout and block sizes. It stores no settings, so they were taken to be %s.", policies[0])
 	case !settings.stored && ordinary != expandable:
-		s.header.warnf("The snapshot stores no allocator settings, so they were taken to be %s.", policies[0])
+		input.Warnf(&s.header, "The snapshot stores no allocator settings, so they were taken to be %s.", policies[0])
 	}
 	if ordinary && expandable {
-		s.header.warnf("The history has both ordinary and expandable segments, so the setting changed during the run; a replay keeps the last one throughout.")
+		input.Warnf(&s.header, "The history has both ordinary and expandable segments, so the setting changed during the run; a replay keeps the last one throughout.")
 	}
 	if settings.fraction != "" {
-		s.header.warnf("The run had per_process_memory_fraction:%s of a device whose size the snapshot does not store; give the bytes with --limit.", settings.fraction)
+		input.Warnf(&s.header, "The run had per_process_memory_fraction:%s of a device whose size the snapshot does not store; give the bytes with --limit.", settings.fraction)
 	}
 }
 

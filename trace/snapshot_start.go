@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/allocsim/allocsim/internal/torchconf"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -74,13 +75,13 @@ func (s *snapshot) describeStart() {
 	if len(start.Segments) == 0 {
 		return
 	}
-	s.header.warnf("The history starts mid-run. Its starting state, %v in %d live blocks and %v reserved, was rebuilt from the final one.",
+	input.Warnf(&s.header, "The history starts mid-run. Its starting state, %v in %d live blocks and %v reserved, was rebuilt from the final one.",
 		live, len(start.Blocks), start.PoolBytes)
 	if s.settings.gcThreshold > 0 {
-		s.header.warnf("The snapshot does not store how long those segments had been idle, so garbage collection may pick others in a replay.")
+		input.Warnf(&s.header, "The snapshot does not store how long those segments had been idle, so garbage collection may pick others in a replay.")
 	}
 	if s.history.length > 0 && slices.ContainsFunc(s.final, func(f finalSegment) bool { return f.early }) {
-		s.header.warnf("PyTorch before 2.1 does not record the frees of blocks older than the recording. If it was started late, " +
+		input.Warnf(&s.header, "PyTorch before 2.1 does not record the frees of blocks older than the recording. If it was started late, "+
 			"those blocks are missing, so verify diverges and footprints are too low.")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/internal/pickletest"
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -185,7 +186,7 @@ func TestSnapshotRefusals(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, "run.pickle: ")
 	}
-	for flag, limits := range map[string]Limits{"--max-nesting": {Nesting: 2}, "--max-pickle-memo": {PickleMemo: 50}} {
+	for flag, limits := range map[string]Limits{"Limits.Nesting": {Nesting: 2}, "Limits.PickleMemo": {PickleMemo: 50}} {
 		_, err := tryPickle(t, plainSnapshot(), Options{Limits: limits})
 		assert.ErrorContains(t, err, flag)
 	}
@@ -193,14 +194,14 @@ func TestSnapshotRefusals(t *testing.T) {
 	for i := range byte(60) {
 		bomb = append(bomb, 'h', i, 0x86, 0x94)
 	}
-	_, _, err := readInput(memoryInput("bomb", append(bomb, '.'), Limits{}), Options{})
-	assert.ErrorContains(t, err, "--max-expansion")
+	_, _, err := readInput(input.FromBytes("bomb", append(bomb, '.'), input.Limits{}), nil)
+	assert.ErrorContains(t, err, "Limits.Expansion")
 }
 
 // assertSound checks that whatever the reader accepts is a valid trace.
 func assertSound(t *testing.T, data []byte) {
-	in := memoryInput("fuzz", data, Limits{})
-	if header, source, err := readSnapshot(in, Options{Limits: in.limits}); err == nil {
+	in := input.FromBytes("fuzz", data, input.Limits{})
+	if header, source, err := readSnapshot(in, nil); err == nil {
 		if _, err = New(header, source); err != nil {
 			require.ErrorContains(t, err, "is live at once")
 		}

@@ -7,11 +7,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/units"
 )
 
 func openBytes(data []byte) (*Trace, error) {
-	header, source, err := readInput(memoryInput("fuzz", data, Limits{Decompressed: 4 * units.MiB}), Options{})
+	header, source, err := readInput(input.FromBytes("fuzz", data, input.Limits{Decompressed: 4 * units.MiB}), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -2,120 +2,68 @@
 //
 // Open reads any supported file. A Trace is a header and batches of events that can be walked any
 // number of times, from several goroutines at once; one that is too large to keep in memory is
-// read again for each walk.
+// read again for each walk. Package [model] defines the types, and describes their fields.
 package trace
 
-import (
-	"fmt"
-	"iter"
-	"unsafe"
+import "github.com/allocsim/allocsim/trace/model"
 
-	"github.com/allocsim/allocsim/units"
+// The types of a trace.
+type (
+	Trace    = model.Trace    // a validated trace
+	Summary  = model.Summary  // what one walk over a trace tells
+	Source   = model.Source   // yields a trace's batches in order
+	Batch    = model.Batch    // consecutive events
+	Event    = model.Event    // one step of a trace
+	Op       = model.Op       // what an event does
+	Slot     = model.Slot     // stands for a live block
+	Stream   = model.Stream   // a stream's handle
+	Pool     = model.Pool     // a private pool's number
+	Work     = model.Work     // describes a Compute, Sync or Phase event
+	WorkKind = model.WorkKind // what a Compute event does
+	Header   = model.Header   // what a trace says besides its events
+	Clock    = model.Clock    // what Event.Time measures
+	Frame    = model.Frame    // one line of a call stack
+	Start    = model.Start    // the state before the first event
+	Block    = model.Block    // a block that was live at the start
+	Segment  = model.Segment  // memory that the allocator held at the start
+	Recorded = model.Recorded // what the file shows of the run that made it
+	OOM      = model.OOM      // a request that ran out of memory in the recording
 )
 
-// batchLength is how many events a reader puts in a batch.
-const batchLength = 4096
+// The operations; see [model.Op].
+const (
+	Alloc        = model.Alloc
+	Free         = model.Free
+	FreeRequest  = model.FreeRequest
+	FreeComplete = model.FreeComplete
+	EmptyCache   = model.EmptyCache
+	Reserve      = model.Reserve
+	Claim        = model.Claim
+	Release      = model.Release
+	Compute      = model.Compute
+	Sync         = model.Sync
+	Phase        = model.Phase
+	SegmentAlloc = model.SegmentAlloc
+	SegmentFree  = model.SegmentFree
+	SegmentMap   = model.SegmentMap
+	SegmentUnmap = model.SegmentUnmap
+)
 
-// defaultMemoryBudget is how much of a streamed trace is kept in memory, about two million events.
-const defaultMemoryBudget = 128 * units.MiB
+// The kinds of work; see [model.WorkKind].
+const (
+	Kernel       = model.Kernel
+	Memset       = model.Memset
+	CopyOnDevice = model.CopyOnDevice
+	CopyToDevice = model.CopyToDevice
+	CopyToHost   = model.CopyToHost
+)
 
-// Source yields a trace's batches in order, or an error and then nothing more. Each call starts
-// again from the first batch.
-type Source = iter.Seq2[*Batch, error]
+// The clocks; see [model.Clock].
+const (
+	NoClock   = model.NoClock
+	HostClock = model.HostClock
+	TickClock = model.TickClock
+)
 
-// Trace is a validated trace. It must not be changed while it is being replayed.
-type Trace struct {
-	Header
-	Summary Summary
-	source  Source
-}
-
-// Summary is what one walk over a trace tells.
-type Summary struct {
-	// Events counts all events, evidence included.
-	Events int64
-	// Allocations counts the allocations and claims that succeeded inside the history.
-	Allocations int64
-	// Failures counts the requests that ran out of memory in the recording.
-	Failures int64
-	// Computes counts the Compute events.
-	Computes int64
-	// Slots is the length of a table that every Slot can index.
-	Slots int
-	// PeakRequested is the most bytes that were live at once, blocks older than the history included.
-	PeakRequested units.Bytes
-	// PeakDemand is PeakRequested with the failed requests counted as served. PeakEvent is the
-	// index of the event that first reaches it, or -1 if the starting state does.
-	PeakDemand units.Bytes
-	PeakEvent  int64
-	// FirstTime and LastTime are the times of the first and the last event.
-	FirstTime, LastTime units.Nanos
-}
-
-// New walks source once, to validate and summarise it, and returns the trace. The header is copied
-// after that walk, so a source that streams may complete it meanwhile, Start aside.
-//
-// Run ids tell traces apart by Name and Hash, so give different traces different ones.
-func New(header *Header, source Source) (*Trace, error) {
-	return build(header, source, defaultMemoryBudget)
-}
-
-// build is New with a bound on the memory spent on keeping the batches.
-func build(header *Header, source Source, budget units.Bytes) (*Trace, error) {
-	scan, err := newScan(header)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", header.label(), err)
-	}
-	var kept []*Batch
-	for batch, err := range source {
-		if err != nil {
-			return nil, err
-		}
-		if err := scan.add(batch); err != nil {
-			return nil, fmt.Errorf("%s: %w", header.label(), err)
-		}
-		if budget -= batch.footprint(); budget >= 0 {
-			kept = append(kept, batch)
-		} else {
-			kept = nil
-		}
-	}
-	if err := scan.finish(header); err != nil {
-		return nil, fmt.Errorf("%s: %w", header.label(), err)
-	}
-	if budget >= 0 {
-		source = sourceOf(kept)
-	}
-	return &Trace{Header: *header, Summary: scan.summary, source: source}, nil
-}
-
-// Batches returns the trace's events.
-func (t *Trace) Batches() Source { return t.source }
-
-// label is how an error names the trace.
-func (h *Header) label() string {
-	if h.Path != "" {
-		return h.Path
-	}
-	return h.Name
-}
-
-func sourceOf(batches []*Batch) Source {
-	return func(yield func(*Batch, error) bool) {
-		for _, batch := range batches {
-			if !yield(batch, nil) {
-				return
-			}
-		}
-	}
-}
-
-// footprint estimates the memory that keeping the batch takes.
-func (b *Batch) footprint() units.Bytes {
-	const idBytes, workBytes = 24, 128
-	size := cap(b.Events)*int(unsafe.Sizeof(Event{})) + cap(b.IDs)*idBytes + cap(b.Work)*workBytes
-	for i := range b.Work {
-		size += len(b.Work[i].Buffers) * int(unsafe.Sizeof(Slot(0)))
-	}
-	return units.Bytes(size)
-}
+// New walks source once, to validate and summarise it, and returns the trace; see [model.New].
+func New(header *Header, source Source) (*Trace, error) { return model.New(header, source) }

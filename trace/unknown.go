@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
 const knownFormats = "allocsim reads PyTorch memory snapshots, PyTorch profiler traces, JAX profiles, " +
@@ -19,8 +20,8 @@ var otherKinds = []struct{ signature, advice string }{
 	{"BZh", "compressed with bzip2: decompress it, or use gzip or zstd"},
 	{"\x04\x22\x4d\x18", "compressed with lz4: decompress it, or use gzip or zstd"},
 	{"7z\xbc\xaf", "a 7-Zip archive: unpack it"},
-	{gzipSignature, "compressed twice: decompress it once"},
-	{zstdSignature, "compressed twice: decompress it once"},
+	{input.GzipSignature, "compressed twice: decompress it once"},
+	{input.ZstdSignature, "compressed twice: decompress it once"},
 	{"SQLite format 3", "an SQLite database, not a trace"},
 	{"ARROW1", "an Arrow file: save the table as Parquet"},
 	{"\x89PNG", "a picture, not a trace"},

@@ -1,4 +1,4 @@
-package trace
+package model
 
 import (
 	"errors"
@@ -9,42 +9,30 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// maxTime leaves a simulation room to add its own costs to any recorded span.
-const maxTime = units.Nanos(math.MaxInt64 / 4)
-
-type slotState uint8
-
-const (
-	slotVacant slotState = iota
-	slotAllocated
-	slotPending
-	slotReserved
-)
-
-func (s slotState) String() string {
-	return [...]string{"vacant", "allocated", "waiting for its free to complete", "reserved"}[s]
-}
+// MaxTime is the longest that a trace, or any work in it, may last. It leaves a simulation room
+// to add its own costs.
+const MaxTime = units.Nanos(math.MaxInt64 / 4)
 
 type slotRecord struct {
 	size  units.Bytes
-	state slotState
+	state slots.State
 }
 
-// scan checks what every consumer relies on, so that none has to. Readers report the faults of
-// a file themselves, by row or offset; this is the net under them and under hand-made sources.
-type scan struct {
+// validator checks what every consumer relies on, so that none has to. Readers report a file's
+// faults themselves, by row or offset; this catches what they miss, and faults of hand-made sources.
+type validator struct {
 	summary  Summary
 	blocks   []slotRecord
 	live     units.Bytes
 	maxStack int32
 }
 
-func newScan(header *Header) (*scan, error) {
-	s := &scan{summary: Summary{PeakEvent: -1}}
+func newValidator(header *Header) (*validator, error) {
+	s := &validator{summary: Summary{PeakEvent: -1}}
 	for i, block := range header.Start.Blocks {
-		state := slotAllocated
+		state := slots.Allocated
 		if block.Pending {
-			state = slotPending
+			state = slots.Pending
 		}
 		if err := s.occupy(&Event{Slot: Slot(i), Size: block.Size, Stack: block.Stack}, state); err != nil {
 			return nil, fmt.Errorf("starting block %d: %w", i, err)
@@ -54,7 +42,7 @@ func newScan(header *Header) (*scan, error) {
 	return s, nil
 }
 
-func (s *scan) add(batch *Batch) error {
+func (s *validator) add(batch *Batch) error {
 	if batch.IDs != nil && len(batch.IDs) != len(batch.Events) {
 		return fmt.Errorf("a batch has %d events and %d ids", len(batch.Events), len(batch.IDs))
 	}
@@ -68,7 +56,7 @@ func (s *scan) add(batch *Batch) error {
 	return nil
 }
 
-func (s *scan) finish(header *Header) error {
+func (s *validator) finish(header *Header) error {
 	if int(s.maxStack) > len(header.Stacks) {
 		return fmt.Errorf("an event refers to stack %d of %d", s.maxStack, len(header.Stacks))
 	}
@@ -76,7 +64,7 @@ func (s *scan) finish(header *Header) error {
 	return nil
 }
 
-func (s *scan) step(batch *Batch, e *Event) error {
+func (s *validator) step(batch *Batch, e *Event) error {
 	if err := s.advance(e.Time); err != nil {
 		return err
 	}
@@ -90,18 +78,18 @@ func (s *scan) step(batch *Batch, e *Event) error {
 		if e.Failed {
 			return errors.New("only an alloc can be marked as failed")
 		}
-		return s.occupy(e, slotReserved)
+		return s.occupy(e, slots.Reserved)
 	case Free:
-		return s.change(e.Slot, slotAllocated, slotVacant)
+		return s.change(e.Slot, slots.Allocated, slots.Vacant)
 	case FreeRequest:
-		return s.change(e.Slot, slotAllocated, slotPending)
+		return s.change(e.Slot, slots.Allocated, slots.Pending)
 	case FreeComplete:
-		return s.change(e.Slot, slotPending, slotVacant)
+		return s.change(e.Slot, slots.Pending, slots.Vacant)
 	case Claim:
 		s.summary.Allocations++
-		return s.change(e.Slot, slotReserved, slotAllocated)
+		return s.change(e.Slot, slots.Reserved, slots.Allocated)
 	case Release:
-		return s.change(e.Slot, slotReserved, slotVacant)
+		return s.change(e.Slot, slots.Reserved, slots.Vacant)
 	case Compute, Sync, Phase:
 		return s.work(e.Op, batch.WorkOf(e))
 	case SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap:
@@ -112,13 +100,13 @@ func (s *scan) step(batch *Batch, e *Event) error {
 	return errors.New("there is no such operation")
 }
 
-func (s *scan) advance(now units.Nanos) error {
+func (s *validator) advance(now units.Nanos) error {
 	if s.summary.Events == 0 {
 		s.summary.FirstTime = now
 	} else if now < s.summary.LastTime {
 		return fmt.Errorf("time runs backwards, from %d to %d", int64(s.summary.LastTime), int64(now))
 	}
-	if span := now - s.summary.FirstTime; span < 0 || span > maxTime {
+	if span := now - s.summary.FirstTime; span < 0 || span > MaxTime {
 		return fmt.Errorf("time %d lies too far from the first event's", int64(now))
 	}
 	s.summary.LastTime = now
@@ -132,19 +120,19 @@ func checkSize(size units.Bytes) error {
 	return nil
 }
 
-func (s *scan) alloc(e *Event) error {
-	if err := s.occupy(e, slotAllocated); err != nil {
+func (s *validator) alloc(e *Event) error {
+	if err := s.occupy(e, slots.Allocated); err != nil {
 		return err
 	}
 	if e.Failed {
 		s.summary.Failures++
-		return s.change(e.Slot, slotAllocated, slotVacant)
+		return s.change(e.Slot, slots.Allocated, slots.Vacant)
 	}
 	s.summary.Allocations++
 	return nil
 }
 
-func (s *scan) occupy(e *Event, state slotState) error {
+func (s *validator) occupy(e *Event, state slots.State) error {
 	// Slots need not come in order, but a far one would make every table by slot as long.
 	const slotSlack = 1 << 20
 	if e.Slot < 0 || int(e.Slot) > len(s.blocks)+slotSlack {
@@ -157,7 +145,7 @@ func (s *scan) occupy(e *Event, state slotState) error {
 		return err
 	}
 	block := slots.At(&s.blocks, e.Slot)
-	if block.state != slotVacant {
+	if block.state != slots.Vacant {
 		return fmt.Errorf("slot %d is still %v", e.Slot, block.state)
 	}
 	*block = slotRecord{size: e.Size, state: state}
@@ -174,25 +162,25 @@ func (s *scan) occupy(e *Event, state slotState) error {
 	return nil
 }
 
-func (s *scan) stateOf(slot Slot) slotState {
+func (s *validator) stateOf(slot Slot) slots.State {
 	if slot < 0 || int(slot) >= len(s.blocks) {
-		return slotVacant
+		return slots.Vacant
 	}
 	return s.blocks[slot].state
 }
 
-func (s *scan) change(slot Slot, from, to slotState) error {
+func (s *validator) change(slot Slot, from, to slots.State) error {
 	if state := s.stateOf(slot); state != from {
 		return fmt.Errorf("slot %d is %v, not %v", slot, state, from)
 	}
 	s.blocks[slot].state = to
-	if to == slotVacant {
+	if to == slots.Vacant {
 		s.live -= s.blocks[slot].size
 	}
 	return nil
 }
 
-func (s *scan) work(op Op, work *Work) error {
+func (s *validator) work(op Op, work *Work) error {
 	if op == Compute {
 		s.summary.Computes++
 		if work == nil {
@@ -202,7 +190,7 @@ func (s *scan) work(op Op, work *Work) error {
 	if work == nil {
 		return nil
 	}
-	if work.Operations < 0 || work.Bytes < 0 || work.Bytes > units.MaxBytes || work.Duration < 0 || work.Duration > maxTime {
+	if work.Operations < 0 || work.Bytes < 0 || work.Bytes > units.MaxBytes || work.Duration < 0 || work.Duration > MaxTime {
 		return errors.New("its operations, bytes or duration are out of range")
 	}
 	if work.Kind > CopyToHost {
@@ -212,7 +200,7 @@ func (s *scan) work(op Op, work *Work) error {
 		return fmt.Errorf("occupancy %v is not a percentage", work.Occupancy)
 	}
 	for _, slot := range work.Buffers {
-		if s.stateOf(slot) == slotVacant {
+		if s.stateOf(slot) == slots.Vacant {
 			return fmt.Errorf("it touches slot %d, which is vacant", slot)
 		}
 	}

@@ -1,19 +1,23 @@
-package trace
+package input
 
-import "fmt"
+import (
+	"fmt"
 
-// tally counts the oddities that a reader accepts, so that each kind makes one warning.
+	"github.com/allocsim/allocsim/trace/model"
+)
+
+// Tally counts the oddities that a reader accepts, so that each kind makes one warning.
 // The zero value is ready.
-type tally struct{ kinds []oddity }
+type Tally struct{ kinds []oddity }
 
 type oddity struct {
 	what, unit   string
 	first, count int64
 }
 
-// note counts one case of a kind, found at a place such as ("row", 12). what is a sentence
+// Note counts one case of a kind, found at a place such as ("row", 12). what is a sentence
 // without its full stop: "Requests for zero bytes were left out".
-func (t *tally) note(what, unit string, place int64) {
+func (t *Tally) Note(what, unit string, place int64) {
 	for i := range t.kinds {
 		if t.kinds[i].what == what {
 			t.kinds[i].count++
@@ -23,8 +27,11 @@ func (t *tally) note(what, unit string, place int64) {
 	t.kinds = append(t.kinds, oddity{what: what, unit: unit, first: place, count: 1})
 }
 
-// warnings returns a sentence for each kind, in order of appearance.
-func (t *tally) warnings() []string {
+// Kinds returns how many kinds have been noted.
+func (t *Tally) Kinds() int { return len(t.kinds) }
+
+// Warnings returns a sentence for each kind, in order of appearance.
+func (t *Tally) Warnings() []string {
 	var sentences []string
 	for _, kind := range t.kinds {
 		where := fmt.Sprintf("%s %d", kind.unit, kind.first)
@@ -36,6 +43,7 @@ func (t *tally) warnings() []string {
 	return sentences
 }
 
-func (h *Header) warnf(format string, args ...any) {
+// Warnf adds a sentence to the header's warnings.
+func Warnf(h *model.Header, format string, args ...any) {
 	h.Warnings = append(h.Warnings, fmt.Sprintf(format, args...))
 }

@@ -1,4 +1,4 @@
-package trace
+package model
 
 import (
 	"cmp"
@@ -32,22 +32,22 @@ func (t *Trace) Repeat(n int) (*Trace, error) {
 	switch {
 	case n < 1:
 		return nil, fmt.Errorf("%s: cannot repeat it %d times: the least is 1", t.label(), n)
-	case int64(n) > mostRepeatedEvents/max(t.Summary.Events, 1), period > maxTime/units.Nanos(n):
+	case int64(n) > mostRepeatedEvents/max(t.Summary.Events, 1), period > MaxTime/units.Nanos(n):
 		return nil, fmt.Errorf("%s: cannot repeat it %d times: the result would be too long to replay", t.label(), n)
 	}
 	header := t.Header
 	header.Hash = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s repeated %d", t.Hash, n)))
 	header.Recorded.Addresses, header.Recorded.PeakPoolBytes = false, 0
 	header.Recorded.Unverifiable = "the trace is repeated, and the recording holds for its first round alone"
-	return New(&header, streamed(func(out *batcher) error {
-		r := newRepeater(t, out)
-		for round := 0; round < n && !out.stopped && t.Summary.Events > 0; round++ {
-			if err := r.play(units.Nanos(round) * period); err != nil {
-				return err
+	return New(&header, func(yield func(*Batch, error) bool) {
+		r := newRepeater(t, yield)
+		for round := 0; round < n && t.Summary.Events > 0; round++ {
+			if !r.play(units.Nanos(round) * period) {
+				return
 			}
 		}
-		return nil
-	}))
+		r.flush()
+	})
 }
 
 // repeated is a block of the repeated trace.
@@ -58,12 +58,13 @@ type repeated struct {
 	stream  Stream
 	pool    Pool
 	slot    Slot
-	state   slotState
+	state   slots.State
 }
 
 type repeater struct {
 	trace *Trace
-	out   *batcher
+	yield func(*Batch, error) bool
+	out   *Batch
 	slots slots.Pool[Slot]
 	// blocks are this round's and the starting ones, by their slot in the original.
 	blocks []repeated
@@ -74,46 +75,68 @@ type repeater struct {
 	requests int64
 }
 
-func newRepeater(t *Trace, out *batcher) *repeater {
-	r := &repeater{trace: t, out: out, blocks: make([]repeated, t.Summary.Slots)}
+func newRepeater(t *Trace, yield func(*Batch, error) bool) *repeater {
+	r := &repeater{trace: t, yield: yield, out: &Batch{}, blocks: make([]repeated, t.Summary.Slots)}
 	for i, block := range t.Start.Blocks {
-		r.blocks[i] = repeated{size: block.Size, slot: r.slots.Take(), state: slotAllocated}
+		r.blocks[i] = repeated{size: block.Size, slot: r.slots.Take(), state: slots.Allocated}
 	}
 	return r
 }
 
-func (r *repeater) play(shift units.Nanos) error {
+// repeatedBatchLength is how many events are gathered before they are handed on.
+const repeatedBatchLength = 4096
+
+// flush hands the gathered events on, and reports whether the walker wants more.
+func (r *repeater) flush() bool {
+	batch := r.out
+	if batch.IDs != nil {
+		batch.IDs = append(batch.IDs, make([]string, len(batch.Events)-len(batch.IDs))...)
+	}
+	r.out = &Batch{Events: make([]Event, 0, len(batch.Events))}
+	return len(batch.Events) == 0 || r.yield(batch, nil)
+}
+
+func (r *repeater) add(e Event) { r.out.Events = append(r.out.Events, e) }
+
+// play adds one round, and reports whether to go on.
+func (r *repeater) play(shift units.Nanos) bool {
 	first := r.requests == 0 && shift == 0
 	for batch, err := range r.trace.Batches() {
-		if err != nil || r.out.stopped {
-			return err
+		if err != nil {
+			r.yield(nil, err)
+			return false
 		}
 		for i, e := range batch.Events {
-			if e.Time += shift; !first && !e.Op.evidence() {
+			if e.Time += shift; !first && e.Op < SegmentAlloc {
 				e.Address = 0
 			}
-			switch work := batch.WorkOf(&e); {
-			case e.Op.begins():
+			switch e.Op {
+			case Alloc, Reserve:
 				r.begin(e, batch, i)
-			case e.Op.hasBlock():
+			case Free, FreeRequest, FreeComplete, Claim, Release:
 				r.change(e)
-			case work != nil:
-				r.out.addWork(e, r.translate(*work))
 			default:
-				r.out.add(e)
+				if work := batch.WorkOf(&e); work != nil {
+					r.out.Work = append(r.out.Work, r.translate(*work))
+					e.Work = int32(len(r.out.Work))
+				}
+				r.add(e)
+			}
+			if len(r.out.Events) >= repeatedBatchLength && !r.flush() {
+				return false
 			}
 		}
 	}
 	// The round has reached the bytes that it ends with, so none of the last round's blocks is left.
 	r.carried, r.excess = r.carried[:0], 0
 	for i := range r.blocks {
-		if block := &r.blocks[i]; block.state != slotVacant && block.request > 0 {
+		if block := &r.blocks[i]; block.state != slots.Vacant && block.request > 0 {
 			r.carried = append(r.carried, *block)
-			block.state = slotVacant
+			block.state = slots.Vacant
 		}
 	}
 	slices.SortFunc(r.carried, func(a, b repeated) int { return cmp.Compare(a.request, b.request) })
-	return nil
+	return true
 }
 
 func (r *repeater) begin(e Event, batch *Batch, index int) {
@@ -121,7 +144,10 @@ func (r *repeater) begin(e Event, batch *Batch, index int) {
 		r.retire(r.carried[0], e.Time)
 	}
 	r.requests++
-	block := repeated{request: r.requests, size: e.Size, stream: e.Stream, pool: e.Pool, slot: r.slots.Take(), state: firstState(e.Op)}
+	block := repeated{request: r.requests, size: e.Size, stream: e.Stream, pool: e.Pool, slot: r.slots.Take(), state: slots.Allocated}
+	if e.Op == Reserve {
+		block.state = slots.Reserved
+	}
 	if e.Failed {
 		r.excess -= e.Size
 		r.slots.Give(block.slot)
@@ -129,15 +155,14 @@ func (r *repeater) begin(e Event, batch *Batch, index int) {
 		r.blocks[e.Slot] = block
 	}
 	if e.Slot, e.Work = block.slot, 0; batch.IDs != nil {
-		r.out.addNamed(e, batch.IDs[index])
-	} else {
-		r.out.add(e)
+		*slots.At(&r.out.IDs, int32(len(r.out.Events))) = batch.IDs[index]
 	}
+	r.add(e)
 }
 
 func (r *repeater) retire(block repeated, now units.Nanos) {
-	op := [...]Op{slotAllocated: Free, slotPending: FreeComplete, slotReserved: Release}[block.state]
-	r.out.add(Event{Op: op, Time: now, Slot: block.slot, Stream: block.stream, Pool: block.pool})
+	op := [...]Op{slots.Allocated: Free, slots.Pending: FreeComplete, slots.Reserved: Release}[block.state]
+	r.add(Event{Op: op, Time: now, Slot: block.slot, Stream: block.stream, Pool: block.pool})
 	r.excess -= block.size
 	r.slots.Give(block.slot)
 }
@@ -145,30 +170,30 @@ func (r *repeater) retire(block repeated, now units.Nanos) {
 func (r *repeater) change(e Event) {
 	block := &r.blocks[e.Slot]
 	// A starting block takes each step once.
-	if block.state == slotVacant || e.Op == FreeRequest && block.state == slotPending {
+	if block.state == slots.Vacant || e.Op == FreeRequest && block.state == slots.Pending {
 		return
 	}
 	switch e.Op {
 	case FreeRequest:
-		block.state = slotPending
+		block.state = slots.Pending
 	case Claim:
-		block.state = slotAllocated
+		block.state = slots.Allocated
 	default:
-		block.state = slotVacant
+		block.state = slots.Vacant
 		r.slots.Give(block.slot)
 		if block.request > 0 {
 			r.excess -= block.size
 		}
 	}
 	e.Slot, e.Work = block.slot, 0
-	r.out.add(e)
+	r.add(e)
 }
 
 func (r *repeater) translate(work Work) Work {
 	touched := work.Buffers
 	work.Buffers = nil
 	for _, slot := range touched {
-		if int(slot) < len(r.blocks) && r.blocks[slot].state != slotVacant {
+		if int(slot) < len(r.blocks) && r.blocks[slot].state != slots.Vacant {
 			work.Buffers = append(work.Buffers, r.blocks[slot].slot)
 		}
 	}

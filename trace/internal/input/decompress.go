@@ -1,4 +1,4 @@
-package trace
+package input
 
 import (
 	"bufio"
@@ -12,9 +12,10 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
+// The first bytes of compressed data.
 const (
-	gzipSignature = "\x1f\x8b"
-	zstdSignature = "\x28\xb5\x2f\xfd"
+	GzipSignature = "\x1f\x8b"
+	ZstdSignature = "\x28\xb5\x2f\xfd"
 )
 
 // compressionOf returns "gzip", "zstd", or "" for plain data.
@@ -24,9 +25,9 @@ func compressionOf(file io.ReaderAt) string {
 	// Parallel zstd writers begin with a skippable frame.
 	skippable := start[0]&0xf0 == 0x50 && string(start[1:]) == "\x2a\x4d\x18"
 	switch {
-	case string(start[:2]) == gzipSignature:
+	case string(start[:2]) == GzipSignature:
 		return "gzip"
-	case string(start[:]) == zstdSignature, skippable:
+	case string(start[:]) == ZstdSignature, skippable:
 		return "zstd"
 	}
 	return ""
@@ -34,7 +35,7 @@ func compressionOf(file io.ReaderAt) string {
 
 // decompressor enforces the limit on decompressed size and words the faults of compressed data.
 type decompressor struct {
-	in     *input
+	in     *File
 	method string
 	reader io.Reader
 	file   io.Closer
@@ -42,7 +43,7 @@ type decompressor struct {
 }
 
 // decompress takes the file over, and closes it if it fails.
-func (in *input) decompress(file storedFile, method string) (_ io.ReadCloser, err error) {
+func (in *File) decompress(file Stored, method string) (_ io.ReadCloser, err error) {
 	d := &decompressor{in: in, method: method, file: file}
 	if method == "gzip" {
 		d.reader, err = gzip.NewReader(bufio.NewReaderSize(file, 1<<16))
@@ -61,8 +62,8 @@ func (in *input) decompress(file storedFile, method string) (_ io.ReadCloser, er
 
 func (d *decompressor) Read(p []byte) (int, error) {
 	n, err := d.reader.Read(p)
-	if d.done += units.Bytes(n); d.done > d.in.limits.Decompressed {
-		return 0, limitError("it decompresses to more than", d.in.limits.Decompressed, "--max-decompressed")
+	if d.done += units.Bytes(n); d.done > d.in.Limits.Decompressed {
+		return 0, d.in.Limits.TooLarge("it decompresses to more than")
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = d.explain(err)

@@ -1,0 +1,88 @@
+package input
+
+import "github.com/allocsim/allocsim/trace/model"
+
+// BatchLength is how many events a reader puts in a batch.
+const BatchLength = 4096
+
+// Batcher packs a reader's events into batches. The zero value keeps them all, for Source;
+// Streamed makes one that hands each over as it fills.
+type Batcher struct {
+	current *model.Batch
+	kept    []*model.Batch
+	yield   func(*model.Batch, error) bool
+	// Stopped says that the walker wants no more, so the reader should return.
+	Stopped bool
+}
+
+// Streamed returns a source that calls produce for each walk.
+func Streamed(produce func(out *Batcher) error) model.Source {
+	return func(yield func(*model.Batch, error) bool) {
+		out := &Batcher{yield: yield}
+		if err := produce(out); err == nil {
+			out.flush()
+		} else if !out.Stopped {
+			yield(nil, err)
+		}
+	}
+}
+
+// Add appends an event.
+func (b *Batcher) Add(e model.Event) {
+	batch := b.room()
+	batch.Events = append(batch.Events, e)
+}
+
+// AddNamed appends an Alloc or a Reserve with its block's name in the file.
+func (b *Batcher) AddNamed(e model.Event, id string) {
+	batch := b.room()
+	if batch.IDs == nil {
+		batch.IDs = make([]string, BatchLength)
+	}
+	batch.IDs[len(batch.Events)] = id
+	batch.Events = append(batch.Events, e)
+}
+
+// AddWork appends a Compute, a Sync or a Phase with its work.
+func (b *Batcher) AddWork(e model.Event, work model.Work) {
+	batch := b.room()
+	batch.Work = append(batch.Work, work)
+	e.Work = int32(len(batch.Work))
+	batch.Events = append(batch.Events, e)
+}
+
+// Source ends a batcher that keeps its batches, and returns them.
+func (b *Batcher) Source() model.Source {
+	b.flush()
+	return func(yield func(*model.Batch, error) bool) {
+		for _, batch := range b.kept {
+			if !yield(batch, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (b *Batcher) room() *model.Batch {
+	if b.current == nil || len(b.current.Events) == BatchLength {
+		b.flush()
+		b.current = &model.Batch{Events: make([]model.Event, 0, BatchLength)}
+	}
+	return b.current
+}
+
+func (b *Batcher) flush() {
+	batch := b.current
+	if batch == nil {
+		return
+	}
+	b.current = nil
+	if batch.IDs != nil {
+		batch.IDs = batch.IDs[:len(batch.Events)]
+	}
+	if b.yield == nil {
+		b.kept = append(b.kept, batch)
+	} else if !b.Stopped {
+		b.Stopped = !b.yield(batch, nil)
+	}
+}

@@ -1,0 +1,168 @@
+// Package input holds what the readers of all formats share: the file with its decompression and
+// limits, the choice of a device, and the packing of events into batches.
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/units"
+)
+
+// HeadLength is how much of a file its format is told from.
+const HeadLength = 64 << 10
+
+// File is a file's decompressed content, which can be read any number of times, also at once.
+type File struct {
+	Path string
+	// Limits has every default filled in.
+	Limits Limits
+	// Size is the length of the decompressed content. It is known by the time a reader is called.
+	Size int64
+	// info is the file as first seen, or nil if its bytes are in held, as a pipe's are.
+	info fs.FileInfo
+	held *io.SectionReader
+	// spare is a decoder that nothing is using, kept for the sake of its window of many MiB.
+	spare atomic.Pointer[zstd.Decoder]
+}
+
+// Stored is a file's bytes as they are stored.
+type Stored interface {
+	io.Reader
+	io.ReaderAt
+	io.Closer
+}
+
+type heldFile struct{ *io.SectionReader }
+
+func (heldFile) Close() error { return nil }
+
+// New returns the file or pipe at path. A pipe may have no end, so it is read whole only if
+// accept passes its head.
+func New(path string, limits Limits, accept func(head []byte) error) (*File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, safefile.Cause(err)
+	}
+	if info.Mode().IsRegular() {
+		return &File{Path: path, info: info, Limits: limits.withDefaults(units.Bytes(info.Size()))}, nil
+	}
+	pipe, err := os.Open(path)
+	if err != nil {
+		return nil, safefile.Cause(err)
+	}
+	defer pipe.Close()
+	return FromPipe(path, pipe, limits, accept)
+}
+
+// FromPipe holds what a pipe gives, since it cannot be read twice.
+func FromPipe(path string, pipe io.Reader, limits Limits, accept func(head []byte) error) (*File, error) {
+	buffered := bufio.NewReaderSize(pipe, HeadLength)
+	if head, err := buffered.Peek(HeadLength); err == nil && compressionOf(bytes.NewReader(head)) == "" {
+		if err := accept(head); err != nil {
+			return nil, err
+		}
+	}
+	filled := limits.withDefaults(0)
+	held, err := hold(io.LimitReader(buffered, int64(filled.Decompressed)+1))
+	if err != nil {
+		return nil, err
+	}
+	if units.Bytes(held.Size()) > filled.Decompressed {
+		return nil, filled.TooLarge("the pipe holds more than")
+	}
+	return heldInput(path, held, limits), nil
+}
+
+// FromBytes returns a file that holds data.
+func FromBytes(path string, data []byte, limits Limits) *File {
+	return heldInput(path, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), limits)
+}
+
+func heldInput(path string, held *io.SectionReader, limits Limits) *File {
+	return &File{Path: path, held: held, Size: held.Size(), Limits: limits.withDefaults(units.Bytes(held.Size()))}
+}
+
+// Stored opens the file without decompressing it.
+func (in *File) Stored() (Stored, error) {
+	if in.info == nil {
+		return heldFile{io.NewSectionReader(in.held, 0, in.held.Size())}, nil
+	}
+	file, err := os.Open(in.Path)
+	if err != nil {
+		return nil, safefile.Cause(err)
+	}
+	if now, err := file.Stat(); err != nil || now.Size() != in.info.Size() || !now.ModTime().Equal(in.info.ModTime()) {
+		_ = file.Close()
+		return nil, errors.New("the file changed while it was in use; if it is still being written, work on a copy")
+	}
+	return file, nil
+}
+
+// Open returns the decompressed content from its start.
+func (in *File) Open() (io.ReadCloser, error) {
+	file, err := in.Stored()
+	if err != nil {
+		return nil, err
+	}
+	if method := compressionOf(file); method != "" {
+		return in.decompress(file, method)
+	}
+	return file, nil
+}
+
+// Seekable returns a file whose stored bytes are the content, as they are unless it is compressed.
+func (in *File) Seekable() (*File, error) {
+	content, err := in.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	if _, plain := content.(Stored); plain {
+		return in, nil
+	}
+	held, err := hold(content)
+	if err != nil {
+		return nil, err
+	}
+	return heldInput(in.Path, held, in.Limits), nil
+}
+
+// Head returns the first HeadLength bytes of the content.
+func (in *File) Head() ([]byte, error) {
+	content, err := in.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	head, err := io.ReadAll(io.LimitReader(content, HeadLength))
+	if err == nil && len(head) == 0 {
+		return nil, errors.New("the file is empty")
+	}
+	return head, safefile.Cause(err)
+}
+
+// Measure sets Size and returns the SHA-256 of the content. It keeps nothing, so a file that is
+// too large or whose compression is damaged is refused before any reader spends memory on it.
+func (in *File) Measure() (string, error) {
+	content, err := in.Open()
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	hash := sha256.New()
+	if in.Size, err = io.Copy(hash, content); err != nil {
+		return "", safefile.Cause(err)
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
