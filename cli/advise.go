@@ -8,7 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/allocsim/allocsim/internal/advice"
+	"github.com/allocsim/allocsim/analysis"
+	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/result"
 )
@@ -48,7 +49,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			question.Config.Policy, question.Config.Check = policy.or(policies.Spec{}), check
 			var answer advice.Advice
 			err = c.during("trying settings", func() (err error) {
-				answer, err = advice.Advise(cmd.Context(), question)
+				answer, err = analysis.Advise(cmd.Context(), question)
 				return err
 			})
 			if err != nil {
@@ -119,7 +120,7 @@ func showVerdict(c *console, a *advice.Advice) {
 	}
 	switch {
 	case a.MemoryBelow != nil:
-		c.printf("Verdict: fragmented, as far as the trace tells: its limit lay %s.", advice.Between(a.Memory, *a.MemoryBelow))
+		c.printf("Verdict: fragmented, as far as the trace tells: its limit lay %s.", a.LimitRange)
 	case a.RequestGuessed && a.Verdict == advice.Fragmented:
 		c.printf("Verdict: fragmented, as far as the trace tells: it does not show the size of the failed request.")
 	case a.Verdict == advice.Full:

@@ -7,32 +7,14 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/allocsim/allocsim/internal/fit"
+	"github.com/allocsim/allocsim/analysis"
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/internal/sweep"
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
-	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
-
-// fitGrid is how many capacities are probed before bisection.
-const fitGrid = 32
-
-// fitRow is the JSON of fit: the run at the smallest capacity. The capacities are null for a
-// policy that never completes.
-type fitRow struct {
-	result.Run
-	MinCapacityBytes  *units.Bytes `json:"min_capacity_bytes"`
-	SafeCapacityBytes *units.Bytes `json:"safe_capacity_bytes"`
-	FitsDevices       []string     `json:"fits_devices"`
-	Probes            int          `json:"probes"`
-
-	config sim.Config
-}
 
 type fitFlags struct {
 	policy        policyFlag
@@ -66,7 +48,7 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 			}
 			runs := make([]sim.Config, len(rows))
 			for i, row := range rows {
-				runs[i] = row.config
+				runs[i] = row.Config
 			}
 			f.out.answer = func(c *console) { _ = showFits(c, rows, false) } // its error is returned below
 			if err := f.out.replay(c, cmd, runs); err != nil {
@@ -88,33 +70,12 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 	return cmd
 }
 
-// open reads the trace, and warns if the job failed, since it then needs more than its trace does.
-func (f *fitFlags) open(c *console, path string) (t *trace.Trace, err error) {
-	if t, err = f.input.openToReplay(c, path); err != nil {
-		return nil, err
-	}
-	if size := f.request.or(0); size > 0 {
-		if t, err = fit.EndAtFailure(t, size); err != nil {
-			return nil, err
-		}
-	}
-	if t.Recorded.Limit > 0 && len(f.limit.all) == 0 {
-		c.warn("fit lifts the recording's limit, to find what the job needs.")
-	}
-	if fit.HasUnsizedFailure(t) {
-		c.warn("These capacities leave out the request that failed, so they may be far too small; give its size with --request.")
-	} else if t.Recorded.OOM != nil {
-		c.warn("The job ran out of memory. These capacities get the failed request through; what would have followed may need more.")
-	}
-	return t, nil
-}
-
-func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]fitRow, error) {
+func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]analysis.Need, error) {
 	device, err := f.hardware.profile()
 	if err != nil {
 		return nil, err
 	}
-	t, err := f.open(c, path)
+	t, err := f.input.openToReplay(c, path)
 	if err != nil {
 		return nil, err
 	}
@@ -124,38 +85,18 @@ func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]fitRo
 			return nil, err
 		}
 	}
-	config := sim.Config{Trace: t, Hardware: device, Limit: f.limit.or(sim.NoLimit), Check: f.check}
-	if device != nil && device.SRAM != nil {
-		config.Spill = sim.SpillNone // or any SRAM would do
-	}
 	bar := c.progress("policies", len(specs))
-	defer bar.stop()
-	rows := make([]fitRow, len(specs))
-	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(f.jobs.count())
-	for i, spec := range specs {
-		work.Go(func() (err error) {
-			rows[i], err = f.fitOne(ctx, config, spec)
-			bar.Advance(1)
-			return err
-		})
-	}
-	return rows, work.Wait()
+	needs, warnings, err := analysis.Fit(ctx, analysis.FitQuestion{
+		Config:   sim.Config{Trace: t, Hardware: device, Limit: f.limit.or(0), Check: f.check},
+		Policies: specs, Outside: f.outside.pointer(), Request: f.request.or(0),
+		Jobs: f.jobs.count(), Progress: func() { bar.Advance(1) },
+	})
+	bar.stop()
+	c.warn(warnings...)
+	return needs, err
 }
 
-func (f *fitFlags) fitOne(ctx context.Context, config sim.Config, spec policies.Spec) (fitRow, error) {
-	config.Policy = spec
-	found, err := fit.Search{Config: config, Grid: fitGrid, Suspect: config.Trace.Recorded.Capacity}.Run(ctx)
-	row := fitRow{Run: found.Run, MinCapacityBytes: known(found.Smallest), SafeCapacityBytes: known(found.Safe), FitsDevices: []string{}, Probes: found.Probes}
-	row.config = config
-	row.config.Capacity = units.Bytes(found.Run.CapacityBytes)
-	if found.Safe > 0 {
-		row.FitsDevices = fit.Devices(found.Safe, f.outside.pointer(), config.Hardware)
-	}
-	return row, err
-}
-
-func showFits(c *console, rows []fitRow, asJSON bool) error {
+func showFits(c *console, rows []analysis.Need, asJSON bool) error {
 	runs := make([]result.Run, len(rows))
 	for i, row := range rows {
 		runs[i] = row.Run
@@ -196,7 +137,7 @@ func showFits(c *console, rows []fitRow, asJSON bool) error {
 	return faultOf(runs)
 }
 
-func fitCells(row *fitRow) []string {
+func fitCells(row *analysis.Need) []string {
 	if row.MinCapacityBytes == nil {
 		return []string{"none", "", "", *row.Error}
 	}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Records every workload of stress.py under several settings, limits and history lengths.
-# usage: stress.sh DIR [SEED]     Then: go run ./internal/fidelity/cmd -check DIR
+# usage: stress.sh DIR [SEED]     Then: go run ./tools/fidelity -check DIR
 set -euo pipefail
 out=$(realpath "$1") seed=${2:-1}
 cd "$(dirname "$0")"

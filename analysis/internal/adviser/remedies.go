@@ -1,10 +1,11 @@
-package advice
+package adviser
 
 import (
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
 )
@@ -12,13 +13,13 @@ import (
 // remedy says how much more memory would do, where the limit could be raised or no setting helps.
 func (a *adviser) remedy(ctx context.Context) error {
 	need, who := a.need, "the present settings need"
-	if a.Verdict == Full {
+	if a.Verdict == advice.Full {
 		need, who = a.Memory+*a.Shortfall, "the live bytes alone need"
 	}
-	if a.Verdict == Fits || need <= a.Memory {
+	if a.Verdict == advice.Fits || need <= a.Memory {
 		return nil
 	}
-	helpless := a.Verdict == Fragmented && len(a.Recommendations) == 0
+	helpless := a.Verdict == advice.Fragmented && len(a.Recommendations) == 0
 	if a.Limited && need <= units.Bytes(a.Run.CapacityBytes) {
 		a.remedyf("If the device has room, %s: %s at least %v.", a.framework.raise, who, need)
 	} else if helpless {
@@ -60,7 +61,7 @@ func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
 			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", c.setting(), growth)
 		case own.OOM:
 			a.cautionf("%s runs out of memory here.", c.setting())
-		case swells && slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s Setting) bool { return s.Env == c.env }):
+		case swells && slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Env == c.env }):
 			a.cautionf("%s suits only tight memory: with memory to spare it reserves %.1f times as much.", c.setting(), growth)
 		case swells:
 			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", c.setting(), growth)

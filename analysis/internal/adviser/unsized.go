@@ -1,10 +1,10 @@
-package advice
+package adviser
 
 import (
 	"context"
 	"fmt"
 
-	"github.com/allocsim/allocsim/internal/fit"
+	"github.com/allocsim/allocsim/analysis/internal/capacity"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/units"
 )
@@ -13,7 +13,7 @@ import (
 // there was one, as a JAX profile does. Without its size, it takes the least that would have failed.
 func (a *adviser) addUnsizedFailure(ctx context.Context) (err error) {
 	t := a.Config.Trace
-	if a.Request == 0 && !fit.HasUnsizedFailure(t) {
+	if a.Request == 0 && !capacity.HasUnsizedFailure(t) {
 		return nil
 	}
 	size := a.Request
@@ -25,13 +25,13 @@ func (a *adviser) addUnsizedFailure(ctx context.Context) (err error) {
 		a.assume(fmt.Sprintf("The failed request's size is unknown, and is taken as the least that would fail, %v. "+
 			"The job may well be full instead: give the size from its error message with --request.", size))
 	}
-	a.Config.Trace, err = fit.EndAtFailure(t, size)
+	a.Config.Trace, err = capacity.EndAtFailure(t, size)
 	return err
 }
 
 // leastFailure returns a size that fits neither a hole nor the room to grow of the recorded allocator.
 func (a *adviser) leastFailure(ctx context.Context) (units.Bytes, error) {
-	before, err := fit.EndAtFailure(a.Config.Trace, 0)
+	before, err := capacity.EndAtFailure(a.Config.Trace, 0)
 	if err != nil {
 		return 0, err
 	}

@@ -1,4 +1,4 @@
-package fidelity
+package main
 
 import (
 	"cmp"

@@ -1,10 +1,11 @@
-package advice
+package adviser
 
 import (
 	"cmp"
 	"slices"
 	"strconv"
 
+	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -12,39 +13,6 @@ import (
 
 // listed is how many blocks and source lines an Advice names.
 const listed = 5
-
-// Moment is the pool at the failure or, for a job that fits, at the peak of requested bytes.
-type Moment struct {
-	Event         int64        `json:"event"`
-	FailedRequest *units.Bytes `json:"failed_request_bytes"`
-	// Live is what the program had asked for and not yet freed, and Reserved what the allocator held.
-	Live        units.Bytes `json:"live_bytes"`
-	Reserved    units.Bytes `json:"reserved_bytes"`
-	LargestHole units.Bytes `json:"largest_hole_bytes"`
-	// PinningBlocks are the live blocks with the most free memory right beside them, which can
-	// neither be joined nor returned while they live.
-	PinningBlocks []Pin `json:"pinning_blocks"`
-	// LargestHolders are the source lines whose blocks hold the most.
-	LargestHolders []Holder `json:"largest_holders"`
-}
-
-// Pin is a live block and the free memory beside it.
-type Pin struct {
-	ID     string      `json:"id"`
-	Size   units.Bytes `json:"size_bytes"`
-	Pinned units.Bytes `json:"pinned_bytes"`
-	// Source is the user's own line that made the block, if the trace has stacks.
-	Source *string `json:"source"`
-}
-
-// Holder is the live blocks of one source line. Without stacks, each block is a holder of its own,
-// with an ID.
-type Holder struct {
-	Source *string     `json:"source"`
-	ID     *string     `json:"id"`
-	Bytes  units.Bytes `json:"bytes"`
-	Blocks int         `json:"blocks"`
-}
 
 // origin is where a live block came from.
 type origin struct {
@@ -55,12 +23,12 @@ type origin struct {
 
 func (o origin) name() string { return cmp.Or(o.id, strconv.FormatInt(o.ordinal, 10)) }
 
-func describe(t *trace.Trace, state sim.State, request *int64) (Moment, error) {
+func describe(t *trace.Trace, state sim.State, request *int64) (advice.Moment, error) {
 	origins, err := originsAt(t, state.Event)
 	if err != nil {
-		return Moment{}, err
+		return advice.Moment{}, err
 	}
-	m := Moment{Event: state.Event, PinningBlocks: []Pin{}, LargestHolders: []Holder{}}
+	m := advice.Moment{Event: state.Event, PinningBlocks: []advice.Pin{}, LargestHolders: []advice.Holder{}}
 	if request != nil {
 		m.FailedRequest = new(units.Bytes(*request))
 	}
@@ -77,27 +45,28 @@ func describe(t *trace.Trace, state sim.State, request *int64) (Moment, error) {
 			from := origins[block.Slot]
 			source := sources.of(from.stack)
 			if pinned := holes[i] + holes[i+1]; pinned > 0 {
-				m.PinningBlocks = append(m.PinningBlocks, Pin{ID: from.name(), Size: block.Requested, Pinned: pinned, Source: source})
+				m.PinningBlocks = append(m.PinningBlocks, advice.Pin{ID: from.name(), Size: block.Requested, Pinned: pinned, Source: source})
 			}
-			m.hold(holders, source, from, block.Requested)
+			addHolder(&m, holders, source, from, block.Requested)
 		}
 	}
 	// Two blocks share each hole; the smaller is the likelier to have been put there by chance.
-	slices.SortStableFunc(m.PinningBlocks, func(a, b Pin) int { return cmp.Or(cmp.Compare(b.Pinned, a.Pinned), cmp.Compare(a.Size, b.Size)) })
-	slices.SortStableFunc(m.LargestHolders, func(a, b Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	slices.SortStableFunc(m.PinningBlocks, func(a, b advice.Pin) int { return cmp.Or(cmp.Compare(b.Pinned, a.Pinned), cmp.Compare(a.Size, b.Size)) })
+	slices.SortStableFunc(m.LargestHolders, func(a, b advice.Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	m.PinningBlocks, m.LargestHolders = first(m.PinningBlocks, listed), first(m.LargestHolders, listed)
 	return m, nil
 }
 
-func (m *Moment) hold(bySource map[string]int, source *string, from origin, size units.Bytes) {
+// addHolder counts a block towards its source line, or as a holder of its own if it has none.
+func addHolder(m *advice.Moment, bySource map[string]int, source *string, from origin, size units.Bytes) {
 	if source == nil {
-		m.LargestHolders = append(m.LargestHolders, Holder{ID: new(from.name()), Bytes: size, Blocks: 1})
+		m.LargestHolders = append(m.LargestHolders, advice.Holder{ID: new(from.name()), Bytes: size, Blocks: 1})
 		return
 	}
 	i, seen := bySource[*source]
 	if !seen {
 		i = len(m.LargestHolders)
-		bySource[*source], m.LargestHolders = i, append(m.LargestHolders, Holder{Source: source})
+		bySource[*source], m.LargestHolders = i, append(m.LargestHolders, advice.Holder{Source: source})
 	}
 	m.LargestHolders[i].Bytes += size
 	m.LargestHolders[i].Blocks++
@@ -114,7 +83,7 @@ func holesOf(region sim.Region) []units.Bytes {
 
 func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
 
-// originsAt returns, by slot, the latest block that had each slot by an event.
+// originsAt returns, for each slot, the last block that took it up to and including an event.
 func originsAt(t *trace.Trace, last int64) ([]origin, error) {
 	origins := make([]origin, t.Summary.Slots)
 	for i, block := range t.Start.Blocks {
@@ -141,9 +110,9 @@ func originsAt(t *trace.Trace, last int64) ([]origin, error) {
 	return origins, nil
 }
 
-// firmPeak returns the peak of the bytes that the program has not asked to free, failed requests
+// peakOfHeldBytes returns the peak of the bytes that the program has not asked to free, failed requests
 // included. Deferred frees are left out, since an allocator under pressure waits for them.
-func firmPeak(t *trace.Trace) (units.Bytes, error) {
+func peakOfHeldBytes(t *trace.Trace) (units.Bytes, error) {
 	sizes := make([]units.Bytes, t.Summary.Slots)
 	var live units.Bytes
 	for i, block := range t.Start.Blocks {

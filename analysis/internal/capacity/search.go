@@ -1,9 +1,9 @@
-// Package fit finds the smallest memory in which a run completes.
+// Package capacity finds the smallest memory in which a run completes.
 //
 // Success is not monotonic in memory: a little more changes when an allocator releases its cache,
 // and a run that passed may then fail. So a search probes a grid of sizes before it bisects, and
 // reports both the smallest that passed and the size above which none failed.
-package fit
+package capacity
 
 import (
 	"cmp"

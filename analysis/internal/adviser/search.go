@@ -1,4 +1,4 @@
-package advice
+package adviser
 
 import (
 	"cmp"
@@ -7,7 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/allocsim/allocsim/internal/fit"
+	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/analysis/internal/capacity"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -27,19 +28,9 @@ const (
 	shown      = 3
 )
 
-// Setting is a deployable setting and what it does for the job.
-type Setting struct {
-	Policy string `json:"policy"`
-	// Env is the line to paste.
-	Env string `json:"env"`
-	// Smallest is the least memory in which the job completed, and Safe the least above which no probe failed.
-	Smallest units.Bytes `json:"min_memory_bytes"`
-	Safe     units.Bytes `json:"safe_memory_bytes"`
-	// ExtraTime is the modelled time in the job's memory, less that of the present settings with
-	// memory to spare. ExtraShare is that as a share, where the trace tells the job's own time.
-	ExtraTime  units.Nanos `json:"extra_time_ns"`
-	ExtraShare *float64    `json:"extra_time_share"`
-
+// trial is a setting that completed, with what ranks it among the others.
+type trial struct {
+	advice.Setting
 	keys    []string
 	elapsed units.Nanos
 	config  sim.Config
@@ -47,22 +38,22 @@ type Setting struct {
 
 // searchOf returns the search for a policy's need. Every policy starts from repacked blocks, the
 // present one too, so that all are ranked on equal terms.
-func (a *adviser) searchOf(policy policies.Spec) fit.Search {
+func (a *adviser) searchOf(policy policies.Spec) capacity.Search {
 	config := a.Config
 	config.Policy, config.Repack, config.Limit = policy, config.Trace.Start.MidRun(), sim.NoLimit
 	// An allocator with any limit keeps one, or it would fall back on a default share of the device.
-	return fit.Search{Config: config, ByLimit: a.Run.BytesLimit != nil, Grid: gridProbes, Precision: precision}
+	return capacity.Search{Config: config, ByLimit: a.Run.BytesLimit != nil, Grid: gridProbes, Precision: precision}
 }
 
 // trialOf returns a candidate's search, unless this allocator does not allow it, it would do
 // nothing, or the job has it already.
-func (a *adviser) trialOf(c candidate) (_ fit.Search, worthwhile bool) {
-	trial, err := policies.Parse(c.trial)
-	return a.searchOf(trial), err == nil && (a.Limited || !c.needsLimit) && trial.String() != a.framework.uncapped.String()
+func (a *adviser) trialOf(c candidate) (_ capacity.Search, worthwhile bool) {
+	spec, err := policies.Parse(c.trial)
+	return a.searchOf(spec), err == nil && (a.Limited || !c.needsLimit) && spec.String() != a.framework.uncapped.String()
 }
 
 // configIn returns a search's run in some memory. In the job's own, the capacity is the job's too.
-func (a *adviser) configIn(search fit.Search, memory units.Bytes) sim.Config {
+func (a *adviser) configIn(search capacity.Search, memory units.Bytes) sim.Config {
 	config := search.At(memory)
 	if memory == a.Memory {
 		config.Capacity = units.Bytes(a.Run.CapacityBytes)
@@ -70,7 +61,7 @@ func (a *adviser) configIn(search fit.Search, memory units.Bytes) sim.Config {
 	return config
 }
 
-func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Bytes) (result.Run, error) {
+func (a *adviser) runIn(ctx context.Context, search capacity.Search, memory units.Bytes) (result.Run, error) {
 	record, err := sim.Run(ctx, a.configIn(search, memory))
 	if err == nil && record.Run.Status == result.StatusError {
 		err = errorOf(&record.Run)
@@ -79,7 +70,7 @@ func (a *adviser) runIn(ctx context.Context, search fit.Search, memory units.Byt
 }
 
 // needOf runs a search. A fault in any probe, such as a finding of the checker, is an error.
-func needOf(ctx context.Context, search fit.Search) (fit.Result, error) {
+func needOf(ctx context.Context, search capacity.Search) (capacity.Result, error) {
 	found, err := search.Run(ctx)
 	if err == nil && found.Run.Status == result.StatusError {
 		err = errorOf(&found.Run)
@@ -89,12 +80,12 @@ func needOf(ctx context.Context, search fit.Search) (fit.Result, error) {
 
 // search tries every deployable setting, and ranks those that complete.
 func (a *adviser) search(ctx context.Context) error {
-	if a.Verdict == Full {
+	if a.Verdict == advice.Full {
 		return nil
 	}
 	search := a.searchOf(a.framework.uncapped)
 	search.Suspect = a.Memory
-	var present, resumed fit.Result
+	var present, resumed capacity.Result
 	var control result.Run
 	ranked, err := a.rankIn(ctx, a.Memory, func(ctx context.Context) (err error) {
 		if control, err = a.runIn(ctx, search, a.Memory); err == nil {
@@ -109,7 +100,7 @@ func (a *adviser) search(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.Current = &Setting{Policy: a.Run.Spec, Smallest: present.Smallest, Safe: present.Safe}
+	a.Current = &advice.Setting{Policy: a.Run.Spec, Smallest: present.Smallest, Safe: present.Safe}
 	a.need, a.Repacked = cmp.Or(resumed.Safe, present.Safe), search.Config.Repack
 	a.controlPasses = control.Status == result.StatusOK
 	a.Unproven = a.Unproven || a.Run.OOM && a.controlPasses
@@ -118,8 +109,8 @@ func (a *adviser) search(ctx context.Context) error {
 }
 
 // rankIn ranks the settings that complete in some memory, and does other work meanwhile.
-func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func(context.Context) error) ([]Setting, error) {
-	best := make([]*Setting, len(a.framework.families))
+func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func(context.Context) error) ([]trial, error) {
+	best := make([]*trial, len(a.framework.families))
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(max(a.Jobs, 1))
 	for _, other := range others {
@@ -137,7 +128,7 @@ func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func
 
 // bestOf returns the member of a family that completes in the least memory, or nil if none
 // completes in the memory given.
-func (a *adviser) bestOf(ctx context.Context, family []candidate, memory units.Bytes) (best *Setting, _ error) {
+func (a *adviser) bestOf(ctx context.Context, family []candidate, memory units.Bytes) (best *trial, _ error) {
 	for _, c := range family {
 		search, worthwhile := a.trialOf(c)
 		if !worthwhile {
@@ -152,11 +143,11 @@ func (a *adviser) bestOf(ctx context.Context, family []candidate, memory units.B
 			promising = err == nil && probe.Status == result.StatusOK
 		}
 		if promising {
-			var found fit.Result
+			var found capacity.Result
 			if found, err = needOf(ctx, search); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
-				best = &Setting{
-					Policy: c.spec, Env: c.env, Smallest: min(found.Smallest, memory), Safe: found.Safe,
-					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(search, memory),
+				best = &trial{
+					Setting: advice.Setting{Policy: c.spec, Env: c.env, Smallest: min(found.Smallest, memory), Safe: found.Safe},
+					keys:    c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(search, memory),
 				}
 			}
 		}
@@ -169,41 +160,41 @@ func (a *adviser) bestOf(ctx context.Context, family []candidate, memory units.B
 
 // rank orders settings by need, the simplest and then the fastest first among equals. It leaves
 // out a combination that does no better than one of its parts.
-func rank(found []*Setting) []Setting {
-	var rest []Setting
+func rank(found []*trial) []trial {
+	var ranked []trial
 	for _, s := range found {
-		if s != nil && !slices.ContainsFunc(found, func(part *Setting) bool { return part != nil && part.outdoes(s) }) {
-			rest = append(rest, *s)
+		if s != nil && !slices.ContainsFunc(found, func(part *trial) bool { return part != nil && part.outdoes(s) }) {
+			ranked = append(ranked, *s)
 		}
 	}
-	slices.SortStableFunc(rest, func(x, y Setting) int { return cmp.Compare(x.Safe, y.Safe) })
-	for start := 0; start < len(rest); {
+	slices.SortStableFunc(ranked, func(x, y trial) int { return cmp.Compare(x.Safe, y.Safe) })
+	for start := 0; start < len(ranked); {
 		end := start + 1
-		for end < len(rest) && rest[end].Safe <= scale(rest[start].Safe, 1+equalShare) {
+		for end < len(ranked) && ranked[end].Safe <= scale(ranked[start].Safe, 1+equalShare) {
 			end++
 		}
-		slices.SortStableFunc(rest[start:end], func(x, y Setting) int {
+		slices.SortStableFunc(ranked[start:end], func(x, y trial) int {
 			return cmp.Or(cmp.Compare(len(x.keys), len(y.keys)), cmp.Compare(x.elapsed, y.elapsed))
 		})
 		start = end
 	}
-	return rest
+	return ranked
 }
 
 // outdoes reports whether other only adds keys to s, and gains nothing by them.
-func (s *Setting) outdoes(other *Setting) bool {
+func (s *trial) outdoes(other *trial) bool {
 	missing := slices.ContainsFunc(s.keys, func(key string) bool { return !slices.Contains(other.keys, key) })
 	return len(s.keys) < len(other.keys) && !missing && s.Safe <= scale(other.Safe, 1+equalShare)
 }
 
 // choose fills the recommendations or the savings. Where the present settings complete when they
 // start as the others do, only a setting that needs less than they do says anything.
-func (a *adviser) choose(ranked []Setting, reference *result.Run) {
+func (a *adviser) choose(ranked []trial, reference *result.Run) {
 	chosen, below := &a.Recommendations, units.MaxBytes
 	if a.controlPasses {
 		below = scale(a.Current.Safe, 1-equalShare)
 	}
-	if a.Verdict == Fits {
+	if a.Verdict == advice.Fits {
 		chosen, below = &a.Savings, scale(a.Current.Safe, 1-savingShare)
 		a.Headroom = new(max(a.Memory-a.need, 0))
 	}
@@ -214,7 +205,7 @@ func (a *adviser) choose(ranked []Setting, reference *result.Run) {
 		if s.ExtraTime = s.elapsed - units.Nanos(reference.ElapsedNs); a.timed() && reference.ElapsedNs > 0 {
 			s.ExtraShare = new(float64(s.ExtraTime) / float64(reference.ElapsedNs))
 		}
-		*chosen, a.Runs = append(*chosen, s), append(a.Runs, s.config)
+		*chosen, a.Runs = append(*chosen, s.Setting), append(a.Runs, s.config)
 	}
 }
 

@@ -1,7 +1,8 @@
-// Command cmd writes the tables of docs/fidelity.md afresh. From the repository's root:
+// Command fidelity compares the models with recordings of the real allocators, and writes the tables
+// of docs/fidelity.md. Its tests assert what that page claims. From the repository's root:
 //
-//	go run ./internal/fidelity/cmd DIR          DIR holds the reference recordings
-//	go run ./internal/fidelity/cmd -check DIR   only print how the PyTorch recordings in DIR verify and predict
+//	go run ./tools/fidelity DIR          DIR holds the reference recordings
+//	go run ./tools/fidelity -check DIR   only print how the PyTorch recordings in DIR verify and predict
 package main
 
 import (
@@ -9,15 +10,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
-
-	"github.com/allocsim/allocsim/internal/fidelity"
 )
 
 func main() {
 	checkOnly := flag.Bool("check", false, "verify a folder of record_torch.py's files, and leave the page alone")
 	page := flag.String("page", "docs/fidelity.md", "the page to fill")
 	if flag.Parse(); flag.NArg() != 1 {
-		fmt.Fprintln(os.Stderr, "usage: go run ./internal/fidelity/cmd [-check] [-page FILE] DIR")
+		fmt.Fprintln(os.Stderr, "usage: go run ./tools/fidelity [-check] [-page FILE] DIR")
 		os.Exit(2)
 	}
 	var err error
@@ -37,7 +36,7 @@ func fill(ctx context.Context, dir, page string) error {
 	if err != nil {
 		return err
 	}
-	results, err := fidelity.Measure(ctx, dir)
+	results, err := Measure(ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -45,15 +44,15 @@ func fill(ctx context.Context, dir, page string) error {
 }
 
 func check(ctx context.Context, dir string) error {
-	runs, err := fidelity.LoadTorch(dir)
+	runs, err := LoadTorch(dir)
 	if err != nil {
 		return err
 	}
-	checks, err := fidelity.VerifyTorch(ctx, runs)
+	checks, err := VerifyTorch(ctx, runs)
 	if err != nil {
 		return err
 	}
-	fmt.Print(fidelity.CheckTable(checks))
+	fmt.Print(CheckTable(checks))
 	for _, c := range checks {
 		if c.FirstDivergence != nil {
 			fmt.Printf("%s: event %d: %s\n", c.Name, c.FirstDivergence.Event, c.FirstDivergence.Reason)
@@ -61,9 +60,9 @@ func check(ctx context.Context, dir string) error {
 			fmt.Printf("%s: %q\n", c.Name, c.Differences)
 		}
 	}
-	predictions, err := fidelity.Predict(ctx, runs)
+	predictions, err := Predict(ctx, runs)
 	if len(predictions) > 0 {
-		fmt.Print("\n", fidelity.PredictionTable(predictions))
+		fmt.Print("\n", PredictionTable(predictions))
 	}
 	return err
 }

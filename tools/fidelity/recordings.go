@@ -1,6 +1,4 @@
-// Package fidelity holds the models against recordings of the real allocators. It makes the tables
-// of docs/fidelity.md, and its tests assert what that page claims.
-package fidelity
+package main
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package fidelity
+package main
 
 import (
 	"context"
@@ -214,5 +214,5 @@ func TestPageIsCurrent(t *testing.T) {
 	page, err := os.ReadFile(testenv.Root(filepath.FromSlash("docs/fidelity.md")))
 	require.NoError(t, err)
 	require.Len(t, tablePlace.FindAll(page, -1), 5)
-	assert.Equal(t, results(t).Fill(string(page)), string(page), "run: go run ./internal/fidelity/cmd ../shared")
+	assert.Equal(t, results(t).Fill(string(page)), string(page), "run: go run ./tools/fidelity ../shared")
 }

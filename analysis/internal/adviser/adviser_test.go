@@ -1,4 +1,4 @@
-package advice
+package adviser
 
 import (
 	"encoding/json"
@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/script"
 	"github.com/allocsim/allocsim/internal/simtest"
@@ -35,7 +36,7 @@ func wrappedOOM(t *testing.T) *trace.Trace {
 	return open(t, testenv.Root("scenarios", "traces", "llama_lora.wrapped-oom.pickle.zst"))
 }
 
-func ask(t *testing.T, q Question) Advice {
+func ask(t *testing.T, q advice.Question) advice.Advice {
 	t.Helper()
 	q.Jobs = max(q.Jobs, 2)
 	answer, err := Advise(t.Context(), q)
@@ -43,7 +44,7 @@ func ask(t *testing.T, q Question) Advice {
 	return answer
 }
 
-func policiesOf(settings []Setting) (specs []string) {
+func policiesOf(settings []advice.Setting) (specs []string) {
 	for _, s := range settings {
 		specs = append(specs, s.Policy)
 	}
@@ -51,13 +52,13 @@ func policiesOf(settings []Setting) (specs []string) {
 }
 
 func TestAWrappedSnapshotGetsItsCure(t *testing.T) {
-	question := Question{Config: sim.Config{Trace: wrappedOOM(t), Limit: 5788663808}}
+	question := advice.Question{Config: sim.Config{Trace: wrappedOOM(t), Limit: 5788663808}}
 	answer := ask(t, question)
-	assert.Equal(t, Fragmented, answer.Verdict)
+	assert.Equal(t, advice.Fragmented, answer.Verdict)
 	assert.Equal(t, "train/workloads.py:33 in loss_of", *answer.PinningBlocks[0].Source)
 	assert.Equal(t, []string{"torch:max_split_size_mb:64", "torch:expandable_segments:True"}, policiesOf(answer.Recommendations))
 	assert.Equal(t, "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", answer.Recommendations[1].Env)
-	assert.Equal(t, &Verified{Allocations: 1014, MatchingAddresses: 1014}, answer.Verify)
+	assert.Equal(t, &advice.Verified{Allocations: 1014, MatchingAddresses: 1014}, answer.Verify)
 
 	question.Jobs = 7
 	one, _ := json.Marshal(answer)
@@ -66,8 +67,8 @@ func TestAWrappedSnapshotGetsItsCure(t *testing.T) {
 }
 
 func TestABracketedLimitIsNotCalledFull(t *testing.T) {
-	answer := ask(t, Question{Config: sim.Config{Trace: wrappedOOM(t)}})
-	assert.Equal(t, Fragmented, answer.Verdict)
+	answer := ask(t, advice.Question{Config: sim.Config{Trace: wrappedOOM(t)}})
+	assert.Equal(t, advice.Fragmented, answer.Verdict)
 	assert.True(t, answer.Unproven)
 	assert.Less(t, answer.Memory, units.Bytes(5788663808))
 	assert.Greater(t, *answer.MemoryBelow, units.Bytes(5788663808))
@@ -76,8 +77,8 @@ func TestABracketedLimitIsNotCalledFull(t *testing.T) {
 }
 
 func TestAFailureThatRepackingCuresIsUnproven(t *testing.T) {
-	answer := ask(t, Question{Config: sim.Config{Trace: wrappedOOM(t), Limit: 5600 * units.MiB}})
-	assert.Equal(t, Fragmented, answer.Verdict)
+	answer := ask(t, advice.Question{Config: sim.Config{Trace: wrappedOOM(t), Limit: 5600 * units.MiB}})
+	assert.Equal(t, advice.Fragmented, answer.Verdict)
 	assert.True(t, answer.Unproven)
 	require.NotEmpty(t, answer.Recommendations)
 	for _, s := range answer.Recommendations {
@@ -86,10 +87,10 @@ func TestAFailureThatRepackingCuresIsUnproven(t *testing.T) {
 }
 
 func TestACardThatRanOut(t *testing.T) {
-	assert.Equal(t, Fragmented, ask(t, Question{Config: sim.Config{Trace: recording(t, "gpt2_card_full.default")}}).Verdict)
+	assert.Equal(t, advice.Fragmented, ask(t, advice.Question{Config: sim.Config{Trace: recording(t, "gpt2_card_full.default")}}).Verdict)
 
-	full := ask(t, Question{Config: sim.Config{Trace: recording(t, "gpt2_card_full.expandable")}})
-	assert.Equal(t, Full, full.Verdict)
+	full := ask(t, advice.Question{Config: sim.Config{Trace: recording(t, "gpt2_card_full.expandable")}})
+	assert.Equal(t, advice.Full, full.Verdict)
 	assert.Empty(t, full.Recommendations)
 	assert.Equal(t, full.Live+*full.FailedRequest-full.Memory, *full.Shortfall)
 }
@@ -114,10 +115,10 @@ func TestTheFirstRecommendationWorksUnderATightLimit(t *testing.T) {
 			}
 		}
 		config := sim.Config{Trace: recording(t, workload+".default"), Limit: limit}
-		answer := ask(t, Question{Config: config})
+		answer := ask(t, advice.Question{Config: config})
 		assert.Contains(t, strings.Join(answer.Cautions, " "), "max_split_size_mb:128", workload)
 		if len(ranOut) == 0 {
-			assert.Equal(t, Fits, answer.Verdict, workload)
+			assert.Equal(t, advice.Fits, answer.Verdict, workload)
 			assert.Empty(t, answer.Recommendations, workload)
 			continue
 		}
@@ -131,13 +132,13 @@ func TestTheFirstRecommendationWorksUnderATightLimit(t *testing.T) {
 
 func TestAJAXFailureNeedsItsSize(t *testing.T) {
 	config := sim.Config{Trace: open(t, testenv.Shared(t, "recordings/jax/train.growth-oom.xplane.pb.zst"))}
-	assert.True(t, ask(t, Question{Config: config}).Unproven)
+	assert.True(t, ask(t, advice.Question{Config: config}).Unproven)
 
-	sized := ask(t, Question{Config: config, Request: 3912 * units.MiB})
+	sized := ask(t, advice.Question{Config: config, Request: 3912 * units.MiB})
 	assert.False(t, sized.Unproven)
-	assert.Equal(t, Fragmented, sized.Verdict)
+	assert.Equal(t, advice.Fragmented, sized.Verdict)
 	assert.Contains(t, policiesOf(sized.Recommendations), "bfc")
-	assert.Equal(t, Full, ask(t, Question{Config: config, Request: 5 * units.GiB}).Verdict)
+	assert.Equal(t, advice.Full, ask(t, advice.Question{Config: config, Request: 5 * units.GiB}).Verdict)
 }
 
 // pinned leaves a small block in the middle of a segment that is needed whole.
@@ -151,12 +152,12 @@ func TestAFullJobShowsItsPeakBySourceLine(t *testing.T) {
 	}
 	job, err := script.Parse(header, pinned+"; alloc last 300MiB")
 	require.NoError(t, err)
-	answer := ask(t, Question{Config: sim.Config{Trace: job, Capacity: 1000 * units.MiB}})
-	assert.Equal(t, Full, answer.Verdict)
+	answer := ask(t, advice.Question{Config: sim.Config{Trace: job, Capacity: 1000 * units.MiB}})
+	assert.Equal(t, advice.Full, answer.Verdict)
 	assert.Equal(t, 170*units.MiB, *answer.Shortfall)
 	assert.Equal(t, []units.Bytes{600 * units.MiB, 270 * units.MiB, 850 * units.MiB, 580 * units.MiB},
 		[]units.Bytes{*answer.FailedRequest, answer.Live, answer.Reserved, answer.LargestHole}, "the failure comes before the peak")
-	assert.Equal(t, []Holder{
+	assert.Equal(t, []advice.Holder{
 		{ID: new("again"), Bytes: 600 * units.MiB, Blocks: 1},
 		{ID: new("last"), Bytes: 300 * units.MiB, Blocks: 1},
 		{Source: new("train.py:3 in main"), Bytes: 200 * units.MiB, Blocks: 2},
@@ -169,19 +170,19 @@ func TestMemoryOutsideTheAllocatorComesOffTheDevice(t *testing.T) {
 	l4, err := hw.Load("l4")
 	require.NoError(t, err)
 	config := sim.Config{Trace: simtest.Trace(t, pinned), Hardware: l4}
-	assert.Equal(t, Fits, ask(t, Question{Config: config}).Verdict)
+	assert.Equal(t, advice.Fits, ask(t, advice.Question{Config: config}).Verdict)
 
-	answer := ask(t, Question{Config: config, Outside: new(l4.TotalBytes - units.GiB)})
-	assert.Equal(t, Fragmented, answer.Verdict)
+	answer := ask(t, advice.Question{Config: config, Outside: new(l4.TotalBytes - units.GiB)})
+	assert.Equal(t, advice.Fragmented, answer.Verdict)
 	assert.Equal(t, units.GiB, answer.Memory)
-	assert.Equal(t, []Pin{{ID: "pin", Size: 20 * units.MiB, Pinned: 580 * units.MiB}}, answer.PinningBlocks)
+	assert.Equal(t, []advice.Pin{{ID: "pin", Size: 20 * units.MiB, Pinned: 580 * units.MiB}}, answer.PinningBlocks)
 
-	_, err = Advise(t.Context(), Question{Config: config, Outside: new(24 * units.GiB)})
+	_, err = Advise(t.Context(), advice.Question{Config: config, Outside: new(24 * units.GiB)})
 	require.ErrorContains(t, err, "leaves it no memory")
 }
 
 func TestARecommendationKeepsTheJobsFractionAndAllocator(t *testing.T) {
-	answer := ask(t, Question{Config: sim.Config{
+	answer := ask(t, advice.Question{Config: sim.Config{
 		Trace: simtest.Trace(t, pinned), Capacity: 2 * units.GiB, Policy: simtest.Spec(t, "torch-npu:per_process_memory_fraction:0.5"),
 	}})
 	assert.Equal(t, units.GiB, answer.Memory)
@@ -190,10 +191,14 @@ func TestARecommendationKeepsTheJobsFractionAndAllocator(t *testing.T) {
 }
 
 func TestTheSimplestOfEqualSettingsComesFirst(t *testing.T) {
-	setting := func(need units.Bytes, elapsed units.Nanos, keys ...string) *Setting {
-		return &Setting{Policy: strings.Join(keys, "+"), Safe: need, elapsed: elapsed, keys: keys}
+	setting := func(need units.Bytes, elapsed units.Nanos, keys ...string) *trial {
+		return &trial{Setting: advice.Setting{Policy: strings.Join(keys, "+"), Safe: need}, elapsed: elapsed, keys: keys}
 	}
-	assert.Equal(t, []string{"fast", "slow", "x+y", "poor"}, policiesOf(rank([]*Setting{
+	var order []string
+	for _, s := range rank([]*trial{
 		setting(2000, 1, "poor"), setting(1000, 1, "x", "y"), nil, setting(1001, 9, "slow"), setting(1005, 2, "fast"), setting(1000, 1, "fast", "z"),
-	})))
+	}) {
+		order = append(order, s.Policy)
+	}
+	assert.Equal(t, []string{"fast", "slow", "x+y", "poor"}, order)
 }

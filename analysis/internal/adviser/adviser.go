@@ -1,80 +1,24 @@
-// Package advice says why a job ran out of memory, which setting that its user can deploy would
-// fix that, at what cost, and how far to trust the answer.
-package advice
+// Package adviser works out the answer of analysis.Advise.
+package adviser
 
 import (
 	"context"
 	"errors"
 
+	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
 )
 
-// Question is a job and the memory that it has.
-type Question struct {
-	// Config gives the trace and the memory. Its Policy is what the job runs with now: if it is
-	// zero, what the recording shows, else PyTorch's defaults.
-	Config sim.Config
-	// Outside is the memory that others take of the device, or nil for the profile's allowance.
-	Outside *units.Bytes
-	// Request is the size of a failed request that the recording shows without one, or 0.
-	Request units.Bytes
-	// Jobs is how many replays may run at a time.
-	Jobs int
-}
-
-// Verdict says whether a job fits its memory, and if not, whether a setting could help.
-type Verdict string
-
-// The verdicts.
-const (
-	Fits       Verdict = "fits"
-	Fragmented Verdict = "fragmented"
-	Full       Verdict = "full"
-)
-
-// Advice is the answer, and the JSON of "simulate advise".
-type Advice struct {
-	Verdict Verdict `json:"verdict"`
-	// Memory is the lesser of the capacity and the limit, and Limited says that it is the limit.
-	Memory  units.Bytes `json:"memory_bytes"`
-	Limited bool        `json:"limited"`
-	// MemoryBelow is set where the trace only brackets the limit and nothing helps at the low end,
-	// which is Memory. The verdict and the recommendations then hold only if the real limit, which
-	// lies below this, covers their need.
-	MemoryBelow *units.Bytes `json:"memory_below_bytes"`
-	// Headroom is how much less memory would do, for Fits; Shortfall how much more the live bytes
-	// alone need, for Full.
-	Headroom  *units.Bytes `json:"headroom_bytes"`
-	Shortfall *units.Bytes `json:"shortfall_bytes"`
-	Moment
-	// Recommendations make the job complete, best first. For a job that fits there are none, and
-	// Savings lists the settings with which it would need less.
-	Recommendations []Setting `json:"recommendations"`
-	Savings         []Setting `json:"savings"`
-	// Current is the present settings, started as the others are.
-	Current *Setting `json:"current"`
-	// Repacked says that every setting starts from the live blocks packed afresh.
-	Repacked bool `json:"-"`
-	// Remedies are sentences on how much more memory would do, where that is a way out.
-	Remedies []string `json:"remedies"`
-	// Cautions say where popular advice would hurt.
-	Cautions []string `json:"cautions"`
-	Trust
-	// Run is the replay under the present settings.
-	Run result.Run `json:"run"`
-	// Runs are that replay, and one for each setting that is listed.
-	Runs []sim.Config `json:"-"`
-}
-
 // adviser works out one Advice.
 type adviser struct {
-	Question
-	Advice
+	advice.Question
+	advice.Advice
 	framework framework
-	// controlPasses says that the present settings complete when they start as the others do.
+	// controlPasses says that the present settings complete in the control run, which starts as the
+	// trials of other settings do: from repacked blocks, if the history starts mid-run.
 	controlPasses bool
 	// asRecorded says that the question leaves the memory as the recording had it.
 	asRecorded bool
@@ -85,37 +29,38 @@ type adviser struct {
 }
 
 // Advise answers a question.
-func Advise(ctx context.Context, q Question) (Advice, error) {
-	a := adviser{Question: q, Advice: Advice{
-		Recommendations: []Setting{}, Savings: []Setting{}, Remedies: []string{}, Cautions: []string{},
-		Trust: Trust{Assumptions: []string{}},
+func Advise(ctx context.Context, q advice.Question) (advice.Advice, error) {
+	a := adviser{Question: q, Advice: advice.Advice{
+		Recommendations: []advice.Setting{}, Savings: []advice.Setting{}, Remedies: []string{}, Cautions: []string{},
+		Trust: advice.Trust{Assumptions: []string{}},
 	}}
 	a.asRecorded = q.Config.Hardware == nil && q.Config.Capacity == 0 && q.Config.Limit == 0 && q.Outside == nil
 	for _, step := range []func(context.Context) error{
 		a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.search, a.searchBracket, a.remedy, a.qualify,
 	} {
 		if err := step(ctx); err != nil {
-			return Advice{}, err
+			return advice.Advice{}, err
 		}
 	}
 	return a.Advice, nil
 }
 
-// searchBracket looks higher up a bracketed limit when nothing helps at its cautious end. To say
-// that no setting helps would then claim more than the trace shows.
+// searchBracket is for a trace that shows only a range for its limit. If nothing helps at the low
+// end, it searches again at the high end, since the real limit may lie there.
 func (a *adviser) searchBracket(ctx context.Context) error {
 	low, high := a.Memory, a.Config.Trace.Recorded.LimitBelow
-	undecided := a.Verdict == Full && low+*a.Shortfall < high || a.Verdict == Fragmented && len(a.Recommendations) == 0
+	undecided := a.Verdict == advice.Full && low+*a.Shortfall < high || a.Verdict == advice.Fragmented && len(a.Recommendations) == 0
 	if !a.bracketed() || !undecided {
 		return nil
 	}
-	a.Verdict, a.Shortfall, a.MemoryBelow, a.Unproven, a.Cautions = Fragmented, nil, &high, true, []string{}
+	a.Verdict, a.Shortfall, a.MemoryBelow, a.Unproven, a.Cautions = advice.Fragmented, nil, &high, true, []string{}
+	a.LimitRange = between(low, high)
 	a.Memory = min(high-1, units.Bytes(a.Run.CapacityBytes))
 	defer func() { a.Memory = low }()
 	return a.search(ctx)
 }
 
-// bracketed reports whether the memory is the low end of a limit that the trace only brackets.
+// bracketed reports whether the memory is the low end of the range that the trace shows for its limit.
 func (a *adviser) bracketed() bool {
 	recorded := &a.Config.Trace.Recorded
 	return a.Config.Limit == 0 && a.Limited && a.Memory == recorded.Limit && recorded.LimitBelow > recorded.Limit
@@ -158,18 +103,18 @@ func (a *adviser) diagnose(ctx context.Context) error {
 	if limit := a.Run.BytesLimit; limit != nil && units.Bytes(*limit) < a.Memory {
 		a.Memory, a.Limited = units.Bytes(*limit), true
 	}
-	a.Verdict = Fits
+	a.Verdict = advice.Fits
 	if a.Moment, err = describe(a.Config.Trace, state, a.Run.FailedRequestBytes); err != nil {
 		return err
 	}
 	if a.missesFailure() && a.memoryShown() {
-		a.Verdict, a.Unproven = Fragmented, true
+		a.Verdict, a.Unproven = advice.Fragmented, true
 		a.assume("The real run failed in this memory and its replay does not, so the figures are those of the replay's peak.")
 	}
 	if !a.Run.OOM {
 		return nil
 	}
-	a.Verdict = Fragmented
+	a.Verdict = advice.Fragmented
 	return a.testFull(ctx)
 }
 
@@ -190,11 +135,11 @@ func errorOf(run *result.Run) error { return errors.New(run.Spec + ": " + *run.E
 // trace. If they peak later, the largest holders are those of that peak.
 func (a *adviser) testFull(ctx context.Context) error {
 	t := a.Config.Trace
-	demand, err := firmPeak(t)
+	demand, err := peakOfHeldBytes(t)
 	if err != nil || demand <= a.Memory {
 		return err
 	}
-	a.Verdict, a.Shortfall = Full, new(demand-a.Memory)
+	a.Verdict, a.Shortfall = advice.Full, new(demand-a.Memory)
 	if a.FailedRequest != nil && a.Live+*a.FailedRequest >= demand {
 		return nil
 	}

@@ -1,37 +1,17 @@
-package advice
+package adviser
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 
+	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/analysis/internal/capacity"
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/fit"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
-
-// Trust says how far an Advice can be relied on.
-type Trust struct {
-	// Verify is the model against this very recording, or nil if it holds no addresses to check.
-	Verify *Verified `json:"verify"`
-	// Untested is why Verify is nil.
-	Untested string `json:"-"`
-	// Unproven says that the replays do not show the recommendations to cure the failure.
-	Unproven bool `json:"unproven"`
-	// RequestGuessed says that the failed request's size is only the least that would have failed.
-	RequestGuessed bool `json:"request_guessed"`
-	// Assumptions are the advice's own; the reader's are the warnings of Run.
-	Assumptions []string `json:"assumptions"`
-}
-
-// Verified is the outcome of "simulate verify".
-type Verified struct {
-	Allocations       int64 `json:"allocations"`
-	MatchingAddresses int64 `json:"matching_addresses"`
-	Diverges          bool  `json:"diverges"`
-}
 
 func (a *adviser) assume(text string) { a.Assumptions = append(a.Assumptions, text) }
 
@@ -63,7 +43,7 @@ func (a *adviser) verify(ctx context.Context) error {
 		a.Untested = err.Error()
 		return ctx.Err()
 	}
-	a.Verify = &Verified{Allocations: found.Allocations, MatchingAddresses: found.MatchingAddresses, Diverges: found.FirstDivergence != nil}
+	a.Verify = &advice.Verified{Allocations: found.Allocations, MatchingAddresses: found.MatchingAddresses, Diverges: found.FirstDivergence != nil}
 	return nil
 }
 
@@ -78,7 +58,7 @@ func (a *adviser) allowForOthers(context.Context) error {
 	switch {
 	case a.Outside != nil:
 		if config.Capacity = whole - *a.Outside; whole == 0 {
-			config.Capacity = fit.Room(device, a.Outside)
+			config.Capacity = capacity.Room(device, a.Outside)
 		}
 		if config.Capacity <= 0 {
 			return fmt.Errorf("%v outside the allocator leaves it no memory", *a.Outside)
@@ -97,14 +77,14 @@ func (a *adviser) allowForOthers(context.Context) error {
 // qualify adds what the finished advice does not prove.
 func (a *adviser) qualify(context.Context) error {
 	a.qualifyLimit()
-	if a.Verdict != Full {
+	if a.Verdict != advice.Full {
 		a.qualifySearch()
 	}
 	t := a.Config.Trace
 	if t.Recorded.OOM == nil {
 		return nil
 	}
-	caught, err := fit.CaughtFailures(t)
+	caught, err := capacity.CaughtFailures(t)
 	switch {
 	case a.missesFailure() && !a.memoryShown():
 		a.Unproven = true
@@ -112,7 +92,7 @@ func (a *adviser) qualify(context.Context) error {
 	case caught > 0:
 		a.assume(fmt.Sprintf("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
 			caught, t.Summary.Failures))
-	case a.Verdict != Full:
+	case a.Verdict != advice.Full:
 		a.assume("The trace ends at its OOM: a replay shows only that this request gets through, and the job may need more later.")
 	}
 	return err
@@ -128,7 +108,7 @@ func (a *adviser) qualifyLimit() {
 			use = "Nothing helps at either end."
 		}
 		a.assume(fmt.Sprintf("A memory fraction caused the OOM, and the trace only puts it %s. %s Give the real one with --limit.",
-			Between(recorded.Limit, recorded.LimitBelow), use))
+			between(recorded.Limit, recorded.LimitBelow), use))
 	}
 	if !a.asRecorded && a.Config.Limit == 0 && recorded.Limit > 0 {
 		a.assume(fmt.Sprintf("The recording's limit of %v is kept; --limit gives another, or none for the allocator's default.", recorded.Limit))
@@ -140,11 +120,11 @@ func (a *adviser) qualifySearch() {
 	if len(a.framework.families) == 0 {
 		a.assume(fmt.Sprintf("No deployable settings are known for %s, so none were searched; \"simulate fit\" compares any.", a.Run.Policy))
 	}
-	if a.Verdict == Fits && a.need > scale(a.Memory, 1+precision) {
+	if a.Verdict == advice.Fits && a.need > scale(a.Memory, 1+precision) {
 		a.assume(fmt.Sprintf("It fits by luck: it failed with some sizes of memory up to %v.", a.need))
 	}
 	listed := len(a.Recommendations)+len(a.Savings) > 0
-	if t.Start.MidRun() && (listed || a.Verdict != Fits || len(t.Start.Segments) == 0 || !a.Run.Baseline) {
+	if t.Start.MidRun() && (listed || a.Verdict != advice.Fits || len(t.Start.Segments) == 0 || !a.Run.Baseline) {
 		a.assume("The history starts mid-run, so each setting starts from the live blocks packed afresh, and its need is a low estimate.")
 	}
 	if a.Run.OOM && a.controlPasses && t.Start.MidRun() {
@@ -159,8 +139,8 @@ func (a *adviser) qualifySearch() {
 	}
 }
 
-// Between words a bracket, whose ends may be too close to tell apart when rounded.
-func Between(low, high units.Bytes) string {
+// between words a range, whose ends may be too close to tell apart when rounded.
+func between(low, high units.Bytes) string {
 	if low.String() == high.String() {
 		return "at about " + low.String()
 	}

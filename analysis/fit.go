@@ -1,0 +1,108 @@
+package analysis
+
+import (
+	"cmp"
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/allocsim/allocsim/analysis/internal/capacity"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
+)
+
+// fitGrid is how many capacities are probed before bisection.
+const fitGrid = 32
+
+// FitQuestion asks how much memory some policies need for a trace.
+type FitQuestion struct {
+	// Config is the run whose Capacity is varied. A limit that the trace shows is lifted, and nothing
+	// spills from SRAM unless Spill says so.
+	Config sim.Config
+	// Policies take the place of Config.Policy in turn, if there are any.
+	Policies []policies.Spec
+	// Outside is the memory that others take of each device, or nil for its profile's allowance.
+	Outside *units.Bytes
+	// Request is the size of a failed request that the recording shows without one, or 0.
+	Request units.Bytes
+	// Jobs is how many policies may be searched at a time.
+	Jobs int
+	// Progress, if set, is called when a policy is done, from the goroutine that searched it.
+	Progress func()
+}
+
+// Need is the memory that one policy needs, and a row of the JSON of "simulate fit".
+type Need struct {
+	// Run is the run at the smallest capacity or, if the policy never completes, its failure.
+	result.Run
+	// MinCapacityBytes is the smallest capacity that passed, and SafeCapacityBytes the smallest above
+	// which no probe failed. Both are nil if the policy never completes.
+	MinCapacityBytes  *units.Bytes `json:"min_capacity_bytes"`
+	SafeCapacityBytes *units.Bytes `json:"safe_capacity_bytes"`
+	// FitsDevices names the devices that have the safe capacity, smallest first.
+	FitsDevices []string `json:"fits_devices"`
+	Probes      int      `json:"probes"`
+	// Config repeats Run.
+	Config sim.Config `json:"-"`
+}
+
+// Fit finds the smallest capacity at which each policy completes, to one page. The warnings say
+// where the job may need more than its trace does.
+func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, err error) {
+	config := q.Config
+	if q.Request > 0 {
+		if config.Trace, err = capacity.EndAtFailure(config.Trace, q.Request); err != nil {
+			return nil, nil, err
+		}
+	}
+	warnings = fitWarnings(config)
+	config.Limit = cmp.Or(config.Limit, sim.NoLimit)
+	if device := config.Hardware; device != nil && device.SRAM != nil {
+		config.Spill = cmp.Or(config.Spill, sim.SpillNone) // with spilling, any size of SRAM would do
+	}
+	if len(q.Policies) == 0 {
+		q.Policies = []policies.Spec{config.Policy}
+	}
+	needs = make([]Need, len(q.Policies))
+	work, ctx := errgroup.WithContext(ctx)
+	work.SetLimit(max(q.Jobs, 1))
+	for i, policy := range q.Policies {
+		needs[i].Config = config
+		needs[i].Config.Policy = policy
+		work.Go(func() error {
+			if q.Progress != nil {
+				defer q.Progress()
+			}
+			return needs[i].search(ctx, q.Outside)
+		})
+	}
+	return needs, warnings, work.Wait()
+}
+
+func fitWarnings(config sim.Config) (warnings []string) {
+	t := config.Trace
+	if t.Recorded.Limit > 0 && config.Limit == 0 {
+		warnings = append(warnings, "fit lifts the recording's limit, to find what the job needs.")
+	}
+	if capacity.HasUnsizedFailure(t) {
+		return append(warnings, "These capacities leave out the request that failed, so they may be far too small; give its size with --request.")
+	}
+	if t.Recorded.OOM != nil {
+		return append(warnings, "The job ran out of memory. These capacities get the failed request through; what would have followed may need more.")
+	}
+	return warnings
+}
+
+// search fills in a Need that has only its Config.
+func (n *Need) search(ctx context.Context, outside *units.Bytes) error {
+	found, err := capacity.Search{Config: n.Config, Grid: fitGrid, Suspect: n.Config.Trace.Recorded.Capacity}.Run(ctx)
+	n.Run, n.Probes, n.FitsDevices = found.Run, found.Probes, []string{}
+	n.Config.Capacity = units.Bytes(found.Run.CapacityBytes)
+	if found.Safe > 0 {
+		n.MinCapacityBytes, n.SafeCapacityBytes = &found.Smallest, &found.Safe
+		n.FitsDevices = capacity.Devices(found.Safe, outside, n.Config.Hardware)
+	}
+	return err
+}
