@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/allocsim/allocsim/internal/planner"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -27,7 +27,7 @@ type planFlags struct {
 
 // planSummary is the JSON of plan.
 type planSummary struct {
-	Status planner.Status `json:"status"`
+	Status string `json:"status"`
 	// HeightBytes is that of the lowest plan found, even if it does not fit.
 	HeightBytes     units.Bytes  `json:"height_bytes"`
 	LowerBoundBytes units.Bytes  `json:"lower_bound_bytes"`
@@ -37,6 +37,7 @@ type planSummary struct {
 	// Out is the file that was written, if one was.
 	Out      *string  `json:"out"`
 	Warnings []string `json:"warnings"`
+	plan     *policies.OfflinePlan
 }
 
 func planCommand(c *console) *cobra.Command {
@@ -107,23 +108,19 @@ func (f *planFlags) plan(cmd *cobra.Command, c *console, path string) (*planSumm
 	if err != nil {
 		return nil, err
 	}
-	var buffers []planner.Buffer
-	var plan *planner.Plan
+	var plan *policies.OfflinePlan
 	err = c.during("planning", func() (err error) {
-		if buffers, err = planner.FromTrace(t, f.alignment.or(1)); err != nil {
-			return err
-		}
-		if plan, err = planner.Solve(cmd.Context(), buffers, planner.Options{Capacity: f.capacity.or(0), Steps: f.steps.or(0)}); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return nil
+		plan, err = policies.PlanOffline(cmd.Context(), t, policies.OfflineOptions{
+			Capacity: f.capacity.or(0), Alignment: f.alignment.or(0), Steps: f.steps.or(0),
+		})
+		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	summary := &planSummary{
 		Status: plan.Status, HeightBytes: plan.Height, LowerBoundBytes: plan.LowerBound, CapacityBytes: f.capacity.pointer(),
-		Buffers: len(buffers), Steps: plan.Steps, Warnings: append([]string{}, t.Warnings...),
+		Buffers: plan.Blocks, Steps: plan.Steps, Warnings: append([]string{}, t.Warnings...), plan: plan,
 	}
 	if t.Summary.Failures > 0 {
 		summary.Warnings = append(summary.Warnings, fmt.Sprintf(
@@ -131,8 +128,8 @@ func (f *planFlags) plan(cmd *cobra.Command, c *console, path string) (*planSumm
 	}
 	switch {
 	case out == "":
-	case plan.Status.Fits():
-		summary.Out, err = &out, planner.WriteCSV(out, buffers, plan.Offsets)
+	case plan.Fits:
+		summary.Out, err = &out, plan.WriteCSV(out)
 	default:
 		summary.Warnings = append(summary.Warnings, fmt.Sprintf("%s was not written, since no plan that fits was found.", out))
 	}
@@ -160,7 +157,7 @@ func showPlan(c *console, s *planSummary) {
 		height += fmt.Sprintf(", %.2f%% above the lower bound", math.Ceil(1e4*float64(excess)/float64(s.LowerBoundBytes))/100)
 	}
 	rows := [][]string{
-		{"status", string(s.Status) + ": " + explainPlan(s)},
+		{"status", s.Status + ": " + explainPlan(s)},
 		{"lowest plan", height},
 		{"lower bound", exactly(s.LowerBoundBytes) + ", the peak of live bytes"},
 	}
@@ -176,13 +173,13 @@ func showPlan(c *console, s *planSummary) {
 
 func explainPlan(s *planSummary) string {
 	switch {
-	case s.Status == planner.Optimal:
+	case s.plan.Fits && s.plan.Proved:
 		return "no plan is lower"
-	case s.Status == planner.Feasible && s.CapacityBytes != nil:
+	case s.plan.Fits && s.CapacityBytes != nil:
 		return "the plan fits, and a lower one may exist"
-	case s.Status == planner.Feasible:
+	case s.plan.Fits:
 		return "a lower plan may exist"
-	case s.Status == planner.NotFound:
+	case !s.plan.Proved:
 		return "a plan that fits may exist; raise --steps to look further"
 	case s.LowerBoundBytes > *s.CapacityBytes:
 		return "the live bytes alone exceed the capacity"

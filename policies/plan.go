@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/planner"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/policies/internal/planner"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -108,15 +108,15 @@ func (p *planned) admit(requests []planner.Buffer) (buffers []planner.Buffer, or
 	return buffers, ordinals
 }
 
-func (p *planned) solve(buffers []planner.Buffer, steps int64) (*planner.Plan, error) {
-	var best *planner.Plan
+func (p *planned) solve(buffers []planner.Buffer, steps int64) (*planner.Solution, error) {
+	var best *planner.Solution
 	for _, capacity := range []units.Bytes{0, p.heap.limit} {
 		plan, err := planner.Solve(context.Background(), buffers, planner.Options{Capacity: capacity, Steps: steps})
 		if err != nil {
 			return nil, err
 		}
 		if p.heap.span < p.heap.limit {
-			plan.AvoidSeams(buffers, p.heap.span)
+			plan.KeepWithinRegions(buffers, p.heap.span)
 		}
 		if best == nil || plan.Height < best.Height {
 			best = plan

@@ -1,10 +1,10 @@
 package capacity
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -34,7 +34,7 @@ func CaughtFailures(t *trace.Trace) (caught int64, _ error) {
 // EndAtFailure cuts a trace at its recorded failure, and adds that as a request if size is above 0.
 func EndAtFailure(t *trace.Trace, size units.Bytes) (*trace.Trace, error) {
 	if !HasUnsizedFailure(t) {
-		return nil, errors.New("--request gives the size of a failed request that a recording shows without one, and this recording has none such")
+		return nil, hint.Errorf("%s gives the size of a failed request that a recording shows without one, and this recording has none such", hint.Request)
 	}
 	header, at := t.Header, t.Recorded.OOM.Time
 	header.Hash = fmt.Sprintf("%s+%d", t.Hash, int64(size))

@@ -7,26 +7,26 @@ import (
 )
 
 const (
-	// A conflict adds freshBlame to its section, and each one makes all blame fade by 1/blameFade.
-	// A section without any counts as having baseBlame.
-	freshBlame = 1 << 20
-	blameFade  = 12
-	baseBlame  = freshBlame / 100
+	// A conflict adds freshWeight to its section, and each one makes all weights decay by 1/weightDecay.
+	// A section without any counts as having baseWeight.
+	freshWeight = 1 << 20
+	weightDecay = 12
+	baseWeight  = freshWeight / 100
 	// rankNoise is how far a restart may move a priority either way, and fitBonus what an item gains
 	// for each way in which it leaves the skyline simpler.
 	rankNoise = logOne
 	fitBonus  = 3 * logOne / 2
 )
 
-// brancher is the part of a search that only guesses. Nothing here can make an answer wrong.
+// brancher holds the heuristics that choose the next decision. Nothing here can make an answer wrong.
 type brancher struct {
 	random   *rand.PCG
 	restarts int
 	priority []int64
 	// pressure is the load of each item's fullest section, in thousandths of the peak.
 	pressure []int64
-	// blamed counts the recent dead ends in each section, and trouble those with each item.
-	blamed, trouble []int64
+	// weight counts the recent dead ends in each section, and conflicts those with each item.
+	weight, conflicts []int64
 	// valley is, for each section, the first section of its valley, or -1 if it is in none.
 	valley     []int
 	candidates []int
@@ -37,8 +37,8 @@ func newBrancher(items []item, random *rand.PCG) brancher {
 	sections := sectionCount(items)
 	b := brancher{
 		random: random, priority: make([]int64, len(items)), pressure: make([]int64, len(items)),
-		trouble: make([]int64, len(items)),
-		blamed:  make([]int64, sections), valley: make([]int, sections), choices: make([]int, sections+1),
+		conflicts: make([]int64, len(items)),
+		weight:    make([]int64, sections), valley: make([]int, sections), choices: make([]int, sections+1),
 	}
 	load := loads(items, item.padded)
 	peak := slices.Max(load)
@@ -68,18 +68,18 @@ func (b *brancher) rank(items []item) {
 		default:
 			b.priority[i] = (length+size)*2/3 + b.pressure[i]*logOne/7
 		}
-		b.priority[i] += log2(1+b.trouble[i]) * 3 / 10
-		b.trouble[i] /= 2
+		b.priority[i] += log2(1+b.conflicts[i]) * 3 / 10
+		b.conflicts[i] /= 2
 		b.priority[i] += int64(b.random.Uint64()%rankNoise + b.random.Uint64()%rankNoise)
 	}
 	b.restarts++
 }
 
-func (b *brancher) blame(section int) {
-	for other, blame := range b.blamed {
-		b.blamed[other] = blame - blame/blameFade
+func (b *brancher) addWeight(section int) {
+	for other, weight := range b.weight {
+		b.weight[other] = weight - weight/weightDecay
 	}
-	b.blamed[section] += freshBlame
+	b.weight[section] += freshWeight
 }
 
 // findValleys marks the level stretches of floor that no unplaced item links to a lower one.
@@ -114,14 +114,14 @@ func (s *search) choose() int {
 	return best
 }
 
-// hardestSection returns the section with the fewest ways to go on for the blame that it has had.
+// hardestSection returns the section with the fewest ways to go on in proportion to its weight.
 func (s *search) hardestSection() int {
 	clear(s.choices)
 	for _, i := range s.candidates {
 		s.choices[s.items[i].first]++
 		s.choices[s.items[i].end]--
 	}
-	best, bestWays, bestBlame, count := -1, int64(0), int64(0), 0
+	best, bestWays, bestWeight, count := -1, int64(0), int64(0), 0
 	for section := range s.sections {
 		if count += s.choices[section]; count == 0 {
 			continue
@@ -133,8 +133,8 @@ func (s *search) hardestSection() int {
 		} else if count == 1 {
 			return section
 		}
-		if blame := baseBlame + s.blamed[section]; best < 0 || ways*bestBlame < bestWays*blame {
-			best, bestWays, bestBlame = section, ways, blame
+		if weight := baseWeight + s.weight[section]; best < 0 || ways*bestWeight < bestWays*weight {
+			best, bestWays, bestWeight = section, ways, weight
 		}
 	}
 	return best

@@ -14,7 +14,7 @@ func (s *search) sweep() bool {
 		it, least := &s.items[i], s.least[i]
 		if least+it.unpadded() > s.height {
 			s.require(i, s.height-it.unpadded()+1)
-			s.blame(it.first)
+			s.addWeight(it.first)
 			return false
 		}
 		s.meter.add(it.length())
@@ -57,8 +57,8 @@ func (s *search) overfull(section int, stacked []int) {
 	for _, i := range stacked {
 		if it := &s.items[i]; !s.placed[i] && it.first <= section && section < it.end {
 			s.require(i, tooHigh)
-			s.trouble[i]++
+			s.conflicts[i]++
 		}
 	}
-	s.blame(section)
+	s.addWeight(section)
 }

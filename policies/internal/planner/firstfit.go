@@ -19,7 +19,7 @@ var startingOrders = []func(item) int64{
 }
 
 // greedy puts each item in turn at the lowest offset that is free. After a pass, the items that
-// stuck out go to the front, so that the order learns which ones are hard to place.
+// ended above the goal go to the front, so that the order learns which ones are hard to place.
 type greedy struct {
 	items   []item
 	taken   *occupancy

@@ -7,8 +7,8 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// Requests returns a buffer, without an id, for each request of a trace: the blocks older than
-// the history, then each Alloc and Reserve event. Lifetimes count the events that begin or end a
+// Requests returns a buffer, without an id, for each request of a trace: the blocks that are
+// live at its start, then each Alloc and Reserve event. Lifetimes count the events that begin or end a
 // block. A block lives until its free has completed, a reservation from when it is made, and a
 // request that failed in the recording for an instant. Every alignment becomes a multiple of
 // the given one.
@@ -39,14 +39,14 @@ type walker struct {
 	buffers   []Buffer
 	alignment units.Bytes
 	named     bool
-	// holder is 1 + the index of the buffer in each slot, or 0.
-	holder []int
+	// bufferAt is 1 + the index of the buffer in each slot, or 0.
+	bufferAt []int
 	// times has the time of each position that a lifetime can begin or end at.
 	times []int64
 }
 
 func walk(t *trace.Trace, alignment units.Bytes, named bool) (*walker, error) {
-	w := &walker{alignment: max(alignment, 1), named: named, holder: make([]int, t.Summary.Slots)}
+	w := &walker{alignment: max(alignment, 1), named: named, bufferAt: make([]int, t.Summary.Slots)}
 	w.buffers = make([]Buffer, 0, int64(len(t.Start.Blocks))+t.Summary.Allocations+t.Summary.Failures)
 	for i, block := range t.Start.Blocks {
 		w.begin(&trace.Event{Slot: trace.Slot(i), Size: block.Size}, block.ID)
@@ -66,7 +66,7 @@ func walk(t *trace.Trace, alignment units.Bytes, named bool) (*walker, error) {
 			w.step(&batch.Events[i], id)
 		}
 	}
-	for slot := range w.holder {
+	for slot := range w.bufferAt {
 		w.end(trace.Slot(slot))
 	}
 	w.times = append(w.times, int64(t.Summary.LastTime)+1)
@@ -97,12 +97,12 @@ func (w *walker) begin(e *trace.Event, id string) {
 		}
 	}
 	w.buffers = append(w.buffers, b)
-	w.holder[e.Slot] = len(w.buffers)
+	w.bufferAt[e.Slot] = len(w.buffers)
 }
 
 func (w *walker) end(slot trace.Slot) {
-	if holder := w.holder[slot]; holder > 0 {
-		w.buffers[holder-1].Upper, w.holder[slot] = int64(len(w.times)), 0
+	if bufferAt := w.bufferAt[slot]; bufferAt > 0 {
+		w.buffers[bufferAt-1].Upper, w.bufferAt[slot] = int64(len(w.times)), 0
 	}
 }
 

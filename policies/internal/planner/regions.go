@@ -7,10 +7,10 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// AvoidSeams changes a plan so that no buffer crosses a multiple of span, for an arena that is
-// made of separate ranges. Every alignment must divide span, and no size may exceed it.
+// KeepWithinRegions changes a plan so that no buffer crosses a multiple of span, for an arena that is
+// made of separate regions of that size. Every alignment must divide span, and no size may exceed it.
 // Status goes on describing the plan as it was.
-func (p *Plan) AvoidSeams(buffers []Buffer, span units.Bytes) {
+func (p *Solution) KeepWithinRegions(buffers []Buffer, span units.Bytes) {
 	if p.Height <= span {
 		return
 	}

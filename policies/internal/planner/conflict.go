@@ -6,8 +6,8 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// maxLessons is how many lessons an item keeps.
-const maxLessons = 100
+// maxNogoods is how many nogoods an item keeps.
+const maxNogoods = 100
 
 // cause says why the search changed an item.
 type cause uint8
@@ -17,8 +17,8 @@ const (
 	decided cause = iota
 	// pushed: a neighbour was placed below it.
 	pushed
-	// taught: a lesson applies.
-	taught
+	// implied: a nogood raised it.
+	implied
 	// aboveTwin: an identical item comes first.
 	aboveTwin
 )
@@ -30,7 +30,7 @@ type change struct {
 	item, by int
 	// from is the old least offset, and to the new one before alignment.
 	from, to units.Bytes
-	lesson   *lesson
+	nogood   *nogood
 }
 
 // fact says that an item lies at or above an offset.
@@ -39,9 +39,9 @@ type fact struct {
 	atLeast units.Bytes
 }
 
-// lesson says of an item that, in any plan in which all the facts hold, it lies above at least one
-// of the neighbours in below.
-type lesson struct {
+// nogood is a constraint learned from a dead end: in any plan in which all the facts hold, its item
+// lies above at least one of the neighbours in below.
+type nogood struct {
 	facts []fact
 	below []int
 }
@@ -66,8 +66,8 @@ func (s *search) backjump() bool {
 		// The change mattered only as far as the conflict needs it, and weaker facts jump further.
 		needed := min(s.conflict[c.item], c.to)
 		s.conflict[c.item] = 0
-		if c.cause == taught {
-			s.explain(c.lesson, needed)
+		if c.cause == implied {
+			s.explain(c.nogood, needed)
 			continue
 		}
 		s.require(c.by, needed-s.items[c.by].size)
@@ -78,8 +78,8 @@ func (s *search) backjump() bool {
 	return false
 }
 
-// explain adds to the conflict the facts by which a lesson puts its item at or above offset.
-func (s *search) explain(l *lesson, offset units.Bytes) {
+// explain adds to the conflict the facts by which a nogood puts its item at or above offset.
+func (s *search) explain(l *nogood, offset units.Bytes) {
 	for _, f := range l.facts {
 		s.require(f.item, f.atLeast)
 	}
@@ -89,32 +89,32 @@ func (s *search) explain(l *lesson, offset units.Bytes) {
 	s.meter.add(len(l.facts) + len(l.below))
 }
 
-// learn turns the conflict into a lesson for item i, and applies it.
+// learn turns the conflict into a nogood for item i, and applies it.
 func (s *search) learn(i int, below []int) {
-	l := &lesson{below: below}
+	l := &nogood{below: below}
 	for j, offset := range s.conflict {
 		if offset > 0 {
 			l.facts = append(l.facts, fact{item: j, atLeast: offset})
 		}
 	}
 	clear(s.conflict)
-	if s.lessons[i] = append(s.lessons[i], l); len(s.lessons[i]) > maxLessons {
-		s.lessons[i] = s.lessons[i][1:]
+	if s.nogoods[i] = append(s.nogoods[i], l); len(s.nogoods[i]) > maxNogoods {
+		s.nogoods[i] = s.nogoods[i][1:]
 	}
 	s.apply(i, l)
 }
 
-// recall applies the latest lesson that raises an item, if there is one.
+// recall applies the latest nogood that raises an item, if there is one.
 func (s *search) recall(i int) {
-	for k := len(s.lessons[i]) - 1; k >= 0; k-- {
-		if s.apply(i, s.lessons[i][k]) {
+	for k := len(s.nogoods[i]) - 1; k >= 0; k-- {
+		if s.apply(i, s.nogoods[i][k]) {
 			return
 		}
 	}
 }
 
-// apply raises an item as far as a lesson demands, and reports whether that changed anything.
-func (s *search) apply(i int, l *lesson) bool {
+// apply raises an item as far as a nogood demands, and reports whether that changed anything.
+func (s *search) apply(i int, l *nogood) bool {
 	for k, f := range l.facts {
 		if s.least[f.item] < f.atLeast {
 			// The fact that failed now is the likeliest to fail next time.
@@ -131,6 +131,6 @@ func (s *search) apply(i int, l *lesson) bool {
 	if lowestTop <= s.least[i] {
 		return false
 	}
-	s.raise(change{cause: taught, item: i, to: lowestTop, lesson: l})
+	s.raise(change{cause: implied, item: i, to: lowestTop, nogood: l})
 	return true
 }

@@ -1,8 +1,9 @@
 // Package planner places buffers whose sizes and lifetimes are known in advance, so that the
 // highest address in use is as low as it can find.
 //
+// A plan gives each buffer an offset, and its height is the highest end of any buffer.
 // Solve cuts a problem into independent parts, gives each a first plan in near-linear time
-// (layers.go), and then works on whichever part is tallest: by first fit in better and better
+// (skyline.go), and then works on whichever part is tallest: by first fit in better and better
 // orders (firstfit.go), and by an exact search if the part is small (search.go). All work is
 // counted in steps and all arithmetic is integer, so a problem has one plan on every machine.
 package planner
@@ -56,8 +57,8 @@ const (
 // Fits reports whether the plan lies within the capacity, if there was one.
 func (s Status) Fits() bool { return s == Optimal || s == Feasible }
 
-// Plan is the lowest placement that was found. It is free of overlaps even if it does not fit.
-type Plan struct {
+// Solution is the lowest plan that was found. It is free of overlaps even if it does not fit.
+type Solution struct {
 	// Offsets has one entry for each buffer, in the order given.
 	Offsets []units.Bytes
 	Height  units.Bytes
@@ -68,7 +69,7 @@ type Plan struct {
 }
 
 // Solve plans the buffers, and checks the plan with Validate before it returns it.
-func Solve(ctx context.Context, buffers []Buffer, options Options) (*Plan, error) {
+func Solve(ctx context.Context, buffers []Buffer, options Options) (*Solution, error) {
 	if err := checkInput(buffers, options); err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ func Solve(ctx context.Context, buffers []Buffer, options Options) (*Plan, error
 		options.Steps = DefaultSteps
 	}
 	items := itemsOf(buffers)
-	plan := &Plan{Offsets: make([]units.Bytes, len(buffers)), LowerBound: peakLive(items, item.unpadded)}
+	plan := &Solution{Offsets: make([]units.Bytes, len(buffers)), LowerBound: peakLive(items, item.unpadded)}
 	for _, b := range buffers {
 		// A buffer that is never live meets no other, but must still lie inside the arena.
 		plan.LowerBound = max(plan.LowerBound, b.Size)
@@ -121,7 +122,7 @@ func checkInput(buffers []Buffer, options Options) error {
 	return nil
 }
 
-// meter counts steps. A step is one visit of a buffer, a section or a run of addresses, so that
+// meter counts steps. A step is one visit of a buffer, a section or an interval of offsets, so that
 // a budget takes much the same time on a problem of any size.
 type meter struct {
 	ctx         context.Context

@@ -41,7 +41,7 @@ func eachFile(tb testing.TB, patterns []string, visit func(name string, buffers 
 	}
 }
 
-func percentAboveBound(plan *Plan) float64 {
+func percentAboveBound(plan *Solution) float64 {
 	return 100 * float64(plan.Height-plan.LowerBound) / float64(plan.LowerBound)
 }
 
@@ -68,7 +68,7 @@ func TestFirstPlansOfLargeProblemsAreWithinOnePercent(t *testing.T) {
 
 func benchmarkSolve(b *testing.B, name string, buffers []Buffer, options Options) {
 	b.Run(name, func(b *testing.B) {
-		var plan *Plan
+		var plan *Solution
 		for b.Loop() {
 			plan = solve(b, buffers, options)
 		}

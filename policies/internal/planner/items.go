@@ -8,8 +8,8 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// item is a buffer with its lifetime counted in sections. A section is a moment at which the live
-// set is not contained in that of the moment before or after, so two buffers are live together
+// item is a buffer with its lifetime counted in sections. A section is a moment just before some
+// buffer ends at which the set of live buffers has stopped growing. Two buffers are live together
 // exactly if they share a section.
 type item struct {
 	// first and end are the half-open range of sections.

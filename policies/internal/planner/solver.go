@@ -26,10 +26,10 @@ type part struct {
 	offsets []units.Bytes
 	// top is base plus the height of offsets.
 	top units.Bytes
-	// grain divides the height of every plan that has no needless gap.
-	grain  units.Bytes
-	greedy *greedy
-	search *search
+	// granule divides the height of every plan that has no needless gap.
+	granule units.Bytes
+	greedy  *greedy
+	search  *search
 }
 
 // adopt keeps a copy of offsets if they are lower than the best so far.
@@ -54,19 +54,19 @@ func (s *solver) split(items []item, base units.Bytes, offsets []units.Bytes, de
 	for len(items) > 0 {
 		piece := leadingPiece(items)
 		items = items[len(piece):]
-		whole, floor, rest := sectionCount(piece), base, piece[:0]
+		whole, floor, others := sectionCount(piece), base, piece[:0]
 		step := commonMultiple(piece)
 		for _, it := range piece {
 			if it.length() == whole && it.pad == 0 && step > 0 && it.size%step == 0 && depth < maxSplitDepth {
 				offsets[it.buffer] = floor
 				floor += it.size
 			} else {
-				rest = append(rest, it)
+				others = append(others, it)
 			}
 		}
 		if floor > base {
 			s.bound = max(s.bound, floor)
-			s.split(rest, floor, offsets, depth+1)
+			s.split(others, floor, offsets, depth+1)
 		} else {
 			s.addPart(piece, base)
 		}
@@ -102,9 +102,9 @@ func (s *solver) addPart(items []item, base units.Bytes) {
 	var maxPad units.Bytes
 	for _, it := range items {
 		maxPad = max(maxPad, it.pad)
-		p.grain = gcd(p.grain, it.unpadded())
+		p.granule = gcd(p.granule, it.unpadded())
 		if it.alignment > 1 {
-			p.grain = gcd(p.grain, it.alignment)
+			p.granule = gcd(p.granule, it.alignment)
 		}
 	}
 	// Of the items in a section, only the highest can leave its padding outside the arena.
@@ -192,15 +192,15 @@ func (s *solver) bisect(p *part, allowance int64) {
 	}
 	low, timeouts := s.goal(), 0
 	for target := low; low < p.top && timeouts < 3; target = low + (p.top-low)/2 {
-		height := (target - p.base).RoundDown(p.grain)
+		height := (target - p.base).RoundDown(p.granule)
 		switch p.search.within(height, s.meter.after(allowance)) {
 		case found:
 			p.adopt(p.search.least)
 		case impossible:
-			low = p.base + height + p.grain
+			low = p.base + height + p.granule
 			s.bound = max(s.bound, low)
 		case undecided:
-			low = p.base + height + p.grain
+			low = p.base + height + p.granule
 			timeouts++
 		}
 		if s.capacity > 0 {

@@ -11,14 +11,14 @@ import (
 // cachedLeaves is about the largest tree that stays in a processor's cache.
 const cachedLeaves = 1 << 16
 
-// run is a half-open range of offsets.
-type run struct{ start, end units.Bytes }
+// interval is a half-open range of offsets.
+type interval struct{ start, end units.Bytes }
 
-// runs is a sorted set of offsets in which no two runs touch.
-type runs []run
+// intervals is a sorted set of offsets in which no two intervals touch.
+type intervals []interval
 
 // add joins r into the set, and returns the steps that it took.
-func (set *runs) add(r run) int {
+func (set *intervals) add(r interval) int {
 	s := *set
 	from, high := 0, len(s)
 	for from < high {
@@ -30,7 +30,7 @@ func (set *runs) add(r run) int {
 	}
 	to := from
 	for ; to < len(s) && s[to].start <= r.end; to++ {
-		r = run{min(r.start, s[to].start), max(r.end, s[to].end)}
+		r = interval{min(r.start, s[to].start), max(r.end, s[to].end)}
 	}
 	if to == from+1 {
 		s[from] = r
@@ -43,18 +43,18 @@ func (set *runs) add(r run) int {
 // occupancy knows which offsets are taken in which sections. It is a binary tree over the
 // sections. An item meets those that are live in its first section and those that begin in one of
 // its later ones, and each kind is a few sets of the tree. Items that lie on one another are one
-// run there, so a query seldom has to pass every neighbour.
+// interval there, so a query seldom has to pass every neighbour.
 type occupancy struct {
 	leaves int
 	// covering has the items that are live in all of a node's sections, but not in all its parent's.
-	covering []runs
+	covering []intervals
 	// beginning has the items whose first section is one of a node's.
-	beginning []runs
+	beginning []intervals
 	// longest bounds the nodes that a query can use.
 	longest int
 	// visit is the steps that it takes to reach a set.
 	visit int
-	sets  []runs
+	sets  []intervals
 	next  []units.Bytes
 }
 
@@ -63,7 +63,7 @@ func newOccupancy(items []item) *occupancy {
 	if o.leaves > cachedLeaves {
 		o.visit = 64
 	}
-	o.covering, o.beginning = make([]runs, 2*o.leaves), make([]runs, 2*o.leaves)
+	o.covering, o.beginning = make([]intervals, 2*o.leaves), make([]intervals, 2*o.leaves)
 	for _, it := range items {
 		o.longest = max(o.longest, it.length())
 	}
@@ -89,7 +89,7 @@ func (o *occupancy) tile(first, end int, visit func(node int)) {
 }
 
 func (o *occupancy) take(it item, offset units.Bytes, m *meter) {
-	r := run{offset, offset + it.size}
+	r := interval{offset, offset + it.size}
 	o.tile(it.first, it.end, func(node int) { m.add(o.visit + o.covering[node].add(r)) })
 	for node, width := o.leaves+it.first, 1; node > 0 && width < o.longest; node, width = node/2, 2*width {
 		m.add(o.visit + o.beginning[node].add(r))
@@ -125,10 +125,10 @@ func (o *occupancy) lowestFit(it item, offset units.Bytes, m *meter) units.Bytes
 	return offset
 }
 
-// gather lists the sets that the item can meet, with the start of each one's first run.
+// gather lists the sets that the item can meet, with the start of each one's first interval.
 func (o *occupancy) gather(it item) {
 	o.sets, o.next = o.sets[:0], o.next[:0]
-	include := func(set runs) {
+	include := func(set intervals) {
 		if len(set) > 0 {
 			o.sets, o.next = append(o.sets, set), append(o.next, set[0].start)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-func solve(t testing.TB, buffers []Buffer, options Options) *Plan {
+func solve(t testing.TB, buffers []Buffer, options Options) *Solution {
 	t.Helper()
 	plan, err := Solve(context.Background(), buffers, options)
 	require.NoError(t, err)
@@ -96,7 +96,7 @@ func TestAgreesWithBruteForce(t *testing.T) {
 			// The heuristics solve most of these, so the search is also asked directly.
 			s := unlimitedSearch(buffers)
 			require.Equal(t, impossible, s.within(best-1, math.MaxInt64), label)
-			require.Equal(t, found, s.within(best, math.MaxInt64), "lessons from a lower height must go: "+label)
+			require.Equal(t, found, s.within(best, math.MaxInt64), "nogoods from a lower height must go: "+label)
 			offsets := make([]units.Bytes, len(buffers))
 			for i, it := range s.items {
 				offsets[it.buffer] = s.least[i]
@@ -156,28 +156,28 @@ func TestSmallCases(t *testing.T) {
 	for name, c := range map[string]struct {
 		buffers  []Buffer
 		capacity units.Bytes
-		want     Plan
+		want     Solution
 	}{
-		"nothing": {want: Plan{Offsets: []units.Bytes{}, Status: Optimal}},
+		"nothing": {want: Solution{Offsets: []units.Bytes{}, Status: Optimal}},
 		"lifetimes are half-open": {
 			buffers: []Buffer{{Lower: 0, Upper: 2, Size: 8}, {Lower: 2, Upper: 4, Size: 8}},
-			want:    Plan{Offsets: []units.Bytes{0, 0}, Height: 8, LowerBound: 8, Status: Optimal},
+			want:    Solution{Offsets: []units.Bytes{0, 0}, Height: 8, LowerBound: 8, Status: Optimal},
 		},
 		"empty and never live": {
 			buffers: []Buffer{{Lower: 0, Upper: 4}, {Lower: 0, Upper: 4, Size: 2}, {Lower: 1, Upper: 1, Size: 3}},
-			want:    Plan{Offsets: []units.Bytes{0, 0, 0}, Height: 3, LowerBound: 3, Status: Optimal},
+			want:    Solution{Offsets: []units.Bytes{0, 0, 0}, Height: 3, LowerBound: 3, Status: Optimal},
 		},
 		"extreme times": {
 			buffers: []Buffer{{Lower: math.MinInt64, Upper: math.MaxInt64, Size: 1}, {Lower: -1, Upper: 0, Size: 2}},
-			want:    Plan{Offsets: []units.Bytes{2, 0}, Height: 3, LowerBound: 3, Status: Optimal},
+			want:    Solution{Offsets: []units.Bytes{2, 0}, Height: 3, LowerBound: 3, Status: Optimal},
 		},
 		"the most padded goes on top": {
 			buffers: []Buffer{{Upper: 1, Size: 9, Alignment: 8}, {Upper: 1, Size: 7, Alignment: 8}},
-			want:    Plan{Offsets: []units.Bytes{8, 0}, Height: 17, LowerBound: 16, Status: Optimal},
+			want:    Solution{Offsets: []units.Bytes{8, 0}, Height: 17, LowerBound: 16, Status: Optimal},
 		},
 		"live bytes above the capacity": {
 			buffers: []Buffer{{Upper: 1, Size: 9}}, capacity: 8,
-			want: Plan{Offsets: []units.Bytes{0}, Height: 9, LowerBound: 9, Status: Infeasible},
+			want: Solution{Offsets: []units.Bytes{0}, Height: 9, LowerBound: 9, Status: Infeasible},
 		},
 	} {
 		plan := solve(t, c.buffers, Options{Capacity: c.capacity})
@@ -266,12 +266,12 @@ func TestFirstFitAgreesWithAPlainScan(t *testing.T) {
 	}
 }
 
-func TestAvoidSeams(t *testing.T) {
+func TestKeepWithinRegions(t *testing.T) {
 	const span = 12 * units.MiB
 	buffers := churn(500, 50)
 	plan := solve(t, buffers, Options{Steps: 1})
 	require.Greater(t, plan.Height, 3*span)
-	plan.AvoidSeams(buffers, span)
+	plan.KeepWithinRegions(buffers, span)
 	require.NoError(t, Validate(buffers, plan.Offsets, plan.Height))
 	for i, b := range buffers {
 		require.Equal(t, plan.Offsets[i]/span, (plan.Offsets[i]+b.Size-1)/span, "buffer %d", i)

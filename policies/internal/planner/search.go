@@ -9,21 +9,21 @@ import (
 )
 
 // The exact search builds a plan from the bottom up. Its state is a least offset for each item.
-// It picks an item on the floor of a valley and decides that it lies below all its unplaced
-// neighbours, which fixes its offset and pushes theirs up. A dead end is a section in which the
-// items at or above some offset do not fit between that offset and the height.
+// It picks an item in a valley, where those offsets are lowest, and decides that it lies below its
+// unplaced neighbours, which fixes its offset and pushes theirs up. A dead end is a section in which
+// the items at or above some offset do not fit between that offset and the height.
 //
-// Each dead end is traced back to the last decision that it depends on, over all others, and
-// leaves a lesson: given certain least offsets, that item lies above one of certain neighbours
+// Each dead end is traced back to the last decision that it depends on (backjumping), and
+// leaves a nogood: given certain least offsets, that item lies above one of certain neighbours
 // (conflict.go). The search restarts often, with a new order, and turns first to the sections
-// where it has failed most (branch.go). The runs between restarts grow without bound, so it is
+// where it has failed most (branch.go). The time between restarts grows without bound, so it is
 // complete. Identical items are kept in index order, since swapping them changes nothing.
 
 const (
 	// maxSearchItems and maxSearchPairs bound the memory of a search.
 	maxSearchItems = 4096
 	maxSearchPairs = 1 << 20
-	// restartConflicts is the number of dead ends in the shortest run between restarts.
+	// restartConflicts is the number of dead ends allowed before the first restart.
 	restartConflicts = 100
 	// One restart in fullRestartEvery undoes everything. The others keep some of the decisions.
 	fullRestartEvery = 4
@@ -54,8 +54,8 @@ type search struct {
 	trail  []change
 	// conflict has, at a dead end, offsets that the items cannot all lie at or above.
 	conflict []units.Bytes
-	// lessons has the latest ones for each item. They hold for this height and any lower.
-	lessons [][]*lesson
+	// nogoods has the latest ones for each item. They hold for this height and any lower.
+	nogoods [][]*nogood
 
 	// sweep derives these from least: the items from highest to lowest and, of the unplaced ones in
 	// each section, the bytes, the lowest offset, and how many are live in the section before too.
@@ -85,7 +85,7 @@ func newSearch(items []item, m *meter) *search {
 		items: items, sections: sections, meter: m,
 		neighbours: make([][]int, n), twin: slices.Repeat([]int{-1}, n),
 		least: make([]units.Bytes, n), placed: make([]bool, n),
-		conflict: make([]units.Bytes, n), lessons: make([][]*lesson, n),
+		conflict: make([]units.Bytes, n), nogoods: make([][]*nogood, n),
 		order: identity(n),
 		load:  make([]units.Bytes, sections), floor: make([]units.Bytes, sections), crossing: make([]int, sections+1),
 		brancher: newBrancher(items, rand.NewPCG(uint64(n), uint64(sections))),
@@ -108,7 +108,7 @@ func (s *search) within(height units.Bytes, until int64) verdict {
 		s.rewind(0)
 	}
 	if height > s.height {
-		clear(s.lessons)
+		clear(s.nogoods)
 	}
 	s.height = height
 	for round := 1; ; round++ {

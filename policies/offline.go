@@ -1,0 +1,56 @@
+package policies
+
+import (
+	"context"
+
+	"github.com/allocsim/allocsim/policies/internal/planner"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// OfflineOptions bound the search of PlanOffline. Each may be left 0.
+type OfflineOptions struct {
+	// Capacity is the height to fit in: the search stops at the first plan that does.
+	Capacity units.Bytes
+	// Alignment is what every offset must be a multiple of, besides its block's own alignment.
+	Alignment units.Bytes
+	// Steps is the budget of work. A billion take a few seconds, and the default is three billion.
+	Steps int64
+}
+
+// OfflinePlan gives every block of a trace an offset in one arena.
+type OfflinePlan struct {
+	// Status is "optimal" or "feasible" if the plan fits, "infeasible" if it is proved that none
+	// does, and "not_found" if the steps ran out first.
+	Status string
+	// Fits says that the plan lies within the capacity, and Proved that more steps could not change Status.
+	Fits, Proved bool
+	// Height is that of the lowest plan found, even if it does not fit. LowerBound is the peak of live bytes.
+	Height, LowerBound units.Bytes
+	Blocks             int
+	Steps              int64
+
+	buffers []planner.Buffer
+	offsets []units.Bytes
+}
+
+// PlanOffline places the blocks of a trace with all their lifetimes known, as low as it can find.
+func PlanOffline(ctx context.Context, t *trace.Trace, o OfflineOptions) (*OfflinePlan, error) {
+	buffers, err := planner.FromTrace(t, o.Alignment)
+	if err != nil {
+		return nil, err
+	}
+	s, err := planner.Solve(ctx, buffers, planner.Options{Capacity: o.Capacity, Steps: o.Steps})
+	if err != nil {
+		return nil, err
+	}
+	return &OfflinePlan{
+		Status: string(s.Status), Fits: s.Status.Fits(), Proved: s.Status == planner.Optimal || s.Status == planner.Infeasible,
+		Height: s.Height, LowerBound: s.LowerBound, Blocks: len(buffers), Steps: s.Steps, buffers: buffers, offsets: s.Offsets,
+	}, nil
+}
+
+// WriteCSV writes the plan as rows of id,lower,upper,size,offset, whole or not at all.
+func (p *OfflinePlan) WriteCSV(path string) error {
+	return planner.WriteCSV(path, p.buffers, p.offsets)
+}
