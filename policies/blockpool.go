@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/freelist"
@@ -55,24 +54,25 @@ func init() {
 
 func (o blockPoolOptions) paged() bool { return o.Mode == "paged" }
 
-func (o blockPoolOptions) Validate() error {
-	refuse := func(key, why string) error { return &options.Error{Key: key, Err: errors.New(why)} }
+func (o blockPoolOptions) Resolve(r *options.Resolution) error {
 	grows := o.AllowGrowth && !o.Preallocate
 	switch {
 	case o.paged() && o.moving().enabled():
-		return refuse("defrag", "option defrag does not apply to mode=paged, which can use any free block without moving others")
+		return options.Errorf("defrag", "option defrag does not apply to mode=paged, which can use any free block without moving others")
 	case o.InitialBlocks > int64(units.MaxBytes/o.BlockSize):
-		return refuse("initial_blocks", "initial_blocks of this block_size exceed any device")
+		return options.Errorf("initial_blocks", "initial_blocks of this block_size exceed any device")
 	case o.MaxBlocks > 0 && o.InitialBlocks > o.MaxBlocks:
-		return refuse("initial_blocks", "initial_blocks exceeds max_blocks")
+		return options.Errorf("initial_blocks", "initial_blocks exceeds max_blocks")
 	case o.Preallocate && (o.InitialBlocks > 0 || !o.AllowGrowth):
-		return refuse("preallocate", "preallocate sets the size of the pool, so it excludes initial_blocks and allow_growth=false")
+		return options.Errorf("preallocate", "preallocate sets the size of the pool, so it excludes initial_blocks and allow_growth=false")
 	case !o.AllowGrowth && o.InitialBlocks == 0:
-		return refuse("allow_growth", "a pool with allow_growth=false needs initial_blocks")
+		return options.Errorf("allow_growth", "a pool with allow_growth=false needs initial_blocks")
 	case !grows && o.AutoShrink:
-		return withoutEffect("auto_shrink", "a pool that may grow")
+		return r.NoEffect("auto_shrink", "a pool that may grow")
+	case o.Preallocate && r.Given("allow_growth"):
+		r.Notes = append(r.Notes, "option allow_growth has no effect with preallocate, which sets the size of the pool")
 	}
-	return o.moving().validate(grows)
+	return o.check(r, grows)
 }
 
 func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {

@@ -1,11 +1,7 @@
 package policies
 
 import (
-	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/allocsim/allocsim/internal/freelist"
 	"github.com/allocsim/allocsim/internal/options"
@@ -46,6 +42,8 @@ type buddyOptions struct {
 	Threshold         float64     `option:"defrag_threshold" help:"external fragmentation above which auto_defrag runs a pass; without it such frees are only counted" min:"0" max:"1"`
 	heapOptions
 	defragOptions
+	// dryRun: a threshold was given, but frees above it are only counted.
+	dryRun bool
 }
 
 var defaultBuddy = buddyOptions{
@@ -54,13 +52,11 @@ var defaultBuddy = buddyOptions{
 
 func init() {
 	Register(Definition[buddyOptions]{
-		Name:      "buddy",
-		Summary:   "binary buddy: blocks of powers of two that split and merge in pairs",
-		Defaults:  defaultBuddy,
-		New:       newBuddy,
-		Traits:    func(o buddyOptions) Traits { return Traits{MovesData: o.moving().enabled()} },
-		translate: translateBuddy,
-		format:    formatBuddy,
+		Name:     "buddy",
+		Summary:  "binary buddy: blocks of powers of two that split and merge in pairs",
+		Defaults: defaultBuddy,
+		New:      newBuddy,
+		Traits:   func(o buddyOptions) Traits { return Traits{MovesData: o.moving().enabled()} },
 		Variants: []string{
 			"min_block_size=64KiB,enable_tracking=false,preallocate=true",
 			"max_allocation_size=1GiB,enable_split_optimization=false",
@@ -73,41 +69,31 @@ func init() {
 	})
 }
 
-// translateBuddy settles what depends on whether an option was given at all. A defrag_threshold
-// beside defrag turns auto_defrag on, so that it means what it means for other policies.
-func translateBuddy(settings []options.Setting) ([]options.Setting, []string, error) {
-	given := map[string]string{"defrag": defragNone}
-	for _, s := range settings {
-		given[s.Key] = s.Value
-	}
-	isOn := func(key string) bool { return strings.EqualFold(given[key], "true") }
-	if isOn("auto_defrag") {
-		if isOn("defrag_on_grow") && given["defrag"] == defragNone {
-			return nil, nil, withoutEffect("defrag_on_grow", anyDefrag)
-		}
-		return settings, nil, nil
-	}
-	_, autoGiven := given["auto_defrag"]
-	threshold, err := strconv.ParseFloat(given["defrag_threshold"], 64)
+// Resolve gives a defrag_threshold its meaning. Beside defrag it turns auto_defrag on, so that it
+// means what it means for other policies. With auto_defrag off it asks for a dry run.
+func (o *buddyOptions) Resolve(r *options.Resolution) error {
 	switch {
-	case err != nil: // There is none, or it will be refused.
-	case !autoGiven && given["defrag"] != defragNone:
-		settings = append(settings, options.Setting{Key: "auto_defrag", Value: "true"})
-	case threshold != defaultBuddy.Threshold:
-		return settings, []string{"without auto_defrag=true, defrag_threshold starts no pass: it only counts frees_above_threshold in policy_stats"}, nil
+	case o.MinBlockSize != freelist.BuddyAlignment(o.MinBlockSize):
+		return options.Errorf("min_block_size", "option min_block_size must be a power of two")
+	case o.AutoDefrag && !o.enabled() && o.OnGrow && r.Given("defrag_on_grow"):
+		return options.Errorf("defrag_on_grow", "option defrag_on_grow has no effect without %s", anyDefrag)
+	case o.AutoDefrag || !r.Given("defrag_threshold"):
+	case o.enabled() && !r.Given("auto_defrag"):
+		o.AutoDefrag = true
+	default:
+		o.dryRun = true
+		r.Keep("defrag_threshold")
+		r.Notes = append(r.Notes, "without auto_defrag=true, defrag_threshold starts no pass: it only counts frees_above_threshold in policy_stats")
 	}
-	return settings, nil, nil
+	return o.moving().check(r, !o.Preallocate)
 }
 
-// formatBuddy spells out auto_defrag=false where translateBuddy would otherwise turn it on.
-func formatBuddy(changed []options.Setting) []options.Setting {
-	has := func(key string) bool {
-		return slices.ContainsFunc(changed, func(s options.Setting) bool { return s.Key == key })
+// Format spells out auto_defrag=false where Resolve would otherwise turn it on.
+func (o *buddyOptions) Format(settings []options.Setting) []options.Setting {
+	if o.dryRun && o.enabled() {
+		return append(settings, options.Setting{Key: "auto_defrag", Value: "false"})
 	}
-	if has("defrag") && has("defrag_threshold") && !has("auto_defrag") {
-		return append(changed, options.Setting{Key: "auto_defrag", Value: "false"})
-	}
-	return changed
+	return settings
 }
 
 func (o buddyOptions) moving() defragSettings {
@@ -121,17 +107,10 @@ func (o buddyOptions) moving() defragSettings {
 	return s
 }
 
-func (o buddyOptions) Validate() error {
-	if o.MinBlockSize != freelist.BuddyAlignment(o.MinBlockSize) {
-		return &options.Error{Key: "min_block_size", Err: errors.New("option min_block_size must be a power of two")}
-	}
-	return o.moving().validate(!o.Preallocate)
-}
-
 func newBuddy(env Env, o buddyOptions) (Policy, error) {
 	rules := heapRules{
 		index: freelist.BuddyFit(), lowest: freelist.BuddyFit, granule: o.MinBlockSize,
-		noMerge: !o.Coalescing, gauged: !o.AutoDefrag && o.Threshold != defaultBuddy.Threshold,
+		noMerge: !o.Coalescing, gauged: o.dryRun,
 	}
 	core, err := newHeapPolicy(env, rules, o.heapOptions, o.moving())
 	if err != nil {
@@ -170,12 +149,10 @@ func (b *buddy) Free(freed Block) {
 	if b.tracker != nil {
 		b.tracker.freed(block, hole)
 	}
-	if b.countsFrees() && b.fragmentation() > b.options.Threshold {
+	if b.options.dryRun && b.fragmentation() > b.options.Threshold {
 		b.fragmentedFrees++
 	}
 }
-
-func (b *buddy) countsFrees() bool { return b.gauge != nil && !b.options.AutoDefrag }
 
 func (b *buddy) Stats() Stats {
 	stats := b.heapPolicy.Stats()
@@ -185,7 +162,7 @@ func (b *buddy) Stats() Stats {
 	if b.tracker != nil {
 		b.tracker.report(stats, b.list, b.heap.mapped)
 	}
-	if b.countsFrees() {
+	if b.options.dryRun {
 		stats.Other["frees_above_threshold"] = float64(b.fragmentedFrees)
 	}
 	return stats

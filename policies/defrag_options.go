@@ -1,9 +1,6 @@
 package policies
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/units"
 )
@@ -46,37 +43,31 @@ type defragSettings struct {
 	threshold float64
 }
 
-func (s defragSettings) enabled() bool      { return s.Defrag != defragNone }
+func (o defragOptions) enabled() bool       { return o.Defrag != defragNone }
 func (s defragSettings) hasThreshold() bool { return s.threshold < noThreshold }
 
-// validate refuses an option that could have no effect beside the others.
-func (s defragSettings) validate(poolGrows bool) error {
+// check reports the options that have no effect beside the others.
+func (s defragSettings) check(r *options.Resolution, poolGrows bool) (err error) {
+	needs := func(key string, present bool, what string) {
+		if !present && err == nil {
+			err = r.NoEffect(key, what)
+		}
+	}
 	if !s.enabled() {
-		if changed := options.Changed(options.Describe(&defaultDefrag), options.Describe(&s.defragOptions)); changed != nil {
-			return withoutEffect(changed[0].Key, anyDefrag)
+		for _, option := range options.Describe(&s.defragOptions) {
+			needs(option.Key, option.Key == "defrag", anyDefrag)
 		}
-		if s.hasThreshold() {
-			return withoutEffect("defrag_threshold", anyDefrag)
-		}
-		return nil
+		return err
 	}
 	beforeFailure := s.OnGrow && poolGrows || s.hasThreshold() || s.Period > 0
-	switch {
-	case !beforeFailure && !s.OnFailure:
-		return &options.Error{Key: "defrag", Err: errors.New(
-			"defrag has no trigger: set defrag_on_failure, defrag_threshold or defrag_period, or defrag_on_grow on a pool that grows")}
-	case !beforeFailure && s.MinGain != defaultDefrag.MinGain:
-		return withoutEffect("defrag_min_gain", "a trigger other than defrag_on_failure")
-	case !s.hasThreshold() && s.Cooldown != defaultDefrag.Cooldown:
-		return withoutEffect("defrag_cooldown", "a defrag_threshold below 1")
-	case s.Defrag != defragIncremental && s.Budget != defaultDefrag.Budget:
-		return withoutEffect("defrag_budget", "defrag=incremental")
-	case s.PinnedFraction == 0 && s.PinnedSeed != defaultDefrag.PinnedSeed:
-		return withoutEffect("pinned_seed", "a pinned_fraction above 0")
+	if !beforeFailure && !s.OnFailure {
+		return options.Errorf("defrag",
+			"defrag has no trigger: set defrag_on_failure, defrag_threshold or defrag_period, or defrag_on_grow on a pool that grows")
 	}
-	return nil
-}
-
-func withoutEffect(key, needed string) error {
-	return &options.Error{Key: key, Err: fmt.Errorf("option %s has no effect without %s", key, needed)}
+	needs("defrag_on_grow", poolGrows || !s.OnGrow, "a pool that grows")
+	needs("defrag_min_gain", beforeFailure, "a trigger other than defrag_on_failure")
+	needs("defrag_cooldown", s.hasThreshold(), "a defrag_threshold below 1")
+	needs("defrag_budget", s.Defrag == defragIncremental, "defrag=incremental")
+	needs("pinned_seed", s.PinnedFraction > 0, "a pinned_fraction above 0")
+	return err
 }

@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/options"
@@ -20,7 +19,7 @@ type fallbackOptions struct {
 func (o *fallbackOptions) resolve() error {
 	spec, err := Parse(o.Fallback)
 	if err != nil {
-		return &options.Error{Key: "fallback", Err: fmt.Errorf("option fallback: %w", err)}
+		return options.Errorf("fallback", "option fallback: %w", err)
 	}
 	o.Fallback, o.spec = spec.String(), spec
 	return nil

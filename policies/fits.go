@@ -1,6 +1,9 @@
 package policies
 
-import "github.com/allocsim/allocsim/internal/freelist"
+import (
+	"github.com/allocsim/allocsim/internal/freelist"
+	"github.com/allocsim/allocsim/internal/options"
+)
 
 // The fits keep the holes between blocks in one index and differ in the hole that they choose:
 //
@@ -50,4 +53,11 @@ func (o fitOptions) moving() defragSettings {
 
 func (o fitOptions) traits() Traits { return Traits{MovesData: o.moving().enabled()} }
 
-func (o fitOptions) Validate() error { return o.moving().validate(!o.Preallocate) }
+func (o fitOptions) Resolve(r *options.Resolution) error { return o.check(r, !o.Preallocate) }
+
+func (o fitOptions) check(r *options.Resolution, poolGrows bool) error {
+	if err := o.moving().check(r, poolGrows); err != nil || o.enabled() {
+		return err
+	}
+	return r.NoEffect("defrag_threshold", anyDefrag)
+}

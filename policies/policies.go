@@ -11,6 +11,9 @@ import (
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/internal/rmm"
+	"github.com/allocsim/allocsim/policies/internal/torch"
+	"github.com/allocsim/allocsim/policies/internal/xla"
 )
 
 // The interface of a policy. Package [api] documents every field and method.
@@ -39,6 +42,10 @@ type (
 	Driver = api.Driver
 	// Host is the process around a policy: its clock, its pending frees and its copies.
 	Host = api.Host
+	// Definition describes a policy whose options are the struct O, for Register.
+	Definition[O any] = api.Definition[O]
+	// Traits are what results must say of a policy, and what the simulator must know.
+	Traits = api.Traits
 	// Stats are a policy's own statistics.
 	Stats = api.Stats
 	// ReservationStats are PJRT's statistics of reservations.
@@ -49,6 +56,13 @@ type (
 
 // ErrRejected marks a request that a policy refuses however much memory there is.
 var ErrRejected = api.ErrRejected
+
+func init() {
+	Register(torch.CUDA)
+	Register(torch.NPU)
+	Register(xla.BFC)
+	Register(rmm.Pool)
+}
 
 // isOutOfMemory tells a refusal for lack of memory from a fault.
 func isOutOfMemory(err error) bool { return errors.Is(err, hw.ErrOutOfMemory) }

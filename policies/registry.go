@@ -10,41 +10,6 @@ import (
 	"github.com/allocsim/allocsim/internal/options"
 )
 
-// Definition describes a policy whose options are the struct O.
-//
-// A field of O is an option if it has an `option` tag with its key. A `help` tag describes it, and
-// the tags `choices` (a list with commas), `min` and `max` bound it. Its type is a bool, an
-// integer, a float64, a string, units.Bytes, units.Nanos, or one with MarshalText and
-// UnmarshalText. If *O has a method Validate() error, it has the last word.
-type Definition[O any] struct {
-	// Name is lower-case letters, digits, '-' and '_'.
-	Name string
-	// Summary is one line for "simulate list policies".
-	Summary  string
-	Defaults O
-	New      func(Env, O) (Policy, error)
-	// Traits may be nil if the policy has none.
-	Traits func(O) Traits
-	// Variants are settings ("key=value,key=value") that the conformance suite tests besides the defaults.
-	Variants []string
-
-	// translate rewrites settings given in a real allocator's own syntax as plain options, with
-	// notes for the user.
-	translate func([]options.Setting) ([]options.Setting, []string, error)
-	// format spells the options that differ from the defaults as such settings.
-	format func(changed []options.Setting) []options.Setting
-}
-
-// Traits are what results must say of a policy with its options, and what the simulator must know.
-type Traits struct {
-	// MovesData: live blocks change address, which a framework such as PyTorch cannot allow.
-	MovesData bool
-	// NeedsFuture: the policy reads the trace ahead, through Env.Future.
-	NeedsFuture bool
-	// OwnLimit: the policy enforces Env.Limit itself, so the driver does not.
-	OwnLimit bool
-}
-
 // Info describes a registered policy.
 type Info struct {
 	Name     string       `json:"name"`
@@ -64,8 +29,8 @@ type OptionInfo struct {
 }
 
 type entry struct {
-	info    Info
-	resolve func([]options.Setting) (Spec, error)
+	info  Info
+	parse func([]options.Setting) (Spec, error)
 }
 
 var (
@@ -89,7 +54,7 @@ func Register[O any](d Definition[O]) {
 	if _, taken := registry[d.Name]; taken {
 		panic(fmt.Sprintf("policies: %q is registered twice", d.Name))
 	}
-	registry[d.Name] = entry{info: info, resolve: d.resolve}
+	registry[d.Name] = entry{info: info, parse: draft[O]{definition: &d, values: d.Defaults}.parse}
 }
 
 // List returns the registered policies, by name.

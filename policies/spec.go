@@ -1,14 +1,17 @@
 package policies
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/suggest"
+	"github.com/allocsim/allocsim/policies/api"
 )
 
 // Spec is a policy with all its options resolved. It is immutable, and can start any number of runs.
@@ -16,8 +19,12 @@ type Spec struct {
 	name, text, optionsJSON string
 	traits                  Traits
 	notes                   []string
+	options                 any
 	start                   func(Env) (Policy, error)
+	with                    func([]api.Setting) (Spec, error)
 }
+
+var errNoPolicy = errors.New("no policy was given")
 
 // Parse resolves a SPEC: "NAME" or "NAME:key=value,key=value". Commas inside brackets do not split.
 func Parse(spec string) (Spec, error) {
@@ -29,12 +36,28 @@ func Parse(spec string) (Spec, error) {
 	if !ok {
 		return Spec{}, fmt.Errorf("unknown policy %q: %s", name, suggest.Hint(name, namesWhere(func(Info) bool { return true })))
 	}
-	resolved, err := found.resolve(settings)
+	resolved, err := found.parse(settings)
 	if err != nil {
 		return Spec{}, fmt.Errorf("policy %s: %w", name, explainForeign(found.info, err))
 	}
 	return resolved, nil
 }
+
+// With returns the same policy with some options set to other values. They are checked as Parse
+// checks them.
+func (s Spec) With(settings ...api.Setting) (Spec, error) {
+	if s.with == nil {
+		return Spec{}, errNoPolicy
+	}
+	derived, err := s.with(settings)
+	if err != nil {
+		return Spec{}, fmt.Errorf("policy %s: %w", s.name, err)
+	}
+	return derived, nil
+}
+
+// Options returns a copy of the policy's options struct.
+func (s Spec) Options() any { return s.options }
 
 // Name returns the policy's name.
 func (s Spec) Name() string { return s.name }
@@ -55,41 +78,65 @@ func (s Spec) Notes() []string { return slices.Clone(s.notes) }
 // New starts the policy for one run.
 func (s Spec) New(env Env) (Policy, error) {
 	if s.start == nil {
-		return nil, errors.New("no policy was given")
+		return nil, errNoPolicy
 	}
 	return s.start(env)
 }
 
-func (d Definition[O]) resolve(settings []options.Setting) (Spec, error) {
-	spec := Spec{name: d.Name}
-	if d.translate != nil {
-		var err error
-		if settings, spec.notes, err = d.translate(settings); err != nil {
+// draft is the options of a policy as they were given, before they are checked against each other.
+type draft[O any] struct {
+	definition *Definition[O]
+	values     O
+	given      []string // keys
+	notes      []string
+}
+
+func (d draft[O]) parse(settings []options.Setting) (_ Spec, err error) {
+	if translator, ok := any(&d.values).(options.Translator); ok {
+		if settings, d.notes, err = translator.Translate(settings); err != nil {
 			return Spec{}, err
 		}
 	}
-	values := d.Defaults
-	if err := options.Apply(&values, settings); err != nil {
+	if err := options.Parse(&d.values, settings); err != nil {
 		return Spec{}, err
 	}
-	fields := options.Describe(&values)
-	stored := make(map[string]any, len(fields))
-	for _, f := range fields {
-		stored[f.Key] = f.JSON
+	for _, s := range settings {
+		d.given = append(d.given, s.Key)
 	}
-	encoded, err := json.Marshal(stored)
+	return d.resolve()
+}
+
+func (d draft[O]) with(settings []api.Setting) (Spec, error) {
+	d.given = slices.Clone(d.given)
+	for _, s := range settings {
+		if err := options.Assign(&d.values, &d.definition.Defaults, s.Key, s.Value); err != nil {
+			return Spec{}, err
+		}
+		if d.given = append(d.given, s.Key); s.Value == nil {
+			d.given = slices.DeleteFunc(d.given, func(key string) bool { return key == s.Key })
+		}
+	}
+	return d.resolve()
+}
+
+func (d draft[O]) resolve() (Spec, error) {
+	definition, values := d.definition, d.values
+	resolved, err := options.Resolve(&values, &definition.Defaults, d.given)
 	if err != nil {
 		return Spec{}, err
 	}
-	changed := options.Changed(options.Describe(&d.Defaults), fields)
-	if d.format != nil {
-		changed = d.format(changed)
+	encoded, err := json.Marshal(resolved.Stored, json.Deterministic(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return Spec{}, err
 	}
-	spec.text, spec.optionsJSON = options.FormatSpec(d.Name, changed), string(encoded)
-	if d.Traits != nil {
-		spec.traits = d.Traits(values)
+	spec := Spec{
+		name: definition.Name, text: options.FormatSpec(definition.Name, resolved.Settings), optionsJSON: string(encoded),
+		notes: slices.Concat(d.notes, resolved.Notes), options: values, with: d.with,
+		start: func(env Env) (Policy, error) { return definition.New(env, values) },
 	}
-	spec.start = func(env Env) (Policy, error) { return d.New(env, values) }
+	if definition.Traits != nil {
+		spec.traits = definition.Traits(values)
+	}
 	return spec, nil
 }
 
@@ -106,7 +153,7 @@ func explainForeign(policy Info, err error) error {
 	if hasOption(policy) || len(owners) == 0 {
 		return err
 	}
-	return &options.Error{Key: bad.Key, Err: fmt.Errorf("option %q does not apply to %s, only to %s", bad.Key, policy.Name, strings.Join(owners, ", "))}
+	return options.Errorf(bad.Key, "option %q does not apply to %s, only to %s", bad.Key, policy.Name, strings.Join(owners, ", "))
 }
 
 func namesWhere(keep func(Info) bool) []string {

@@ -24,6 +24,14 @@ type Chunk[T any] struct {
 // End returns the first address after the chunk.
 func (c *Chunk[T]) End() units.Address { return c.Address.Add(c.Size) }
 
+// Padding returns how far the chunk starts below the next multiple of alignment.
+func (c *Chunk[T]) Padding(alignment units.Bytes) units.Bytes {
+	return c.Address.RoundUp(alignment).Sub(c.Address)
+}
+
+// Fits reports whether the chunk has size bytes from its first aligned address on.
+func (c *Chunk[T]) Fits(size, alignment units.Bytes) bool { return c.Size >= size+c.Padding(alignment) }
+
 // Extent returns the chunk's addresses.
 func (c *Chunk[T]) Extent() units.Extent { return units.Extent{Address: c.Address, Size: c.Size} }
 

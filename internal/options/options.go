@@ -9,7 +9,9 @@
 package options
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -30,6 +32,11 @@ type Field struct {
 type Error struct {
 	Key string
 	Err error
+}
+
+// Errorf returns an *Error.
+func Errorf(key, format string, args ...any) error {
+	return &Error{Key: key, Err: fmt.Errorf(format, args...)}
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -73,30 +80,81 @@ func Describe(structPointer any) []Field {
 	return described
 }
 
-// Apply stores settings in the struct, later ones overriding earlier ones, and then calls its
-// Validate() error method if it has one.
+// Apply is Parse and then the struct's Validate() error method, if it has one.
 func Apply(structPointer any, settings []Setting) error {
-	fields := fieldsOf(structPointer)
-	keys := make([]string, len(fields))
-	for i, f := range fields {
-		keys[i] = f.key()
+	if err := Parse(structPointer, settings); err != nil {
+		return err
 	}
-	for _, s := range settings {
-		if s.Key == "" {
-			return fmt.Errorf("%q is not of the form key=value", s.Value)
-		}
-		i := slices.Index(keys, s.Key)
-		if i < 0 {
-			return &Error{Key: s.Key, Err: fmt.Errorf("unknown option %q: %s", s.Key, suggest.Hint(s.Key, keys))}
-		}
-		if err := fields[i].set(s.Value); err != nil {
-			return &Error{Key: s.Key, Err: fmt.Errorf("option %s: %w", s.Key, err)}
-		}
-	}
+	return validate(structPointer)
+}
+
+func validate(structPointer any) error {
 	if validator, ok := structPointer.(interface{ Validate() error }); ok {
 		return validator.Validate()
 	}
 	return nil
+}
+
+// Parse stores settings in the struct, later ones overriding earlier ones.
+func Parse(structPointer any, settings []Setting) error {
+	for _, s := range settings {
+		if s.Key == "" {
+			return fmt.Errorf("%q is not of the form key=value", s.Value)
+		}
+		if err := set(structPointer, s.Key, func(f field, _ int) error { return f.parse(s.Value) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Assign stores a Go value in one option or, if it is nil, the value that defaults has.
+func Assign(structPointer, defaults any, key string, value any) error {
+	return set(structPointer, key, func(f field, i int) error {
+		if value == nil {
+			f.value.Set(fieldsOf(defaults)[i].value)
+			return nil
+		}
+		if err := assign(f.value, reflect.ValueOf(value)); err != nil {
+			return err
+		}
+		_, text, _ := format(f.value)
+		return cmp.Or(f.checkChoice(text), f.checkBounds(text))
+	})
+}
+
+// assign stores a value of the option's own type, or a number that converts to it exactly.
+func assign(option, value reflect.Value) error {
+	isNumber := func(v reflect.Value) bool { return v.CanInt() || v.CanUint() || v.CanFloat() }
+	if value.Type() != option.Type() && (!isNumber(value) || !isNumber(option)) {
+		return fmt.Errorf("%v is not a %s", value, option.Type())
+	}
+	option.Set(value.Convert(option.Type()))
+	if !isNumber(value) {
+		return nil
+	}
+	// No size or duration is negative, and no option is infinite.
+	x := value.Convert(reflect.TypeFor[float64]()).Float()
+	if kind, _, _ := format(option); x < 0 && (option.CanUint() || kind == "size" || kind == "duration") ||
+		math.IsInf(x, 0) || !option.Convert(value.Type()).Equal(value) {
+		return fmt.Errorf("%v is out of range for a %s", value, option.Type())
+	}
+	return nil
+}
+
+// set calls store with the option that has the key, and its position.
+func set(structPointer any, key string, store func(field, int) error) error {
+	var keys []string
+	for i, f := range fieldsOf(structPointer) {
+		if keys = append(keys, f.key()); f.key() != key {
+			continue
+		}
+		if err := store(f, i); err != nil {
+			return Errorf(key, "option %s: %w", key, err)
+		}
+		return nil
+	}
+	return Errorf(key, "unknown option %q: %s", key, suggest.Hint(key, keys))
 }
 
 // Changed returns the settings that turn defaults into values; both describe the same struct type.
@@ -110,13 +168,19 @@ func Changed(defaults, values []Field) []Setting {
 	return settings
 }
 
-func (f field) set(text string) error {
+func (f field) parse(text string) error {
+	// The calls run in order, and the first error counts.
+	return cmp.Or(f.checkChoice(text), parse(f.value, text), f.checkBounds(text))
+}
+
+func (f field) checkChoice(text string) error {
 	if choices := f.choices(); choices != nil && !slices.Contains(choices, text) {
 		return fmt.Errorf("unknown value %q: %s", text, suggest.Hint(text, choices))
 	}
-	if err := parse(f.value, text); err != nil {
-		return err
-	}
+	return nil
+}
+
+func (f field) checkBounds(text string) error {
 	if bound := f.tag.Get("min"); bound != "" && f.compare(bound) < 0 {
 		return fmt.Errorf("%s is below the minimum, %s", text, bound)
 	}

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -18,7 +18,7 @@ type Env struct {
 	// MaxRegionSize is the most that one region or one range may hold, or 0 for no limit.
 	MaxRegionSize units.Bytes
 	// Future is the trace, for a policy whose Traits say NeedsFuture; for any other it is nil.
-	Future *trace.Trace
+	Future *model.Trace
 }
 
 // Driver gives out device memory and charges the host for each call. Its errors wrap
@@ -62,11 +62,11 @@ type Host interface {
 	CompleteFrees()
 	// Move stops the host, waits for the device, and copies a live, contiguous, unpinned block to
 	// an address that may overlap its old place. It needs Traits.MovesData.
-	Move(slot trace.Slot, to units.Address)
+	Move(slot model.Slot, to units.Address)
 	// StartMove copies a block in the background, to a place that overlaps nothing. Both places
 	// are held until done is called: between two events, or from FinishMoves. If the block is
 	// freed first, Free gets its old address, the copy is cancelled, and done is never called.
-	StartMove(slot trace.Slot, to units.Address, done func())
+	StartMove(slot model.Slot, to units.Address, done func())
 	// FinishMoves stops the host until every background copy has ended and its done has run.
 	FinishMoves()
 }

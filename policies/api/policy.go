@@ -1,12 +1,12 @@
 // Package api is the interface between an allocator policy and whatever runs it: the calls that a
 // policy answers, and the Env that it works with. Package policies, which registers policies and
-// starts them by name, has an alias for each of these types.
+// starts them by name, has aliases for the types that a policy needs.
 package api
 
 import (
 	"errors"
 
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -30,12 +30,12 @@ type Request struct {
 	// Alignment is what the address must be a multiple of. It is a multiple of Env.Alignment, and
 	// nearly always equal to it.
 	Alignment units.Bytes
-	Stream    trace.Stream
+	Stream    model.Stream
 	// Ordinal counts requests from 0: the starting blocks, then each Alloc and Reserve event.
 	Ordinal int64
 	// Slot names the block until it is freed. Slots are small, so they can index a table.
-	Slot trace.Slot
-	Pool trace.Pool
+	Slot model.Slot
+	Pool model.Pool
 	// Pinned blocks must never move.
 	Pinned bool
 }
@@ -55,15 +55,15 @@ type Block struct {
 	Address units.Address
 	// Size is the Size of its Placement.
 	Size   units.Bytes
-	Stream trace.Stream
-	Slot   trace.Slot
+	Stream model.Stream
+	Slot   model.Slot
 }
 
 // Trimmer is a policy that can return idle memory to the driver.
 type Trimmer interface {
 	// Trim serves an empty_cache, after every pending free has completed. A pool other than 0 is
 	// a private pool that the program has let go of.
-	Trim(pool trace.Pool)
+	Trim(pool model.Pool)
 }
 
 // Reserver is a policy that tells reservations from allocations. For any other policy a
@@ -80,12 +80,12 @@ type Restorer interface {
 	// Restore is called once, before any request. The driver already holds start.Segments: as
 	// regions, or as mapped runs of ranges that begin at their Range. Block i becomes live in
 	// Slot i, at its Address and with its Held bytes.
-	Restore(start trace.Start) error
+	Restore(start model.Start) error
 }
 
 // Toucher is a policy that wants to know when a kernel uses a block.
 type Toucher interface {
-	Touch(trace.Slot)
+	Touch(model.Slot)
 }
 
 // Reporter is a policy that has statistics which the simulator cannot derive.

@@ -1,4 +1,4 @@
-package policies
+package torch
 
 import (
 	"cmp"
@@ -15,14 +15,14 @@ import (
 // An expandable segment is a range of addresses, larger than the device, cut into blocks like any
 // segment. Its unmapped blocks begin and end on pages, which count from the base of the range.
 
-func (t *torch) page(c *torchCache) units.Bytes {
-	if c.class == torchSmall {
+func (t *allocator) page(c *cache) units.Bytes {
+	if c.class == smallClass {
 		return torchconf.SmallSegment.RoundUp(t.env.PageSize)
 	}
 	return t.largePage.RoundUp(t.env.PageSize)
 }
 
-func (t *torch) rangeSize(c *torchCache) units.Bytes {
+func (t *allocator) rangeSize(c *cache) units.Bytes {
 	size := (t.env.DeviceBytes + t.env.DeviceBytes/8).RoundUp(t.page(c))
 	if most := t.env.MaxRegionSize; most > 0 && size > most {
 		return most.RoundDown(t.page(c))
@@ -30,18 +30,18 @@ func (t *torch) rangeSize(c *torchCache) units.Bytes {
 	return size
 }
 
-// passOverExpandable moves on from a best fit that is expandable. A block counts with the unmapped
-// addresses after it, so the search prefers a hole to the tail; but it stops at the first block
-// that is no better. With the option off, only an ordinary block will do.
-func (t *torch) passOverExpandable(c *torchCache, entry fitindex.Handle) fitindex.Handle {
+// passOverExpandable moves on from a best fit that is expandable. PyTorch adds to a block's size
+// the unmapped addresses after it, so it prefers a hole inside a range to the block at its end,
+// but stops at the first block that is no smaller. With the option off, it skips expandable blocks.
+func (t *allocator) passOverExpandable(c *cache, entry fitindex.Handle) fitindex.Handle {
 	for entry != fitindex.None {
 		b := t.blocks.At(c.free.Value(entry))
-		// The blocks that follow are no smaller, so one without unmapped addresses is not bettered.
-		if !b.Data.expandable || t.expandable && t.blocks.At(b.Next).Data.state != torchUnmapped {
+		// The blocks that follow are no smaller, so none beats one without unmapped addresses.
+		if !b.Data.expandable || t.expandable && t.blocks.At(b.Next).Data.state != stateUnmapped {
 			break
 		}
 		next := c.free.Next(entry)
-		if t.expandable && (next == fitindex.None || t.reach(c.free.Value(next)) >= t.reach(c.free.Value(entry))) {
+		if t.expandable && (next == fitindex.None || t.sizeWithUnmapped(c.free.Value(next)) >= t.sizeWithUnmapped(c.free.Value(entry))) {
 			break
 		}
 		entry = next
@@ -49,9 +49,9 @@ func (t *torch) passOverExpandable(c *torchCache, entry fitindex.Handle) fitinde
 	return entry
 }
 
-func (t *torch) reach(id chunks.ID) units.Bytes {
+func (t *allocator) sizeWithUnmapped(id chunks.ID) units.Bytes {
 	b := t.blocks.At(id)
-	if next := t.blocks.At(b.Next); next.Data.state == torchUnmapped {
+	if next := t.blocks.At(b.Next); next.Data.state == stateUnmapped {
 		return b.Size + next.Size
 	}
 	return b.Size
@@ -59,13 +59,13 @@ func (t *torch) reach(id chunks.ID) units.Bytes {
 
 // expand maps pages until a free block has size bytes, and takes it out of the index. Pages that
 // were mapped before a failure stay.
-func (t *torch) expand(c *torchCache, size units.Bytes) (id chunks.ID, err error) {
+func (t *allocator) expand(c *cache, size units.Bytes) (id chunks.ID, err error) {
 	if id = t.findRoom(c, size); id == chunks.None {
 		if id, err = t.reserveRange(c, size); err != nil {
 			return chunks.None, err
 		}
 	}
-	if t.blocks.At(id).Data.state == torchUnmapped {
+	if t.blocks.At(id).Data.state == stateUnmapped {
 		unused := id
 		// PyTorch keeps an empty range for the next request. A new one does as well, and lets a
 		// recording tell its base, which shows only when pages are mapped.
@@ -87,13 +87,13 @@ func (t *torch) expand(c *torchCache, size units.Bytes) (id chunks.ID, err error
 
 // findRoom returns the start of the lowest run of free and unmapped blocks that has size bytes
 // and is not all mapped.
-func (t *torch) findRoom(c *torchCache, size units.Bytes) chunks.ID {
+func (t *allocator) findRoom(c *cache, size units.Bytes) chunks.ID {
 	for _, start := range c.unmapped {
-		if prev := t.blocks.At(start).Prev; t.blocks.At(prev).Data.state == torchFree {
+		if prev := t.blocks.At(start).Prev; t.blocks.At(prev).Data.state == stateFree {
 			start = prev
 		}
 		room := units.Bytes(0)
-		for b := t.blocks.At(start); b.Data.state != torchLive; b = t.blocks.At(b.Next) {
+		for b := t.blocks.At(start); b.Data.state != stateLive; b = t.blocks.At(b.Next) {
 			if room += b.Size; room >= size {
 				return start
 			}
@@ -102,7 +102,7 @@ func (t *torch) findRoom(c *torchCache, size units.Bytes) chunks.ID {
 	return chunks.None
 }
 
-func (t *torch) reserveRange(c *torchCache, request units.Bytes) (chunks.ID, error) {
+func (t *allocator) reserveRange(c *cache, request units.Bytes) (chunks.ID, error) {
 	size := t.rangeSize(c)
 	if request > size {
 		return chunks.None, fmt.Errorf("%w: %v exceeds an expandable segment's range of %v", hw.ErrOutOfMemory, request, size)
@@ -118,7 +118,7 @@ func (t *torch) reserveRange(c *torchCache, request units.Bytes) (chunks.ID, err
 
 // mapPages maps up to size bytes, in whole pages, at the start of an unmapped block. It returns
 // the free block that they become part of.
-func (t *torch) mapPages(c *torchCache, id chunks.ID, size units.Bytes) (chunks.ID, error) {
+func (t *allocator) mapPages(c *cache, id chunks.ID, size units.Bytes) (chunks.ID, error) {
 	b := *t.blocks.At(id)
 	size = min(size.RoundUp(t.page(c)), b.Size)
 	if err := t.env.Driver.Map(units.Extent{Address: b.Address, Size: size}, t.page(c)); err != nil {
@@ -132,7 +132,7 @@ func (t *torch) mapPages(c *torchCache, id chunks.ID, size units.Bytes) (chunks.
 }
 
 // unmap gives back the whole pages of a free block, and the range if nothing else is left of it.
-func (t *torch) unmap(c *torchCache, id chunks.ID) {
+func (t *allocator) unmap(c *cache, id chunks.ID) {
 	b, page := *t.blocks.At(id), t.page(c)
 	head := t.offsetInRange(c, b.Address)
 	head = head.RoundUp(page) - head
@@ -150,11 +150,11 @@ func (t *torch) unmap(c *torchCache, id chunks.ID) {
 	if head+size < b.Size {
 		t.index(c, t.blocks.Split(id, size))
 	}
-	if next := t.blocks.At(id).Next; t.blocks.At(next).Data.state == torchUnmapped {
+	if next := t.blocks.At(id).Next; t.blocks.At(next).Data.state == stateUnmapped {
 		t.removeUnmapped(c, next)
 		t.blocks.Merge(id)
 	}
-	if prev := t.blocks.At(id).Prev; t.blocks.At(prev).Data.state == torchUnmapped {
+	if prev := t.blocks.At(id).Prev; t.blocks.At(prev).Data.state == stateUnmapped {
 		t.removeUnmapped(c, prev)
 		t.blocks.Merge(prev)
 		id = prev
@@ -167,14 +167,14 @@ func (t *torch) unmap(c *torchCache, id chunks.ID) {
 }
 
 // dropRange gives back a range that is one unmapped block, which is in no index.
-func (t *torch) dropRange(c *torchCache, id chunks.ID) {
+func (t *allocator) dropRange(c *cache, id chunks.ID) {
 	base := t.blocks.At(id).Address
 	t.env.Driver.Unreserve(base)
 	c.ranges = slices.DeleteFunc(c.ranges, func(other units.Address) bool { return other == base })
 	t.blocks.Remove(id)
 }
 
-func (t *torch) offsetInRange(c *torchCache, address units.Address) units.Bytes {
+func (t *allocator) offsetInRange(c *cache, address units.Address) units.Bytes {
 	i, isBase := slices.BinarySearch(c.ranges, address)
 	if isBase {
 		return 0
@@ -182,17 +182,17 @@ func (t *torch) offsetInRange(c *torchCache, address units.Address) units.Bytes 
 	return address.Sub(c.ranges[i-1])
 }
 
-func (t *torch) addUnmapped(c *torchCache, id chunks.ID) {
-	t.blocks.At(id).Data.state = torchUnmapped
+func (t *allocator) addUnmapped(c *cache, id chunks.ID) {
+	t.blocks.At(id).Data.state = stateUnmapped
 	c.unmapped = slices.Insert(c.unmapped, t.placeOfUnmapped(c, id), id)
 }
 
-func (t *torch) removeUnmapped(c *torchCache, id chunks.ID) {
+func (t *allocator) removeUnmapped(c *cache, id chunks.ID) {
 	i := t.placeOfUnmapped(c, id)
 	c.unmapped = slices.Delete(c.unmapped, i, i+1)
 }
 
-func (t *torch) placeOfUnmapped(c *torchCache, id chunks.ID) int {
+func (t *allocator) placeOfUnmapped(c *cache, id chunks.ID) int {
 	i, _ := slices.BinarySearchFunc(c.unmapped, id, func(a, b chunks.ID) int {
 		return cmp.Or(cmp.Compare(t.blocks.At(a).Address, t.blocks.At(b).Address), cmp.Compare(a, b))
 	})
@@ -200,7 +200,7 @@ func (t *torch) placeOfUnmapped(c *torchCache, id chunks.ID) int {
 }
 
 // alignBase frees the bytes of a block below torch_npu's alignment, if the request still fits above.
-func (t *torch) alignBase(c *torchCache, id chunks.ID, size units.Bytes) chunks.ID {
+func (t *allocator) alignBase(c *cache, id chunks.ID, size units.Bytes) chunks.ID {
 	b := t.blocks.At(id)
 	skip := b.Address.RoundUp(t.baseAlignment).Sub(b.Address)
 	if skip == 0 || skip+size > b.Size {

@@ -1,4 +1,4 @@
-package policies_test
+package xla_test
 
 import (
 	"testing"

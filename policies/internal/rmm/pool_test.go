@@ -1,4 +1,4 @@
-package policies_test
+package rmm_test
 
 import (
 	"testing"

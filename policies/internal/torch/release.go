@@ -1,34 +1,34 @@
-package policies
+package torch
 
 import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Trim is empty_cache. It leaves a private pool alone until the program has let go of that pool.
-func (t *torch) Trim(id trace.Pool) {
+func (t *allocator) Trim(id model.Pool) {
 	if id != 0 {
 		t.pool(id).released = true
-		t.recent = [2]*torchCache{} // so that a later request revives the pool
-		t.sweep(t.pools[id], torchSmall, torchLarge)
+		t.recent = [2]*cache{} // so that a later request revives the pool
+		t.releaseIdle(t.pools[id], smallClass, largeClass)
 		return
 	}
-	t.sweep(t.pools[0], torchLarge, torchSmall)
+	t.releaseIdle(t.pools[0], largeClass, smallClass)
 	for _, pool := range t.pools {
 		if pool.released {
-			t.sweep(pool, torchSmall, torchLarge)
+			t.releaseIdle(pool, smallClass, largeClass)
 		}
 	}
 }
 
-// sweep frees the idle segments of each class, and then unmaps its idle pages.
-func (t *torch) sweep(pool *torchPool, classes ...torchClass) {
+// releaseIdle frees the idle segments of each class, and then unmaps its idle pages.
+func (t *allocator) releaseIdle(p *pool, classes ...sizeClass) {
 	for _, class := range classes {
-		blocks := t.freeBlocks(pool.caches[class], func(b *chunks.Chunk[torchBlock]) bool { return b.Data.expandable || b.Whole() })
+		blocks := t.freeBlocks(p.caches[class], func(b *chunks.Chunk[block]) bool { return b.Data.expandable || b.Whole() })
 		expandable := blocks[:0]
 		for _, id := range blocks {
 			if t.blocks.At(id).Data.expandable {
@@ -44,7 +44,7 @@ func (t *torch) sweep(pool *torchPool, classes ...torchClass) {
 }
 
 // freeBlocks lists free blocks by stream, size and tie-break. The list is good until the next call.
-func (t *torch) freeBlocks(caches []*torchCache, want func(*chunks.Chunk[torchBlock]) bool) []chunks.ID {
+func (t *allocator) freeBlocks(caches []*cache, want func(*chunks.Chunk[block]) bool) []chunks.ID {
 	t.listed = t.listed[:0]
 	for _, c := range caches {
 		for entry := c.free.Smallest(); entry != fitindex.None; entry = c.free.Next(entry) {
@@ -57,7 +57,7 @@ func (t *torch) freeBlocks(caches []*torchCache, want func(*chunks.Chunk[torchBl
 }
 
 // freeSegment gives a segment that is one free block to the driver, and returns its size.
-func (t *torch) freeSegment(id chunks.ID) units.Bytes {
+func (t *allocator) freeSegment(id chunks.ID) units.Bytes {
 	b := *t.blocks.At(id)
 	t.caches[b.Data.cache].free.Remove(b.Data.entry)
 	t.blocks.Remove(id)
@@ -65,11 +65,11 @@ func (t *torch) freeSegment(id chunks.ID) units.Bytes {
 	return b.Size
 }
 
-func isIdleSegment(b *chunks.Chunk[torchBlock]) bool { return b.Whole() && !b.Data.expandable }
+func isIdleSegment(b *chunks.Chunk[block]) bool { return b.Whole() && !b.Data.expandable }
 
 // releaseOversize frees one oversize block that is as large as the request or, failing that,
 // smaller ones from the largest down. It reports whether they made up the request.
-func (t *torch) releaseOversize(c *torchCache, size units.Bytes) bool {
+func (t *allocator) releaseOversize(c *cache, size units.Bytes) bool {
 	wanted := max(size, t.MaxSplit)
 	entry := c.free.Ceiling(wanted)
 	switch {
@@ -90,16 +90,16 @@ func (t *torch) releaseOversize(c *torchCache, size units.Bytes) bool {
 
 // collectGarbage frees idle large segments while more than the threshold's share of the limit is
 // held. Each pass takes all that have been passed over by at least the mean number of searches.
-func (t *torch) collectGarbage() {
+func (t *allocator) collectGarbage() {
 	excess := t.env.Driver.Held() - units.Bytes(t.gcThreshold*float64(t.limit))
 	if excess <= 0 {
 		return
 	}
 	pool := t.pools[0]
 	age := func(id chunks.ID) float64 {
-		return float64(int32(pool.searches[torchLarge] - t.blocks.At(id).Data.stamp))
+		return float64(int32(pool.searches[largeClass] - t.blocks.At(id).Data.stamp))
 	}
-	idle := t.freeBlocks(pool.caches[torchLarge], isIdleSegment)
+	idle := t.freeBlocks(pool.caches[largeClass], isIdleSegment)
 	for excess > 0 && len(idle) > 0 {
 		total := 0.0
 		for _, id := range idle {

@@ -1,4 +1,18 @@
-package policies
+// Package xla models XLA's "best fit with coalescing" allocator, as JAX 0.11.2 sets it up on a GPU.
+//
+// A request, rounded to 256 bytes, takes the low end of the smallest free chunk that holds it, the
+// lowest of equals. The chunk is split only if the remainder is as large as the request or as the waste
+// cap. If none fits, a region is added: the whole limit at once, or in doubling steps. XLA's bins
+// do not affect placement, so there are none here.
+//
+// Invariants: chunks tile each region; no two free chunks are neighbours; every free chunk is in
+// the index, except the free top of a partitioned pool (the gap), which is tried last.
+// An operation takes constant time, or O(log n) among many free chunks of nearly one size.
+//
+// Departures: no request is for collective memory, which fills a partitioned pool from the top.
+// Where XLA would abort on adding a second region to such a pool, the request fails. The wait for
+// other threads' frees is a wait for pending frees. A device's alignment above 256 is the granule.
+package xla
 
 import (
 	"cmp"
@@ -11,32 +25,19 @@ import (
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/xlapool"
+	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/units"
 )
 
-// bfc is XLA's "best fit with coalescing" allocator, as JAX 0.11.2 sets it up on a GPU.
-//
-// A request, rounded to 256 bytes, takes the low end of the smallest free chunk that holds it, the
-// lowest of equals. The chunk is split only if the rest is as large as the request or as the waste
-// cap. If none fits, a region is added: the whole limit at once, or in doubling steps. XLA's bins
-// do not affect placement, so there are none here.
-//
-// Invariants: chunks tile each region; no two free chunks are neighbours; every free chunk is in
-// the index, except the free top of a partitioned pool (the gap), which is tried last.
-// An operation takes constant time, or O(log n) among many free chunks of nearly one size.
-//
-// Departures: no request is for collective memory, which fills a partitioned pool from the top.
-// Where XLA would abort on adding a second region to such a pool, the request fails. The wait for
-// other threads' frees is a wait for pending frees. A device's alignment above 256 is the granule.
 type bfc struct {
-	driver Driver
-	host   Host
+	driver api.Driver
+	host   api.Host
 	growth xlapool.Growth
 
 	granule, wasteCap     units.Bytes
 	partitioned, collects bool
 
-	chunks  chunks.Table[bfcChunk]
+	chunks  chunks.Table[chunkState]
 	index   fitindex.Index[chunks.ID]
 	gap     chunks.ID
 	regions []chunks.ID // the lowest chunk of each, which no merge removes
@@ -47,12 +48,13 @@ type bfc struct {
 	refusal error
 }
 
-type bfcChunk struct {
+type chunkState struct {
 	entry fitindex.Handle
 	free  bool
 }
 
-type bfcOptions struct {
+// Options are the settings that JAX passes to the allocator.
+type Options struct {
 	Preallocate bool    `option:"preallocate" help:"take the whole limit at the first request (XLA_PYTHON_CLIENT_PREALLOCATE)"`
 	MemFraction float64 `option:"mem_fraction" help:"the limit as a share of the device (XLA_CLIENT_MEM_FRACTION); 0 keeps the run's limit, or takes 0.75" min:"0" max:"1"`
 	Partitioned bool    `option:"spatial_partitioning" help:"try the free top of a preallocated pool last, as XLA does since June 2026"`
@@ -61,34 +63,33 @@ type bfcOptions struct {
 }
 
 const (
-	bfcMemFraction = 0.75
-	bfcWasteCap    = 128 * units.MiB
+	defaultMemFraction = 0.75
+	defaultWasteCap    = 128 * units.MiB
 )
 
-func init() {
-	Register(Definition[bfcOptions]{
-		Name:     "bfc",
-		Summary:  "XLA's best-fit allocator, as JAX uses it",
-		Defaults: bfcOptions{Preallocate: true, Partitioned: true},
-		New:      newBFC,
-		Traits:   func(bfcOptions) Traits { return Traits{OwnLimit: true} },
-		Variants: []string{
-			"preallocate=false", "spatial_partitioning=false,fragmentation_fraction=0.0001",
-			"preallocate=false,garbage_collection=true",
-		},
-	})
+// BFC defines the policy bfc.
+var BFC = api.Definition[Options]{
+	Name:     "bfc",
+	Summary:  "XLA's best-fit allocator, as JAX uses it",
+	Defaults: Options{Preallocate: true, Partitioned: true},
+	New:      newBFC,
+	Traits:   func(Options) api.Traits { return api.Traits{OwnLimit: true} },
+	Variants: []string{
+		"preallocate=false", "spatial_partitioning=false,fragmentation_fraction=0.0001",
+		"preallocate=false,garbage_collection=true",
+	},
 }
 
-func newBFC(env Env, o bfcOptions) (Policy, error) {
+func newBFC(env api.Env, o Options) (api.Policy, error) {
 	limit := env.Limit
 	if limit == 0 || o.MemFraction > 0 {
 		// The fraction reaches XLA in single precision.
-		fraction := float64(float32(cmp.Or(o.MemFraction, bfcMemFraction)))
+		fraction := float64(float32(cmp.Or(o.MemFraction, defaultMemFraction)))
 		limit = max(1, units.Bytes(float64(env.DeviceBytes)*fraction)).RoundUp(env.PageSize)
 	}
 	b := &bfc{
 		driver: env.Driver, host: env.Host, growth: xlapool.NewGrowth(limit, env.PageSize, o.Preallocate),
-		granule: max(xlapool.Granule, env.Alignment), wasteCap: bfcWasteCap,
+		granule: max(xlapool.Granule, env.Alignment), wasteCap: defaultWasteCap,
 		partitioned: o.Preallocate && o.Partitioned, collects: o.Collects,
 	}
 	if o.WasteShare > 0 {
@@ -97,24 +98,24 @@ func newBFC(env Env, o bfcOptions) (Policy, error) {
 	return b, nil
 }
 
-func (b *bfc) Alloc(r Request) (Placement, error) {
+func (b *bfc) Alloc(r api.Request) (api.Placement, error) {
 	size := r.Size.RoundUp(b.granule)
 	id := b.find(size, r.Alignment)
 	if id == chunks.None {
 		var err error
 		if id, err = b.makeRoom(size, r.Alignment); err != nil {
-			return Placement{}, err
+			return api.Placement{}, err
 		}
 	}
 	b.withdraw(id)
 	c := b.chunks.At(id)
-	if pad := paddingAt(c.Address, r.Alignment); pad > 0 {
+	if pad := c.Padding(r.Alignment); pad > 0 {
 		aligned := b.chunks.Split(id, pad)
 		b.offer(id)
 		id, c = aligned, b.chunks.At(aligned)
 	}
-	placed := Placement{Address: c.Address, Size: c.Size}
-	if rest := c.Size - size; rest >= size || rest >= b.wasteCap {
+	placed := api.Placement{Address: c.Address, Size: c.Size}
+	if remainder := c.Size - size; remainder >= size || remainder >= b.wasteCap {
 		b.offer(b.chunks.Split(id, size))
 		placed.Size = size
 	}
@@ -122,7 +123,7 @@ func (b *bfc) Alloc(r Request) (Placement, error) {
 	return placed, nil
 }
 
-func (b *bfc) Free(block Block) {
+func (b *bfc) Free(block api.Block) {
 	b.frees++
 	id := b.bySlot[block.Slot]
 	c := b.chunks.At(id)
@@ -140,30 +141,20 @@ func (b *bfc) Free(block Block) {
 	b.offer(id)
 }
 
-func (b *bfc) Stats() Stats {
-	return Stats{Retries: b.retries, Reservations: &ReservationStats{}, Limit: b.growth.Limit}
-}
-
-// paddingAt returns how far an address lies below the next multiple of alignment.
-func paddingAt(address units.Address, alignment units.Bytes) units.Bytes {
-	return address.RoundUp(alignment).Sub(address)
+func (b *bfc) Stats() api.Stats {
+	return api.Stats{Retries: b.retries, Reservations: &api.ReservationStats{}, Limit: b.growth.Limit}
 }
 
 func (b *bfc) find(size, alignment units.Bytes) chunks.ID {
 	for entry := b.index.Ceiling(size); entry != fitindex.None; entry = b.index.Next(entry) {
-		if id := b.index.Value(entry); b.fits(id, size, alignment) {
+		if id := b.index.Value(entry); b.chunks.At(id).Fits(size, alignment) {
 			return id
 		}
 	}
-	if b.gap != chunks.None && b.fits(b.gap, size, alignment) {
+	if b.gap != chunks.None && b.chunks.At(b.gap).Fits(size, alignment) {
 		return b.gap
 	}
 	return chunks.None
-}
-
-func (b *bfc) fits(id chunks.ID, size, alignment units.Bytes) bool {
-	c := b.chunks.At(id)
-	return c.Size >= size+paddingAt(c.Address, alignment)
 }
 
 // offer makes a chunk free and withdraw takes it back.
@@ -193,12 +184,12 @@ func (b *bfc) withdraw(id chunks.ID) {
 func (b *bfc) makeRoom(size, alignment units.Bytes) (chunks.ID, error) {
 	for mayCollect := b.collects; ; {
 		err := b.extend(size)
-		if isOutOfMemory(err) && mayCollect && b.collect(size) {
+		if errors.Is(err, hw.ErrOutOfMemory) && mayCollect && b.collect(size) {
 			mayCollect = false
 			b.retries++
 			err = b.extend(size)
 		}
-		if err != nil && (!isOutOfMemory(err) || !b.awaitFrees()) {
+		if err != nil && (!errors.Is(err, hw.ErrOutOfMemory) || !b.awaitFrees()) {
 			return chunks.None, err
 		}
 		if id := b.find(size, alignment); id != chunks.None {
@@ -221,11 +212,11 @@ func (b *bfc) extend(request units.Bytes) error {
 		var base units.Address
 		if base, err = b.driver.Alloc(size); err == nil {
 			b.growth.Add(size)
-			id := b.chunks.Add(units.Extent{Address: base, Size: size}, bfcChunk{})
+			id := b.chunks.Add(units.Extent{Address: base, Size: size}, chunkState{})
 			b.regions = append(b.regions, id)
 			b.offer(id)
 		}
-		if !isOutOfMemory(err) {
+		if !errors.Is(err, hw.ErrOutOfMemory) {
 			break
 		}
 		b.refusal = err
@@ -270,5 +261,5 @@ func (b *bfc) awaitFrees() bool {
 }
 
 func (b *bfc) Prefetch(frees prefetch.Frees) prefetch.Sum {
-	return b.chunks.Prefetch(b.bySlot, frees, func(_, neighbour *bfcChunk) prefetch.Sum { return b.index.Prefetch(neighbour.entry) })
+	return b.chunks.Prefetch(b.bySlot, frees, func(_, neighbour *chunkState) prefetch.Sum { return b.index.Prefetch(neighbour.entry) })
 }

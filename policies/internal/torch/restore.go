@@ -1,16 +1,16 @@
-package policies
+package torch
 
 import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Restore cuts the recorded segments into their live blocks and the free ones between them.
 // Their ages are unknown. They are taken from the highest address down, as drivers tend to give them.
-func (t *torch) Restore(start trace.Start) error {
+func (t *allocator) Restore(start model.Start) error {
 	t.bySlot = make([]chunks.ID, len(start.Blocks))
 	segments, blocks := start.Segments, start.Blocks
 	for len(segments) > 0 {
@@ -36,25 +36,25 @@ func (t *torch) Restore(start trace.Start) error {
 
 // restoreSegment rebuilds an ordinary segment, or a range from its mapped runs. The first of the
 // blocks has the given slot.
-func (t *torch) restoreSegment(runs []trace.Segment, blocks []trace.Block, slot int) error {
+func (t *allocator) restoreSegment(runs []model.Segment, blocks []model.Block, slot int) error {
 	first, last := runs[0], runs[len(runs)-1]
-	class := torchLarge
+	class := largeClass
 	if first.Small {
-		class = torchSmall
+		class = smallClass
 	}
 	c := t.cache(first.Pool, class, first.Stream)
 	whole := units.Extent{Address: first.Address, Size: first.Size}
 	if first.Range != 0 {
 		whole = units.Extent{Address: first.Range, Size: max(t.rangeSize(c), last.Address.Add(last.Size).Sub(first.Range))}
 	}
-	cutter := torchCutter{table: &t.blocks, rest: t.addSegment(c, whole, first.Range != 0)}
+	cutter := segmentCutter{table: &t.blocks, remainder: t.addSegment(c, whole, first.Range != 0)}
 	for _, run := range runs {
 		end := run.Address.Add(run.Size)
 		cutter.upTo(run.Address, func(id chunks.ID) { t.addUnmapped(c, id) })
 		for ; len(blocks) > 0 && blocks[0].Address < end; blocks, slot = blocks[1:], slot+1 {
 			b := blocks[0]
 			cutter.upTo(b.Address, func(id chunks.ID) { t.index(c, id) })
-			if b.Held <= 0 || b.Address.Add(b.Held) > end || cutter.rest == chunks.None || t.blocks.At(cutter.rest).Address != b.Address {
+			if b.Held <= 0 || b.Address.Add(b.Held) > end || cutter.remainder == chunks.None || t.blocks.At(cutter.remainder).Address != b.Address {
 				return fmt.Errorf("the starting block at %v overlaps another or the edge of its segment", b.Address)
 			}
 			cutter.upTo(b.Address.Add(b.Held), func(id chunks.ID) { t.bySlot[slot] = id })
@@ -68,20 +68,20 @@ func (t *torch) restoreSegment(runs []trace.Segment, blocks []trace.Block, slot 
 	return nil
 }
 
-// torchCutter cuts a segment into blocks from its low end.
-type torchCutter struct {
-	table *chunks.Table[torchBlock]
-	rest  chunks.ID
+// segmentCutter cuts a segment into blocks from its low end.
+type segmentCutter struct {
+	table     *chunks.Table[block]
+	remainder chunks.ID
 }
 
 // upTo cuts off what lies below an address, if anything does, and hands it to use.
-func (c *torchCutter) upTo(address units.Address, use func(chunks.ID)) {
-	id, b := c.rest, c.table.At(c.rest)
+func (c *segmentCutter) upTo(address units.Address, use func(chunks.ID)) {
+	id, b := c.remainder, c.table.At(c.remainder)
 	if id == chunks.None || address <= b.Address {
 		return
 	}
-	if c.rest = chunks.None; address < b.End() {
-		c.rest = c.table.Split(id, address.Sub(b.Address))
+	if c.remainder = chunks.None; address < b.End() {
+		c.remainder = c.table.Split(id, address.Sub(b.Address))
 	}
 	use(id)
 }

@@ -1,18 +1,4 @@
-package policies
-
-import (
-	"fmt"
-
-	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
-	"github.com/allocsim/allocsim/internal/prefetch"
-	"github.com/allocsim/allocsim/internal/slots"
-	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/units"
-)
-
-// rmmPool is the pool_memory_resource of RAPIDS' RMM 26.08, modelled from its source alone.
+// Package rmm models the pool_memory_resource of RAPIDS' RMM 26.08, modelled from its source alone.
 //
 // Each stream has a free list. A request, rounded to 256 bytes, takes exactly that much from the
 // low end of the best fit, the lowest of equals: in its own list, else in the first other list that
@@ -26,37 +12,55 @@ import (
 // Departures: other lists are visited in order of first use, not by the address of a CUDA event.
 // Taking from one costs no wait. A block is freed on the stream that it was allocated on. An
 // alignment above 256 is honoured. The initial region is taken at the first request.
-type rmmPool struct {
-	driver                 Driver
+package rmm
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/internal/fitindex"
+	"github.com/allocsim/allocsim/internal/prefetch"
+	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/trace/model"
+	"github.com/allocsim/allocsim/units"
+)
+
+type resource struct {
+	driver                 api.Driver
 	granule                units.Bytes
 	initial, maximum, pool units.Bytes
 
-	chunks   chunks.Table[rmmChunk]
-	lists    []*rmmList // lists[0] is the default stream's
-	byStream map[trace.Stream]*rmmList
+	chunks   chunks.Table[chunkState]
+	lists    []*freeList // lists[0] is the default stream's
+	byStream map[model.Stream]*freeList
 	bySlot   []chunks.ID
 }
 
-type rmmList struct {
+type freeList struct {
 	id    int32 // from 1
 	index fitindex.Index[chunks.ID]
 }
 
-type rmmChunk struct {
+type chunkState struct {
 	list  int32 // 0 while in use
 	entry fitindex.Handle
 }
 
-const rmmGranule units.Bytes = 256
+const leastGranule units.Bytes = 256
 
-type rmmPoolOptions struct {
+// Options are the arguments of RMM's constructor.
+type Options struct {
 	InitialSize units.Bytes `option:"initial_size" help:"size of the first region; RMM's Python default is half of the free memory"`
 	MaximumSize units.Bytes `option:"maximum_size" help:"the most that the pool may hold; 0 keeps the run's limit, if any"`
 }
 
-func (o *rmmPoolOptions) Validate() error {
-	if o.InitialSize%rmmGranule != 0 || o.MaximumSize%rmmGranule != 0 {
-		return fmt.Errorf("initial_size and maximum_size must be multiples of %v", rmmGranule)
+// Validate refuses what RMM refuses.
+func (o *Options) Validate() error {
+	if o.InitialSize%leastGranule != 0 || o.MaximumSize%leastGranule != 0 {
+		return fmt.Errorf("initial_size and maximum_size must be multiples of %v", leastGranule)
 	}
 	if o.MaximumSize > 0 && o.InitialSize > o.MaximumSize {
 		return fmt.Errorf("initial_size, %v, is above maximum_size, %v", o.InitialSize, o.MaximumSize)
@@ -64,19 +68,18 @@ func (o *rmmPoolOptions) Validate() error {
 	return nil
 }
 
-func init() {
-	Register(Definition[rmmPoolOptions]{
-		Name:     "rmm-pool",
-		Summary:  "the pool of RAPIDS' RMM, with a free list per stream",
-		New:      newRMMPool,
-		Variants: []string{"initial_size=4MiB", "initial_size=2MiB,maximum_size=64GiB"},
-	})
+// Pool defines the policy rmm-pool.
+var Pool = api.Definition[Options]{
+	Name:     "rmm-pool",
+	Summary:  "the pool of RAPIDS' RMM, with a free list per stream",
+	New:      newResource,
+	Variants: []string{"initial_size=4MiB", "initial_size=2MiB,maximum_size=64GiB"},
 }
 
-func newRMMPool(env Env, o rmmPoolOptions) (Policy, error) {
-	p := &rmmPool{
-		driver: env.Driver, granule: max(rmmGranule, env.Alignment), initial: o.InitialSize, maximum: o.MaximumSize,
-		lists: []*rmmList{{id: 1}}, byStream: map[trace.Stream]*rmmList{},
+func newResource(env api.Env, o Options) (api.Policy, error) {
+	p := &resource{
+		driver: env.Driver, granule: max(leastGranule, env.Alignment), initial: o.InitialSize, maximum: o.MaximumSize,
+		lists: []*freeList{{id: 1}}, byStream: map[model.Stream]*freeList{},
 	}
 	if env.Limit > 0 && (p.maximum == 0 || env.Limit < p.maximum) {
 		p.maximum = env.Limit
@@ -84,17 +87,17 @@ func newRMMPool(env Env, o rmmPoolOptions) (Policy, error) {
 	return p, nil
 }
 
-func (p *rmmPool) Alloc(r Request) (Placement, error) {
+func (p *resource) Alloc(r api.Request) (api.Placement, error) {
 	size, list := r.Size.RoundUp(p.granule), p.listOf(r.Stream)
 	id := p.find(list, size, r.Alignment)
 	if id == chunks.None {
 		var err error
 		if list, id, err = p.findElsewhere(list, size, r.Alignment); err != nil {
-			return Placement{}, err
+			return api.Placement{}, err
 		}
 	}
 	p.withdraw(list, id)
-	if pad := paddingAt(p.chunks.At(id).Address, r.Alignment); pad > 0 {
+	if pad := p.chunks.At(id).Padding(r.Alignment); pad > 0 {
 		aligned := p.chunks.Split(id, pad)
 		p.offer(list, id)
 		id = aligned
@@ -103,29 +106,28 @@ func (p *rmmPool) Alloc(r Request) (Placement, error) {
 		p.offer(list, p.chunks.Split(id, size))
 	}
 	*slots.At(&p.bySlot, r.Slot) = id
-	return Placement{Address: p.chunks.At(id).Address, Size: size}, nil
+	return api.Placement{Address: p.chunks.At(id).Address, Size: size}, nil
 }
 
-func (p *rmmPool) Free(b Block) { p.merge(p.listOf(b.Stream), p.bySlot[b.Slot]) }
+func (p *resource) Free(b api.Block) { p.merge(p.listOf(b.Stream), p.bySlot[b.Slot]) }
 
-func (p *rmmPool) Stats() Stats { return Stats{Limit: p.maximum} }
+func (p *resource) Stats() api.Stats { return api.Stats{Limit: p.maximum} }
 
-func (p *rmmPool) listOf(stream trace.Stream) *rmmList {
+func (p *resource) listOf(stream model.Stream) *freeList {
 	if stream == 0 {
 		return p.lists[0]
 	}
 	list := p.byStream[stream]
 	if list == nil {
-		list = &rmmList{id: int32(len(p.lists) + 1)}
+		list = &freeList{id: int32(len(p.lists) + 1)}
 		p.lists, p.byStream[stream] = append(p.lists, list), list
 	}
 	return list
 }
 
-func (p *rmmPool) find(list *rmmList, size, alignment units.Bytes) chunks.ID {
+func (p *resource) find(list *freeList, size, alignment units.Bytes) chunks.ID {
 	for entry := list.index.Ceiling(size); entry != fitindex.None; entry = list.index.Next(entry) {
-		id := list.index.Value(entry)
-		if c := p.chunks.At(id); c.Size >= size+paddingAt(c.Address, alignment) {
+		if id := list.index.Value(entry); p.chunks.At(id).Fits(size, alignment) {
 			return id
 		}
 	}
@@ -133,7 +135,7 @@ func (p *rmmPool) find(list *rmmList, size, alignment units.Bytes) chunks.ID {
 }
 
 // findElsewhere serves a request that its own list cannot, and says which list has the chunk.
-func (p *rmmPool) findElsewhere(own *rmmList, size, alignment units.Bytes) (*rmmList, chunks.ID, error) {
+func (p *resource) findElsewhere(own *freeList, size, alignment units.Bytes) (*freeList, chunks.ID, error) {
 	if p.pool == 0 && p.initial > 0 {
 		if err := p.addRegion(p.lists[0], p.initial); err != nil {
 			return nil, chunks.None, fmt.Errorf("taking initial_size: %w", err)
@@ -166,7 +168,7 @@ func (p *rmmPool) findElsewhere(own *rmmList, size, alignment units.Bytes) (*rmm
 }
 
 // grow doubles the pool, or takes half of what the maximum leaves; refused, it asks for half as much.
-func (p *rmmPool) grow(list *rmmList, least units.Bytes) error {
+func (p *resource) grow(list *freeList, least units.Bytes) error {
 	size := p.pool
 	if p.maximum > 0 {
 		if least > p.maximum-p.pool {
@@ -176,23 +178,23 @@ func (p *rmmPool) grow(list *rmmList, least units.Bytes) error {
 		size = (p.maximum - p.pool) / 2
 	}
 	for ; ; size /= 2 {
-		if err := p.addRegion(list, max(size, least)); !isOutOfMemory(err) || size <= least {
+		if err := p.addRegion(list, max(size, least)); !errors.Is(err, hw.ErrOutOfMemory) || size <= least {
 			return err
 		}
 	}
 }
 
-func (p *rmmPool) addRegion(list *rmmList, size units.Bytes) error {
+func (p *resource) addRegion(list *freeList, size units.Bytes) error {
 	base, err := p.driver.Alloc(size)
 	if err == nil {
 		p.pool += size
-		p.offer(list, p.chunks.Add(units.Extent{Address: base, Size: size}, rmmChunk{}))
+		p.offer(list, p.chunks.Add(units.Extent{Address: base, Size: size}, chunkState{}))
 	}
 	return err
 }
 
 // merge adds a chunk to a list, joined with those of its neighbours that are in the list.
-func (p *rmmPool) merge(list *rmmList, id chunks.ID) {
+func (p *resource) merge(list *freeList, id chunks.ID) {
 	c := p.chunks.At(id)
 	joinsNext, joinsPrev := p.chunks.At(c.Next).Data.list == list.id, p.chunks.At(c.Prev).Data.list == list.id
 	if joinsNext {
@@ -207,19 +209,19 @@ func (p *rmmPool) merge(list *rmmList, id chunks.ID) {
 	p.offer(list, id)
 }
 
-func (p *rmmPool) offer(list *rmmList, id chunks.ID) {
+func (p *resource) offer(list *freeList, id chunks.ID) {
 	c := p.chunks.At(id)
-	c.Data = rmmChunk{list: list.id, entry: list.index.Insert(c.Size, uint64(c.Address), id)}
+	c.Data = chunkState{list: list.id, entry: list.index.Insert(c.Size, uint64(c.Address), id)}
 }
 
-func (p *rmmPool) withdraw(list *rmmList, id chunks.ID) {
+func (p *resource) withdraw(list *freeList, id chunks.ID) {
 	c := p.chunks.At(id)
 	list.index.Remove(c.Data.entry)
-	c.Data = rmmChunk{}
+	c.Data = chunkState{}
 }
 
-func (p *rmmPool) Prefetch(frees prefetch.Frees) prefetch.Sum {
-	return p.chunks.Prefetch(p.bySlot, frees, func(_, neighbour *rmmChunk) prefetch.Sum {
+func (p *resource) Prefetch(frees prefetch.Frees) prefetch.Sum {
+	return p.chunks.Prefetch(p.bySlot, frees, func(_, neighbour *chunkState) prefetch.Sum {
 		return p.lists[max(neighbour.list, 1)-1].index.Prefetch(neighbour.entry)
 	})
 }

@@ -1,4 +1,4 @@
-package policies_test
+package torch_test
 
 import (
 	"testing"

@@ -1,0 +1,98 @@
+package torch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/options"
+)
+
+// keysWithoutEffect are PyTorch's keys that change nothing in a replay, each with the reason.
+var keysWithoutEffect = map[string]string{
+	"release_lock_on_cudamalloc":           "does not affect placement",
+	"release_lock_on_hipmalloc":            "does not affect placement",
+	"graph_capture_record_stream_reuse":    "changes when frees complete, which a replay takes from the trace",
+	"multi_stream_lazy_reclaim":            "changes when frees complete, which a replay takes from the trace",
+	"throw_on_cudamalloc_oom":              "is not modelled: a request that fails is always retried",
+	"expandable_segments_reserve":          "is not modelled: a range is always 9/8 of the device",
+	"expandable_segments_reserve_by_class": "is not modelled: a range is always 9/8 of the device",
+	"pinned_use_cuda_host_register":        "concerns host memory only",
+	"pinned_use_hip_host_register":         "concerns host memory only",
+	"pinned_num_register_threads":          "concerns host memory only",
+	"pinned_reserve_segment_size_mb":       "concerns host memory only",
+	"pinned_use_background_threads":        "concerns host memory only",
+	"pinned_free_catch_all":                "concerns host memory only",
+	"pinned_max_round_threshold_mb":        "concerns host memory only",
+	"pinned_max_cached_size_mb":            "concerns host memory only",
+}
+
+// nonZeroKeys are those for which 0, meaning off, is the model's own addition.
+var nonZeroKeys = []string{"max_split_size_mb", "max_non_split_rounding_mb", "garbage_collection_threshold", "roundup_power2_divisions"}
+
+// Translate turns PyTorch's key:value items, bare or inside conf, into plain options.
+func (Options) Translate(given []options.Setting) (plain []options.Setting, notes []string, err error) {
+	if given, err = expandConf(given); err != nil {
+		return nil, nil, err
+	}
+	for _, s := range given {
+		switch reason, noEffect := keysWithoutEffect[s.Key]; {
+		case noEffect:
+			notes = append(notes, fmt.Sprintf("The setting %s %s.", s.Key, reason))
+		case s.Key == "backend" && strings.HasSuffix(s.Value, "MallocAsync"):
+			return nil, nil, options.Errorf(s.Key,
+				"backend:%s is not modelled: it hands every request to the driver's own pool, whose rules are not published", s.Value)
+		case s.Key == "backend" && s.Value != "native":
+			return nil, nil, options.Errorf(s.Key, "unknown backend %q: only native is modelled", s.Value)
+		case s.Key != "backend":
+			plain = append(plain, s)
+		}
+	}
+	return plain, notes, nil
+}
+
+func expandConf(given []options.Setting) ([]options.Setting, error) {
+	var expanded []options.Setting
+	for _, s := range given {
+		if s.Key != "" && s.Key != "conf" {
+			expanded = append(expanded, s)
+			continue
+		}
+		// PyTorch drops all white space, even inside a word.
+		items, err := options.Split(strings.Join(strings.Fields(s.Value), ""))
+		if err != nil {
+			return nil, &options.Error{Key: s.Key, Err: err}
+		}
+		for _, item := range items {
+			cut := strings.IndexAny(item, ":=")
+			if cut <= 0 || cut == len(item)-1 || item[:cut] == "conf" {
+				return nil, options.Errorf(s.Key, "%q is not a setting of the form key:value", item)
+			}
+			setting := options.Setting{Key: item[:cut], Value: item[cut+1:]}
+			// A string that is accepted here should start PyTorch too.
+			if number, err := strconv.ParseFloat(setting.Value, 64); err == nil && number == 0 && item[cut] == ':' && slices.Contains(nonZeroKeys, setting.Key) {
+				return nil, options.Errorf(cmp.Or(s.Key, setting.Key), "PyTorch refuses %s: leave the key out to turn it off", item)
+			}
+			expanded = append(expanded, setting)
+		}
+	}
+	return expanded, nil
+}
+
+// Format spells options as PyTorch does, so that they can be pasted into its variable.
+// Those that only the model has keep the form key=value.
+func (Options) Format(changed []options.Setting) []options.Setting {
+	changed = slices.Clone(changed)
+	for i, s := range changed {
+		if s.Key == "tie_break" || s.Key == "padding" {
+			continue
+		}
+		if s.Value == strconv.FormatBool(true) {
+			s.Value = "True"
+		}
+		changed[i] = options.Setting{Value: s.Key + ":" + s.Value}
+	}
+	return changed
+}
