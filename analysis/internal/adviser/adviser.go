@@ -7,6 +7,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
@@ -16,7 +17,9 @@ import (
 type adviser struct {
 	advice.Question
 	advice.Advice
-	framework framework
+	// tuning is what the job could set, and unlimited its policy without any limit of its own.
+	tuning    api.Tuning
+	unlimited policies.Spec
 	// controlPasses says that the present settings complete in the control run, which starts as the
 	// trials of other settings do: from repacked blocks, if the history starts mid-run.
 	controlPasses bool
@@ -85,7 +88,8 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 		a.Config.Spill = sim.SpillNone
 		a.assume("The memory is the SRAM of " + device.Name + ", and nothing may spill from it.")
 	}
-	a.framework, err = frameworkOf(a.Config.Policy)
+	a.tuning = tuningOf(a.Config.Policy)
+	a.unlimited, err = withoutOwnLimit(a.Config.Policy)
 	return err
 }
 
@@ -144,7 +148,7 @@ func (a *adviser) testFull(ctx context.Context) error {
 		return nil
 	}
 	a.assume("The present settings fail before the job's peak; the shortfall and the largest holders are those of the peak.")
-	search := a.searchOf(a.framework.uncapped)
+	search := a.searchOf(a.unlimited)
 	_, state, err := sim.RunWithState(ctx, search.At(search.Ample()))
 	if err != nil {
 		return err

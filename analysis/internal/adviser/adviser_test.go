@@ -3,6 +3,7 @@ package adviser
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,8 @@ import (
 	"github.com/allocsim/allocsim/internal/script"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/internal/testenv"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -201,4 +204,46 @@ func TestTheSimplestOfEqualSettingsComesFirst(t *testing.T) {
 		order = append(order, s.Policy)
 	}
 	assert.Equal(t, []string{"fast", "slow", "x+y", "poor"}, order)
+}
+
+// The line that a user pastes must give the very policy that was replayed.
+func TestEveryPyTorchLineDeploysItsPolicy(t *testing.T) {
+	for current, kept := range map[string]string{
+		"torch:large_segment_size_mb:40,pinned_num_register_threads:2": "torch:",
+		"torch:tie_break=age,per_process_memory_fraction:0.5":          "torch:tie_break=age,",
+		"torch-npu:padding=0,page_size:1g":                             "torch-npu:padding=0,",
+	} {
+		a := adviser{Question: advice.Question{Config: sim.Config{Trace: simtest.Trace(t, pinned), Policy: simtest.Spec(t, current)}}}
+		require.NoError(t, a.choosePolicy(t.Context()))
+		for _, alternative := range slices.Concat(a.tuning.Groups...) {
+			c, err := a.candidateOf(alternative)
+			require.NoError(t, err)
+			_, conf, _ := strings.Cut(c.Line, "_ALLOC_CONF=")
+			assert.Equal(t, simtest.Spec(t, kept+conf).String(), c.spec.String())
+			assert.Empty(t, c.spec.Notes())
+			assert.NotContains(t, c.search.Config.Policy.String(), "fraction")
+		}
+	}
+}
+
+// tunable is a user's own policy that says what can be set.
+type tunable struct {
+	Pooled bool `option:"pooled"`
+}
+
+func (tunable) Tuning() api.Tuning {
+	return api.Tuning{Groups: [][]api.Alternative{{{Line: "POOLED=0", Settings: []api.Setting{{Key: "pooled", Value: false}}}}}}
+}
+
+func init() {
+	policies.Register(policies.Definition[tunable]{Name: "tunable", Defaults: tunable{Pooled: true}, New: func(env policies.Env, o tunable) (policies.Policy, error) {
+		spec, _ := policies.Parse(map[bool]string{true: "torch", false: "direct"}[o.Pooled])
+		return spec.New(env)
+	}})
+}
+
+func TestAUsersOwnPolicyGetsAdviceThroughItsOptions(t *testing.T) {
+	answer := ask(t, advice.Question{Config: sim.Config{Trace: simtest.Trace(t, pinned), Capacity: units.GiB, Policy: simtest.Spec(t, "tunable")}})
+	require.Equal(t, []string{"tunable:pooled=false"}, policiesOf(answer.Recommendations))
+	assert.Equal(t, "POOLED=0", answer.Recommendations[0].Env)
 }

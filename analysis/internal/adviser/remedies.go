@@ -1,6 +1,7 @@
 package adviser
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,7 +22,7 @@ func (a *adviser) remedy(ctx context.Context) error {
 	}
 	helpless := a.Verdict == advice.Fragmented && len(a.Recommendations) == 0
 	if a.Limited && need <= units.Bytes(a.Run.CapacityBytes) {
-		a.remedyf("If the device has room, %s: %s at least %v.", a.framework.raise, who, need)
+		a.remedyf("If the device has room, %s: %s at least %v.", cmp.Or(a.tuning.RaiseLimit, "raise the allocator's limit"), who, need)
 	} else if helpless {
 		a.remedyf("It takes more memory, or asking for less: %s at least %v.", who, need)
 	}
@@ -39,32 +40,29 @@ func (a *adviser) remedyf(format string, args ...any) {
 	a.Remedies = append(a.Remedies, fmt.Sprintf(format, args...))
 }
 
-// caution warns of each popular setting that fails in the job's memory, or swells the pool where
-// nothing holds it back.
+// caution warns of each popular setting that fails in the job's memory, or makes the pool much
+// larger when there is memory to spare.
 func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
-	for _, c := range a.framework.popular {
-		search, worthwhile := a.trialOf(c)
-		if !worthwhile {
-			continue
-		}
-		own, err := a.runIn(ctx, search, a.Memory)
+	for _, c := range a.candidates(a.tuning.Popular) {
+		own, err := a.runIn(ctx, c.search, a.Memory)
 		if err != nil {
 			return err
 		}
-		roomy, err := a.runIn(ctx, search, search.Ample())
+		roomy, err := a.runIn(ctx, c.search, c.search.Ample())
 		if err != nil {
 			return err
 		}
+		name := cmp.Or(c.Name, c.Line)
 		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
 		switch swells := growth > 1+harmShare; {
 		case own.OOM && swells:
-			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", c.setting(), growth)
+			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", name, growth)
 		case own.OOM:
-			a.cautionf("%s runs out of memory here.", c.setting())
-		case swells && slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Env == c.env }):
-			a.cautionf("%s suits only tight memory: with memory to spare it reserves %.1f times as much.", c.setting(), growth)
+			a.cautionf("%s runs out of memory here.", name)
+		case swells && slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Env == c.Line }):
+			a.cautionf("%s suits only tight memory: with memory to spare it reserves %.1f times as much.", name, growth)
 		case swells:
-			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", c.setting(), growth)
+			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", name, growth)
 		}
 	}
 	return nil

@@ -45,14 +45,8 @@ func (a *adviser) searchOf(policy policies.Spec) capacity.Search {
 	return capacity.Search{Config: config, ByLimit: a.Run.BytesLimit != nil, Grid: gridProbes, Precision: precision}
 }
 
-// trialOf returns a candidate's search, unless this allocator does not allow it, it would do
-// nothing, or the job has it already.
-func (a *adviser) trialOf(c candidate) (_ capacity.Search, worthwhile bool) {
-	spec, err := policies.Parse(c.trial)
-	return a.searchOf(spec), err == nil && (a.Limited || !c.needsLimit) && spec.String() != a.framework.uncapped.String()
-}
-
-// configIn returns a search's run in some memory. In the job's own, the capacity is the job's too.
+// configIn returns a search's run with this much memory. With the job's own memory, it also has
+// the job's own capacity.
 func (a *adviser) configIn(search capacity.Search, memory units.Bytes) sim.Config {
 	config := search.At(memory)
 	if memory == a.Memory {
@@ -83,7 +77,7 @@ func (a *adviser) search(ctx context.Context) error {
 	if a.Verdict == advice.Full {
 		return nil
 	}
-	search := a.searchOf(a.framework.uncapped)
+	search := a.searchOf(a.unlimited)
 	search.Suspect = a.Memory
 	var present, resumed capacity.Result
 	var control result.Run
@@ -110,15 +104,15 @@ func (a *adviser) search(ctx context.Context) error {
 
 // rankIn ranks the settings that complete in some memory, and does other work meanwhile.
 func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func(context.Context) error) ([]trial, error) {
-	best := make([]*trial, len(a.framework.families))
+	best := make([]*trial, len(a.tuning.Groups))
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(max(a.Jobs, 1))
 	for _, other := range others {
 		work.Go(func() error { return other(ctx) })
 	}
-	for i, family := range a.framework.families {
+	for i, group := range a.tuning.Groups {
 		work.Go(func() (err error) {
-			best[i], err = a.bestOf(ctx, family, memory)
+			best[i], err = a.bestOf(ctx, a.candidates(group), memory)
 			return err
 		})
 	}
@@ -126,28 +120,24 @@ func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func
 	return rank(best), err
 }
 
-// bestOf returns the member of a family that completes in the least memory, or nil if none
+// bestOf returns the candidate of a group that completes in the least memory, or nil if none
 // completes in the memory given.
-func (a *adviser) bestOf(ctx context.Context, family []candidate, memory units.Bytes) (best *trial, _ error) {
-	for _, c := range family {
-		search, worthwhile := a.trialOf(c)
-		if !worthwhile {
-			continue
-		}
-		run, err := a.runIn(ctx, search, memory)
+func (a *adviser) bestOf(ctx context.Context, group []candidate, memory units.Bytes) (best *trial, _ error) {
+	for _, c := range group {
+		run, err := a.runIn(ctx, c.search, memory)
 		promising := err == nil && run.Status == result.StatusOK
 		if promising && best != nil {
 			// One probe usually shows that a whole search would find nothing better.
 			var probe result.Run
-			probe, err = a.runIn(ctx, search, scale(best.Safe, 1-equalShare))
+			probe, err = a.runIn(ctx, c.search, scale(best.Safe, 1-equalShare))
 			promising = err == nil && probe.Status == result.StatusOK
 		}
 		if promising {
 			var found capacity.Result
-			if found, err = needOf(ctx, search); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
+			if found, err = needOf(ctx, c.search); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
 				best = &trial{
-					Setting: advice.Setting{Policy: c.spec, Env: c.env, Smallest: min(found.Smallest, memory), Safe: found.Safe},
-					keys:    c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(search, memory),
+					Setting: advice.Setting{Policy: c.spec.String(), Env: c.Line, Smallest: min(found.Smallest, memory), Safe: found.Safe},
+					keys:    c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(c.search, memory),
 				}
 			}
 		}
@@ -187,8 +177,8 @@ func (s *trial) outdoes(other *trial) bool {
 	return len(s.keys) < len(other.keys) && !missing && s.Safe <= scale(other.Safe, 1+equalShare)
 }
 
-// choose fills the recommendations or the savings. Where the present settings complete when they
-// start as the others do, only a setting that needs less than they do says anything.
+// choose fills the recommendations or the savings. If the present settings passed the control run,
+// passing proves nothing, so only the settings that need less than they do are listed.
 func (a *adviser) choose(ranked []trial, reference *result.Run) {
 	chosen, below := &a.Recommendations, units.MaxBytes
 	if a.controlPasses {

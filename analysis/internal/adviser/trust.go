@@ -117,7 +117,7 @@ func (a *adviser) qualifyLimit() {
 
 func (a *adviser) qualifySearch() {
 	t := a.Config.Trace
-	if len(a.framework.families) == 0 {
+	if len(a.tuning.Groups) == 0 {
 		a.assume(fmt.Sprintf("No deployable settings are known for %s, so none were searched; \"simulate fit\" compares any.", a.Run.Policy))
 	}
 	if a.Verdict == advice.Fits && a.need > scale(a.Memory, 1+precision) {
