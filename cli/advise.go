@@ -10,19 +10,21 @@ import (
 
 	"github.com/allocsim/allocsim/analysis"
 	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-func adviseCommand(c *console) *cobra.Command {
+func adviseCommand(c *console.Console) *cobra.Command {
 	var (
-		policy        policyFlag
-		memory        memoryFlags
-		outside       outsideFlag
-		request       requestFlag
-		out           outFlags
-		jobs          jobsFlag
-		input         traceFlags
+		policy        flags.Policy
+		memory        flags.Memory
+		outside       flags.Outside
+		request       flags.Request
+		out           flags.Out
+		jobs          flags.Jobs
+		input         flags.Trace
 		check, asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -38,48 +40,48 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
   simulate advise profile/ --request 3.82GiB`,
 		Args: arguments("TRACE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			t, err := input.openToReplay(c, args[0])
+			t, err := input.OpenToReplay(c, args[0])
 			if err != nil {
 				return err
 			}
-			question := advice.Question{Outside: outside.pointer(), Request: request.or(0), Jobs: jobs.count()}
-			if question.Config, err = memory.config(t); err != nil {
+			question := advice.Question{Outside: outside.Pointer(), Request: request.Or(0), Jobs: jobs.Count()}
+			if question.Config, err = memory.Config(t); err != nil {
 				return err
 			}
-			question.Config.Policy, question.Config.Check = policy.or(policies.Spec{}), check
+			question.Config.Policy, question.Config.Check = policy.Or(policies.Spec{}), check
 			var answer advice.Advice
-			err = c.during("trying settings", func() (err error) {
+			err = c.During("trying settings", func() (err error) {
 				answer, err = analysis.Advise(cmd.Context(), question)
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			out.answer = func(c *console) { showAdvice(c, &answer) }
-			if err := out.replay(c, cmd, answer.Runs); err != nil {
+			out.Answer = func(c *console.Console) { showAdvice(c, &answer) }
+			if err := out.Replay(c, cmd, answer.Runs); err != nil {
 				return err
 			}
-			c.warnOfRuns([]result.Run{answer.Run})
+			c.WarnOfRuns([]result.Run{answer.Run})
 			if asJSON {
-				return c.json(answer)
+				return c.JSON(answer)
 			}
 			showAdvice(c, &answer)
 			return nil
 		},
 	}
-	policy.add(cmd, once, "the `SPEC` that the job runs with now (default: what the file shows)")
-	memory.add(cmd, once)
-	outside.add(cmd)
-	request.add(cmd)
-	addCheckFlag(cmd, &check)
-	out.add(cmd)
-	jobs.add(cmd)
-	addJSONFlag(cmd, &asJSON)
-	input.add(cmd)
+	policy.Add(cmd, flags.Once, "the `SPEC` that the job runs with now (default: what the file shows)")
+	memory.Add(cmd, flags.Once)
+	outside.Add(cmd)
+	request.Add(cmd)
+	flags.AddCheck(cmd, &check)
+	out.Add(cmd)
+	jobs.Add(cmd)
+	flags.AddJSON(cmd, &asJSON)
+	input.Add(cmd)
 	return cmd
 }
 
-func showAdvice(c *console, a *advice.Advice) {
+func showAdvice(c *console.Console, a *advice.Advice) {
 	showVerdict(c, a)
 	switch a.Verdict {
 	case advice.Full:
@@ -87,48 +89,48 @@ func showAdvice(c *console, a *advice.Advice) {
 	case advice.Fragmented:
 		showPins(c, a.PinningBlocks)
 		if len(a.Recommendations) == 0 {
-			c.printf("\nNone of the settings that were tried helps.")
+			c.Printf("\nNone of the settings that were tried helps.")
 		}
 		showSettings(c, "What to set", a.Recommendations, a)
 	case advice.Fits:
 		if a.Unproven {
-			c.printf("\nThe real run did fail, so this is unproven: see below.")
+			c.Printf("\nThe real run did fail, so this is unproven: see below.")
 		} else {
-			c.printf("\nNothing needs to be set.")
+			c.Printf("\nNothing needs to be set.")
 		}
 		showSettings(c, "It would need less with", a.Savings, a)
 	}
 	if len(a.Remedies) > 0 && (a.Verdict == advice.Full || len(a.Recommendations) > 0) {
-		c.printf("")
+		c.Printf("")
 	}
 	for _, remedy := range a.Remedies {
-		c.paragraph("", remedy)
+		c.Paragraph("", remedy)
 	}
 	if len(a.Cautions) > 0 {
-		c.printf("\nBeware of popular advice")
+		c.Printf("\nBeware of popular advice")
 	}
 	for _, caution := range a.Cautions {
-		c.paragraph("  - ", caution)
+		c.Paragraph("  - ", caution)
 	}
 	showTrust(c, a)
 }
 
-func showVerdict(c *console, a *advice.Advice) {
+func showVerdict(c *console.Console, a *advice.Advice) {
 	memory := "capacity of " + a.Memory.String()
 	if a.Limited {
 		memory = "limit of " + a.Memory.String()
 	}
 	switch {
 	case a.MemoryBelow != nil:
-		c.printf("Verdict: fragmented, as far as the trace tells: its limit lay %s.", a.LimitRange)
+		c.Printf("Verdict: fragmented, as far as the trace tells: its limit lay %s.", a.LimitRange)
 	case a.RequestGuessed && a.Verdict == advice.Fragmented:
-		c.printf("Verdict: fragmented, as far as the trace tells: it does not show the size of the failed request.")
+		c.Printf("Verdict: fragmented, as far as the trace tells: it does not show the size of the failed request.")
 	case a.Verdict == advice.Full:
-		c.printf("Verdict: full. What the job asks for exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
+		c.Printf("Verdict: full. What the job asks for exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
 	case a.Verdict == advice.Fragmented:
-		c.printf("Verdict: fragmented. What the job asks for fits the %s, but the allocator finds no place for it.", memory)
+		c.Printf("Verdict: fragmented. What the job asks for fits the %s, but the allocator finds no place for it.", memory)
 	default:
-		c.printf("Verdict: fits. The job completes within the %s, with %v of headroom.", memory, *a.Headroom)
+		c.Printf("Verdict: fits. The job completes within the %s, with %v of headroom.", memory, *a.Headroom)
 	}
 	moment := "At its peak"
 	if a.FailedRequest != nil {
@@ -138,38 +140,38 @@ func showVerdict(c *console, a *advice.Advice) {
 		}
 		moment = "A request for " + size + " failed"
 	}
-	c.printf("%s: %v live, %v reserved, largest hole %v.", moment, a.Live, a.Reserved, a.LargestHole)
+	c.Printf("%s: %v live, %v reserved, largest hole %v.", moment, a.Live, a.Reserved, a.LargestHole)
 	switch {
 	case a.Verdict != advice.Fragmented || a.FailedRequest == nil:
 	case a.LargestHole >= *a.FailedRequest:
-		c.printf("That hole is in another stream's or pool's memory, may not be split, or is too small after rounding.")
+		c.Printf("That hole is in another stream's or pool's memory, may not be split, or is too small after rounding.")
 	case a.Reserved+*a.FailedRequest <= a.Memory:
-		c.printf("There is room for the request itself, but the allocator grows in larger steps.")
+		c.Printf("There is room for the request itself, but the allocator grows in larger steps.")
 	}
 }
 
-func showPins(c *console, pins []advice.Pin) {
+func showPins(c *console.Console, pins []advice.Pin) {
 	if len(pins) == 0 {
 		return
 	}
-	c.printf("\nLive blocks that pin the most free memory")
+	c.Printf("\nLive blocks that pin the most free memory")
 	rows := [][]string{{"  free beside it", "block", "made by"}}
 	for _, pin := range pins {
 		rows = append(rows, []string{"  " + pin.Pinned.String(), pin.Size.String(), madeBy(pin.Source, &pin.ID)})
 	}
-	c.columns(rows)
+	c.Columns(rows)
 }
 
-func showHolders(c *console, holders []advice.Holder) {
+func showHolders(c *console.Console, holders []advice.Holder) {
 	if len(holders) == 0 {
 		return
 	}
-	c.printf("\nLargest holders")
+	c.Printf("\nLargest holders")
 	rows := [][]string{{"  live", "blocks", "made by"}}
 	for _, holder := range holders {
-		rows = append(rows, []string{"  " + holder.Bytes.String(), grouped(holder.Blocks), madeBy(holder.Source, holder.ID)})
+		rows = append(rows, []string{"  " + holder.Bytes.String(), console.Grouped(holder.Blocks), madeBy(holder.Source, holder.ID)})
 	}
-	c.columns(rows)
+	c.Columns(rows)
 }
 
 func madeBy(source, id *string) string {
@@ -179,7 +181,7 @@ func madeBy(source, id *string) string {
 	return "request " + *id + " (no stack)"
 }
 
-func showSettings(c *console, title string, settings []advice.Setting, a *advice.Advice) {
+func showSettings(c *console.Console, title string, settings []advice.Setting, a *advice.Advice) {
 	if len(settings) == 0 {
 		return
 	}
@@ -197,8 +199,8 @@ func showSettings(c *console, title string, settings []advice.Setting, a *advice
 		}
 		rows = append(rows, []string{label, needOf(a.Current)})
 	}
-	c.printf("")
-	c.columns(rows)
+	c.Printf("")
+	c.Columns(rows)
 }
 
 // needOf is a range where sizes above the smallest that passed failed too.
@@ -225,16 +227,16 @@ func signed(value float64) string {
 	return fmt.Sprintf("%+.1f", value)
 }
 
-func showTrust(c *console, a *advice.Advice) {
-	c.printf("\nHow far to trust this")
+func showTrust(c *console.Console, a *advice.Advice) {
+	c.Printf("\nHow far to trust this")
 	verified := "The model cannot be tested on this trace: " + strings.TrimSuffix(a.Untested, ".") + "."
 	if v := a.Verify; v != nil {
-		verified = fmt.Sprintf("On this trace the model gives %s of the %s recorded addresses.", grouped(v.MatchingAddresses), grouped(v.Allocations))
+		verified = fmt.Sprintf("On this trace the model gives %s of the %s recorded addresses.", console.Grouped(v.MatchingAddresses), console.Grouped(v.Allocations))
 		if v.Diverges {
 			verified += " It diverges, so take the figures as rough; \"simulate verify\" shows where."
 		}
 	}
 	for _, text := range append([]string{verified}, a.Assumptions...) {
-		c.paragraph("  - ", text)
+		c.Paragraph("  - ", text)
 	}
 }

@@ -10,16 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/calibrate"
 	"github.com/allocsim/allocsim/internal/safefile"
-	"github.com/allocsim/allocsim/internal/sweep"
 )
 
-func calibrateCommand(c *console) *cobra.Command {
+func calibrateCommand(c *console.Console) *cobra.Command {
 	var (
-		out, name values[string]
-		datasheet hardwareFlag
+		out, name flags.Values[string]
+		datasheet flags.Hardware
 		force     bool
 	)
 	cmd := &cobra.Command{
@@ -37,7 +38,7 @@ profile of the same device; failing that they are assumed.`,
 			return arguments("COSTS.csv", "POWER.json")(cmd, args[:min(len(args), 2)])
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			known, err := datasheet.profile()
+			known, err := datasheet.Profile()
 			if err != nil {
 				return err
 			}
@@ -45,28 +46,28 @@ profile of the same device; failing that they are assumed.`,
 			if err != nil {
 				return err
 			}
-			file := filepath.Base(out.or("calibrated"))
-			profile, err := measurements.Profile(name.or(strings.TrimSuffix(file, filepath.Ext(file))), known)
+			file := filepath.Base(out.Or("calibrated"))
+			profile, err := measurements.Profile(name.Or(strings.TrimSuffix(file, filepath.Ext(file))), known)
 			if err != nil {
 				return fmt.Errorf("%s: %w", strings.Join(args, ", "), err)
 			}
-			if len(out.all) == 0 {
-				_, err := io.WriteString(&c.out, profile.Text())
+			if len(out.All) == 0 {
+				_, err := io.WriteString(c.Out(), profile.Text())
 				return err
 			}
-			return saveProfile(c, profile, out.all[0], args, force)
+			return saveProfile(c, profile, out.All[0], args, force)
 		},
 	}
-	out.define(cmd, "out", once, parsePath, "the `FILE` to write (default: stdout)")
-	name.define(cmd, "name", once, parsePath, "the profile's `NAME` in results (default: that of the file)")
-	datasheet.define(cmd, "hw", once, parsePath, "take the figures that are not measured from this profile, `NAME|FILE`")
-	complete(cmd, "hw", cobra.ShellCompDirectiveDefault, sweep.ShippedNames)
+	out.Define(cmd, "out", flags.Once, flags.ParsePath, "the `FILE` to write (default: stdout)")
+	name.Define(cmd, "name", flags.Once, flags.ParsePath, "the profile's `NAME` in results (default: that of the file)")
+	datasheet.Define(cmd, "hw", flags.Once, flags.ParsePath, "take the figures that are not measured from this profile, `NAME|FILE`")
+	flags.Complete(cmd, "hw", cobra.ShellCompDirectiveDefault, flags.HardwareNames)
 	cmd.Flags().BoolVar(&force, "force", false, "replace a file that is there")
 	return cmd
 }
 
 // saveProfile replaces a file only when asked to, since people edit profiles by hand.
-func saveProfile(c *console, profile *hw.Profile, path string, inputs []string, force bool) error {
+func saveProfile(c *console.Console, profile *hw.Profile, path string, inputs []string, force bool) error {
 	for _, input := range inputs {
 		if safefile.Same(input, path) {
 			return fmt.Errorf("%s is an input, which calibrate never overwrites: give the output another name", path)
@@ -78,6 +79,6 @@ func saveProfile(c *console, profile *hw.Profile, path string, inputs []string, 
 	if err := safefile.WriteBytes(path, []byte(profile.Text())); err != nil {
 		return err
 	}
-	c.printf("wrote %s: %s; use it with --hw", path, profile.Description)
+	c.Printf("wrote %s: %s; use it with --hw", path, profile.Description)
 	return nil
 }

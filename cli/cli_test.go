@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/policies"
 )
@@ -122,7 +124,7 @@ func (panicky) Alloc(policies.Request) (policies.Placement, error) { panic("out 
 func (panicky) Free(policies.Block)                                {}
 
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
-	newRoot := func() *cobra.Command { return rootCommand(newConsole(new(bytes.Buffer), new(bytes.Buffer))) }
+	newRoot := func() *cobra.Command { return rootCommand(console.New(new(bytes.Buffer), new(bytes.Buffer))) }
 	for _, command := range newRoot().Commands() {
 		assert.Contains(t, command.Example, "simulate "+command.Name(), "the help of %s needs an example", command.Name())
 		for line := range strings.Lines(command.Example) {
@@ -141,7 +143,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 }
 
 func TestUsualPoliciesAreSpelledAsResultsSpellThem(t *testing.T) {
-	for _, text := range usualPolicies {
+	for _, text := range flags.UsualPolicies {
 		spec, err := policies.Parse(text)
 		require.NoError(t, err)
 		assert.Equal(t, text, spec.String())
@@ -154,38 +156,6 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left
 
 func TestAResultThatCannotBePrintedIsAFailure(t *testing.T) {
 	var stderr bytes.Buffer
-	assert.Equal(t, exitFailed, execute(t.Context(), newConsole(fullDisk{}, &stderr), []string{"list", "hardware"}))
+	assert.Equal(t, exitFailed, execute(t.Context(), console.New(fullDisk{}, &stderr), []string{"list", "hardware"}))
 	assert.Contains(t, stderr.String(), "no space left")
-}
-
-func TestConsoleNeutralisesText(t *testing.T) {
-	const text = "a\x1b[2J\u009b\u202e\nb"
-	var out bytes.Buffer
-	c := newConsole(&out, &out)
-	c.printf("%s", text)
-	c.warn(text, text)
-	c.columns([][]string{{text, "x"}})
-	const shown = `a\x1b[2J\u009b\u202e\nb`
-	assert.Equal(t, shown+"\nwarning: "+shown+"\n"+shown+"  x\n", out.String())
-
-	out.Reset()
-	require.NoError(t, c.json(text))
-	assert.Equal(t, `"a\u001b[2J\u009b\u202e\nb"`+"\n", out.String())
-}
-
-func TestTheEstimateLeavesOutReusedRuns(t *testing.T) {
-	p := &progress{total: 10}
-	for range 4 {
-		p.Reuse()
-	}
-	assert.Equal(t, "4/10", p.status(time.Second))
-	p.Advance(1)
-	p.Advance(1)
-	assert.Equal(t, "6/10, about 21s left", p.status(10*time.Second))
-}
-
-func TestGrouped(t *testing.T) {
-	for count, want := range map[int]string{0: "0", 999: "999", 1000: "1,000", -123456: "-123,456", 1234567: "1,234,567"} {
-		assert.Equal(t, want, grouped(count))
-	}
 }

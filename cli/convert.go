@@ -5,14 +5,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/trace"
 )
 
-func convertCommand(c *console) *cobra.Command {
+func convertCommand(c *console.Console) *cobra.Command {
 	var (
-		input  traceFlags
-		repeat repeatFlag
+		input  flags.Trace
+		repeat flags.Repeat
 	)
 	cmd := &cobra.Command{
 		Use:   "convert IN OUT",
@@ -26,31 +28,31 @@ keeps all that a replay or verify uses, and is the quickest to read.`,
 			if safefile.Same(args[0], args[1]) {
 				return fmt.Errorf("%s is the input, which convert never overwrites: give the output another name", args[1])
 			}
-			t, err := input.open(c, args[0])
+			t, err := input.Open(c, args[0])
 			if err != nil {
 				return err
 			}
-			if t, err = repeat.apply(t); err != nil {
+			if t, err = repeat.Apply(t); err != nil {
 				return err
 			}
 			return saveTrace(c, t, args[1])
 		},
 	}
-	repeat.add(cmd, once)
-	input.add(cmd)
+	repeat.Add(cmd, flags.Once)
+	input.Add(cmd)
 	return cmd
 }
 
-func saveTrace(c *console, t *trace.Trace, path string) error {
+func saveTrace(c *console.Console, t *trace.Trace, path string) error {
 	var lost []string
-	err := c.during("writing "+path, func() (err error) {
+	err := c.During("writing "+path, func() (err error) {
 		lost, err = trace.Save(t, path)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	c.warn(lost...)
-	c.printf("wrote %s: %s events, %s allocations", path, grouped(t.Summary.Events), grouped(t.Summary.Allocations))
+	c.Warn(lost...)
+	c.Printf("wrote %s: %s events, %s allocations", path, console.Grouped(t.Summary.Events), console.Grouped(t.Summary.Allocations))
 	return nil
 }

@@ -9,26 +9,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/allocsim/allocsim/analysis"
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/internal/study"
-	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
 )
 
 type fitFlags struct {
-	policy        policyFlag
-	hardware      hardwareFlag
-	limit         values[units.Bytes]
-	outside       outsideFlag
-	request       requestFlag
-	out           outFlags
-	jobs          jobsFlag
-	input         traceFlags
+	policy        flags.Policy
+	hardware      flags.Hardware
+	limit         flags.Values[units.Bytes]
+	outside       flags.Outside
+	request       flags.Request
+	out           flags.Out
+	jobs          flags.Jobs
+	input         flags.Trace
 	check, asJSON bool
 }
 
-func fitCommand(c *console) *cobra.Command {
+func fitCommand(c *console.Console) *cobra.Command {
 	var f fitFlags
 	cmd := &cobra.Command{
 		Use:   "fit TRACE",
@@ -50,73 +52,73 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 			for i, row := range rows {
 				runs[i] = row.Config
 			}
-			f.out.answer = func(c *console) { _ = showFits(c, rows, false) } // its error is returned below
-			if err := f.out.replay(c, cmd, runs); err != nil {
+			f.out.Answer = func(c *console.Console) { _ = showFits(c, rows, false) } // its error is returned below
+			if err := f.out.Replay(c, cmd, runs); err != nil {
 				return err
 			}
 			return showFits(c, rows, f.asJSON)
 		},
 	}
-	f.policy.add(cmd, repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
-	f.hardware.add(cmd, once)
-	f.limit.define(cmd, "limit", once, sweep.ParseLimit, "the allocator's own cap at every capacity, a `SIZE`")
-	f.outside.add(cmd)
-	f.request.add(cmd)
-	addCheckFlag(cmd, &f.check)
-	f.out.add(cmd)
-	f.jobs.add(cmd)
-	addJSONFlag(cmd, &f.asJSON)
-	f.input.add(cmd)
+	f.policy.Add(cmd, flags.Repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
+	f.hardware.Add(cmd, flags.Once)
+	f.limit.Define(cmd, "limit", flags.Once, scenarios.ParseLimit, "the allocator's own cap at every capacity, a `SIZE`")
+	f.outside.Add(cmd)
+	f.request.Add(cmd)
+	flags.AddCheck(cmd, &f.check)
+	f.out.Add(cmd)
+	f.jobs.Add(cmd)
+	flags.AddJSON(cmd, &f.asJSON)
+	f.input.Add(cmd)
 	return cmd
 }
 
-func (f *fitFlags) search(ctx context.Context, c *console, path string) ([]analysis.Need, error) {
-	device, err := f.hardware.profile()
+func (f *fitFlags) search(ctx context.Context, c *console.Console, path string) ([]analysis.Need, error) {
+	device, err := f.hardware.Profile()
 	if err != nil {
 		return nil, err
 	}
-	t, err := f.input.openToReplay(c, path)
+	t, err := f.input.OpenToReplay(c, path)
 	if err != nil {
 		return nil, err
 	}
-	specs := f.policy.all
+	specs := f.policy.All
 	if len(specs) == 0 {
-		if specs, err = defaultPolicies(ctx, c, t); err != nil {
+		if specs, err = flags.DefaultPolicies(ctx, c, t); err != nil {
 			return nil, err
 		}
 	}
-	bar := c.progress("policies", len(specs))
+	bar := c.Progress("policies", len(specs))
 	needs, warnings, err := analysis.Fit(ctx, analysis.FitQuestion{
-		Config:   sim.Config{Trace: t, Hardware: device, Limit: f.limit.or(0), Check: f.check},
-		Policies: specs, Outside: f.outside.pointer(), Request: f.request.or(0),
-		Jobs: f.jobs.count(), Progress: func() { bar.Advance(1) },
+		Config:   sim.Config{Trace: t, Hardware: device, Limit: f.limit.Or(0), Check: f.check},
+		Policies: specs, Outside: f.outside.Pointer(), Request: f.request.Or(0),
+		Jobs: f.jobs.Count(), Progress: func() { bar.Advance(1) },
 	})
-	bar.stop()
-	c.warn(warnings...)
+	bar.Stop()
+	c.Warn(warnings...)
 	return needs, err
 }
 
-func showFits(c *console, rows []analysis.Need, asJSON bool) error {
+func showFits(c *console.Console, rows []analysis.Need, asJSON bool) error {
 	runs := make([]result.Run, len(rows))
 	for i, row := range rows {
 		runs[i] = row.Run
 	}
-	c.warnOfRuns(runs)
+	c.WarnOfRuns(runs)
 	if asJSON {
-		return cmp.Or(c.json(rows), faultOf(runs))
+		return cmp.Or(c.JSON(rows), console.FaultOf(runs))
 	}
 	table := [][]string{{"policy", "smallest capacity", "over the lower bound", "no failure above", "fits"}}
 	applies := make([]bool, len(study.Caveats))
 	for _, row := range rows {
 		label := row.Spec + " "
 		for i, caveat := range study.Caveats {
-			if caveat.Applies(&study.Run{Run: &row.Run}) {
+			if caveat.Applies(&study.Row{Run: &row.Run}) {
 				label, applies[i] = label+caveat.Mark, true
 			}
 		}
 		table = append(table, append([]string{label}, fitCells(&row)...))
 	}
-	c.columns(table)
+	c.Columns(table)
 	var notes []string
 	for i, caveat := range study.Caveats {
 		if applies[i] {
@@ -129,12 +131,12 @@ func showFits(c *console, rows []analysis.Need, asJSON bool) error {
 		}
 	}
 	if len(notes) > 0 {
-		c.printf("")
+		c.Printf("")
 	}
 	for _, note := range notes {
-		c.printf("%s", note)
+		c.Printf("%s", note)
 	}
-	return faultOf(runs)
+	return console.FaultOf(runs)
 }
 
 func fitCells(row *analysis.Need) []string {

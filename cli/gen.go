@@ -3,14 +3,17 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/internal/gen"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/trace"
 )
 
-func genCommand(c *console) *cobra.Command {
+func genCommand(c *console.Console) *cobra.Command {
 	var (
-		out    values[string]
-		repeat repeatFlag
+		out    flags.Values[string]
+		repeat flags.Repeat
 	)
 	cmd := &cobra.Command{
 		Use:   "gen GENERATOR --out FILE",
@@ -25,26 +28,26 @@ func genCommand(c *console) *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			spec, err := gen.Parse(args[0])
 			if err != nil {
-				return usageError{err}
+				return hint.Usage(err)
 			}
-			if len(out.all) == 0 {
-				return usagef("missing --out FILE, which ends in .parquet or .csv")
+			if len(out.All) == 0 {
+				return hint.Usagef("missing --out FILE, which ends in .parquet or .csv")
 			}
 			var t *trace.Trace
-			err = c.during("generating", func() (err error) {
+			err = c.During("generating", func() (err error) {
 				if t, err = spec.Generate(); err == nil {
-					t, err = repeat.apply(t)
+					t, err = repeat.Apply(t)
 				}
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			return saveTrace(c, t, out.all[0])
+			return saveTrace(c, t, out.All[0])
 		},
 	}
-	out.define(cmd, "out", once, parsePath, "the `FILE` to write, .parquet or .csv")
-	repeat.add(cmd, once)
+	out.Define(cmd, "out", flags.Once, flags.ParsePath, "the `FILE` to write, .parquet or .csv")
+	repeat.Add(cmd, flags.Once)
 	return cmd
 }
 

@@ -5,10 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/scenarios"
 )
 
-func initCommand(c *console) *cobra.Command {
+func initCommand(c *console.Console) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init [DIR]",
 		Short: "Write a starter scenario with a real sample trace",
@@ -24,9 +25,9 @@ is there already, nothing is written.`,
 				return err
 			}
 			for _, path := range paths {
-				c.printf("wrote %s", path)
+				c.Printf("wrote %s", path)
 			}
-			c.printf("\nNext: simulate run %s", shellWord(paths[len(paths)-1]))
+			c.Printf("\nNext: simulate run %s", console.ShellWord(paths[len(paths)-1]))
 			return nil
 		},
 	}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -36,9 +38,9 @@ type inspection struct {
 	FailedRequestBytes    *units.Bytes `json:"failed_request_bytes"`
 }
 
-func inspectCommand(c *console) *cobra.Command {
+func inspectCommand(c *console.Console) *cobra.Command {
 	var (
-		input  traceFlags
+		input  flags.Trace
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -50,19 +52,19 @@ assumed to read it. The format and the compression are told from the content.`,
   simulate inspect profile/ --json`,
 		Args: arguments("TRACE"),
 		RunE: func(_ *cobra.Command, args []string) error {
-			t, err := input.open(c, args[0])
+			t, err := input.Open(c, args[0])
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return c.json(inspect(t))
+				return c.JSON(inspect(t))
 			}
-			c.columns(append(contentRows(t), recordingRows(t)...))
+			c.Columns(append(contentRows(t), recordingRows(t)...))
 			return nil
 		},
 	}
-	addJSONFlag(cmd, &asJSON)
-	input.add(cmd)
+	flags.AddJSON(cmd, &asJSON)
+	input.Add(cmd)
 	return cmd
 }
 
@@ -103,24 +105,24 @@ func contentRows(t *trace.Trace) [][]string {
 	if t.Device != nil {
 		rows = append(rows, []string{"device", strconv.Itoa(*t.Device)})
 	}
-	events := grouped(t.Summary.Events)
+	events := console.Grouped(t.Summary.Events)
 	if t.Summary.Computes > 0 {
-		events += ", " + grouped(t.Summary.Computes) + " of them compute"
+		events += ", " + console.Grouped(t.Summary.Computes) + " of them compute"
 	}
 	if t.Clock == trace.HostClock {
 		events += fmt.Sprintf(", over %.4g s", (t.Summary.LastTime - t.Summary.FirstTime).Seconds())
 	}
 	start := "empty"
 	if t.Start.MidRun() {
-		start = "mid-run, with " + grouped(len(t.Start.Blocks)) + " live blocks"
+		start = "mid-run, with " + console.Grouped(len(t.Start.Blocks)) + " live blocks"
 		if t.Start.PoolBytes > 0 {
 			start += " in a pool of " + t.Start.PoolBytes.String()
 		}
 	}
 	return append(rows,
 		[]string{"events", events},
-		[]string{"allocations", grouped(t.Summary.Allocations)},
-		[]string{"peak requested", exactly(t.Summary.PeakRequested)},
+		[]string{"allocations", console.Grouped(t.Summary.Allocations)},
+		[]string{"peak requested", console.Exactly(t.Summary.PeakRequested)},
 		[]string{"starts", start})
 }
 
@@ -131,18 +133,18 @@ func recordingRows(t *trace.Trace) (rows [][]string) {
 			rows = append(rows, []string{name, value})
 		}
 	}
-	limit := exactly(recorded.Limit)
+	limit := console.Exactly(recorded.Limit)
 	if recorded.LimitBelow > 0 {
 		limit = fmt.Sprintf("at least %v, below %v", recorded.Limit, recorded.LimitBelow)
 	}
 	add(len(recorded.Policies) > 0, "recorded policy", strings.Join(recorded.Policies, " or "))
 	add(recorded.Hardware != "", "recorded on", recorded.Hardware)
-	add(recorded.PeakPoolBytes > 0, "recorded peak pool", exactly(recorded.PeakPoolBytes))
-	add(recorded.Capacity > 0, "recorded capacity", exactly(recorded.Capacity))
+	add(recorded.PeakPoolBytes > 0, "recorded peak pool", console.Exactly(recorded.PeakPoolBytes))
+	add(recorded.Capacity > 0, "recorded capacity", console.Exactly(recorded.Capacity))
 	add(recorded.Limit > 0, "recorded limit", limit)
 	outOfMemory := "no"
 	if oom := recorded.OOM; oom != nil && oom.Size > 0 {
-		outOfMemory = "yes, on a request of " + exactly(oom.Size)
+		outOfMemory = "yes, on a request of " + console.Exactly(oom.Size)
 	} else if oom != nil || t.Summary.Failures > 0 {
 		outOfMemory = "yes"
 	}

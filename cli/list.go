@@ -9,18 +9,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/gen"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/suggest"
-	"github.com/allocsim/allocsim/internal/sweep"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/units"
 )
 
 var listTopics = []string{"policies", "hardware", "generators"}
 
-func listCommand(c *console) *cobra.Command {
+func listCommand(c *console.Console) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list policies|hardware|generators [NAME]",
@@ -34,7 +36,7 @@ With a NAME, show that one alone; a profile is printed as TOML to copy, change a
 		ValidArgsFunction: completeList,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return usagef("say what to list: %s", strings.Join(listTopics, ", "))
+				return hint.Usagef("say what to list: %s", strings.Join(listTopics, ", "))
 			}
 			switch topic, names := args[0], args[1:]; topic {
 			case "policies":
@@ -44,16 +46,16 @@ With a NAME, show that one alone; a profile is printed as TOML to copy, change a
 			case "hardware":
 				return listHardware(c, names, asJSON)
 			}
-			return usagef("cannot list %q: %s", args[0], suggest.Hint(args[0], listTopics))
+			return hint.Usagef("cannot list %q: %s", args[0], suggest.Hint(args[0], listTopics))
 		},
 	}
-	addJSONFlag(cmd, &asJSON)
+	flags.AddJSON(cmd, &asJSON)
 	return cmd
 }
 
 func completeList(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	choices := map[string][]string{
-		"": listTopics, "policies": policyNames(), "hardware": sweep.ShippedNames(), "generators": generatorNames(),
+		"": listTopics, "policies": flags.PolicyNames(), "hardware": flags.HardwareNames(), "generators": generatorNames(),
 	}
 	return choices[strings.Join(args, " ")], cobra.ShellCompDirectiveNoFileComp
 }
@@ -81,23 +83,23 @@ func narrow[T any](kind string, items []T, nameOf func(T) string, wanted []strin
 			return []T{item}, nil
 		}
 	}
-	return nil, usagef("unknown %s %q: %s", kind, wanted[0], suggest.Hint(wanted[0], names))
+	return nil, hint.Usagef("unknown %s %q: %s", kind, wanted[0], suggest.Hint(wanted[0], names))
 }
 
-func listDefinitions(c *console, kind string, all []policies.Info, wanted []string, asJSON bool) error {
+func listDefinitions(c *console.Console, kind string, all []policies.Info, wanted []string, asJSON bool) error {
 	infos, err := narrow(kind, all, func(info policies.Info) string { return info.Name }, wanted)
 	if err != nil {
 		return err
 	}
 	if asJSON {
-		return c.json(infos)
+		return c.JSON(infos)
 	}
 	for i, info := range infos {
 		if i > 0 {
-			c.printf("")
+			c.Printf("")
 		}
-		c.printf("%s: %s", info.Name, info.Summary)
-		c.columns(optionRows(info.Options, infos[:i]))
+		c.Printf("%s: %s", info.Name, info.Summary)
+		c.Columns(optionRows(info.Options, infos[:i]))
 	}
 	return nil
 }
@@ -159,13 +161,13 @@ type device struct {
 	TimeBasis           hw.Basis     `json:"time_basis"`
 }
 
-func listHardware(c *console, wanted []string, asJSON bool) error {
+func listHardware(c *console.Console, wanted []string, asJSON bool) error {
 	profiles, err := narrow("hardware profile", hw.List(), func(p *hw.Profile) string { return p.Name }, wanted)
 	if err != nil {
 		return err
 	}
 	if len(wanted) > 0 && !asJSON {
-		_, err := io.WriteString(&c.out, profiles[0].Text())
+		_, err := io.WriteString(c.Out(), profiles[0].Text())
 		return err
 	}
 	var devices []device
@@ -185,9 +187,9 @@ func listHardware(c *console, wanted []string, asJSON bool) error {
 		})
 	}
 	if asJSON {
-		return c.json(devices)
+		return c.JSON(devices)
 	}
-	c.columns(rows)
-	c.printf("\n\"simulate list hardware NAME\" prints a profile, with the source of each figure.")
+	c.Columns(rows)
+	c.Printf("\n\"simulate list hardware NAME\" prints a profile, with the source of each figure.")
 	return nil
 }

@@ -7,13 +7,15 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/internal/hint"
 )
 
 // The exit statuses. Out of memory is an answer, not a failure.
@@ -31,7 +33,7 @@ var errInterrupted = errors.New("interrupted")
 // Main runs the command that the process's arguments name, and exits: with 0 if the question was
 // answered, 1 on a failure, and 2 on wrong usage.
 func Main() {
-	c := newConsole(os.Stdout, os.Stderr)
+	c := console.New(os.Stdout, os.Stderr)
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -40,27 +42,20 @@ func Main() {
 		signal.Stop(signals) // so that a second Ctrl-C ends the process at once
 		cancel(errInterrupted)
 		time.Sleep(grace)
-		c.fail(errInterrupted)
+		c.Fail(errInterrupted)
 		os.Exit(exitFailed)
 	}()
 	os.Exit(execute(ctx, c, os.Args[1:]))
 }
 
-// usageError is a fault in the command line that shows only once a command has started.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-func execute(ctx context.Context, c *console, args []string) int {
+func execute(ctx context.Context, c *console.Console, args []string) int {
 	root := rootCommand(c)
 	root.SetArgs(args)
 	started := false
 	noteStart(root, &started)
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		err = c.out.err
+		err = c.Err()
 	}
 	if err == nil {
 		return exitAnswered
@@ -68,11 +63,11 @@ func execute(ctx context.Context, c *console, args []string) int {
 	if errors.Is(err, context.Canceled) {
 		err = errInterrupted
 	}
-	c.fail(err)
-	if _, wrongUsage := errors.AsType[usageError](err); started && !wrongUsage {
+	c.Fail(err)
+	if _, wrongUsage := errors.AsType[hint.UsageError](err); started && !wrongUsage {
 		return exitFailed
 	}
-	c.notef("\nUsage: %s\nRun \"%s --help\" for more.", command.UseLine(), command.CommandPath())
+	c.Notef("\nUsage: %s\nRun \"%s --help\" for more.", command.UseLine(), command.CommandPath())
 	return exitUsage
 }
 

@@ -3,11 +3,13 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-func mergeCommand(c *console) *cobra.Command {
+func mergeCommand(c *console.Console) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "merge DIR",
@@ -21,23 +23,20 @@ that one machine would have written. If shards are missing, name them and change
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var runs []result.Run
-			err := c.during("merging", func() (err error) {
-				runs, err = sweep.Merge(cmd.Context(), args[0])
+			err := c.During("merging", func() (err error) {
+				runs, err = scenarios.Merge(cmd.Context(), args[0])
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			if err := writeReport(c, args[0]); err != nil {
+			if err := c.ShowRuns(runs, asJSON); err != nil {
 				return err
 			}
-			if err := c.showRuns(runs, asJSON); err != nil {
-				return err
-			}
-			noteFolder(c, args[0])
-			return faultOf(runs)
+			c.NoteFolder(args[0])
+			return console.FaultOf(runs)
 		},
 	}
-	addJSONFlag(cmd, &asJSON)
+	flags.AddJSON(cmd, &asJSON)
 	return cmd
 }

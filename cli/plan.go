@@ -11,18 +11,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
-	"github.com/allocsim/allocsim/internal/sweep"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/units"
 )
 
 type planFlags struct {
-	out                 values[string]
-	capacity, alignment values[units.Bytes]
-	steps               values[int64]
+	out                 flags.Values[string]
+	capacity, alignment flags.Values[units.Bytes]
+	steps               flags.Values[int64]
 	asJSON              bool
-	input               traceFlags
+	input               flags.Trace
 }
 
 // planSummary is the JSON of plan.
@@ -40,7 +42,7 @@ type planSummary struct {
 	plan     *policies.OfflinePlan
 }
 
-func planCommand(c *console) *cobra.Command {
+func planCommand(c *console.Console) *cobra.Command {
 	var f planFlags
 	cmd := &cobra.Command{
 		Use:   "plan TRACE",
@@ -58,20 +60,20 @@ not_found if the steps ran out first. Only a plan that fits is written.`,
 			if err != nil {
 				return err
 			}
-			c.warn(summary.Warnings...)
+			c.Warn(summary.Warnings...)
 			if f.asJSON {
-				return c.json(summary)
+				return c.JSON(summary)
 			}
 			showPlan(c, summary)
 			return nil
 		},
 	}
-	f.out.define(cmd, "out", once, parsePlanPath, "write id,lower,upper,size,offset to this CSV `FILE`")
-	f.capacity.define(cmd, "capacity", once, sweep.ParseSize, "the `SIZE` that the plan must fit in (default: none)")
-	f.alignment.define(cmd, "alignment", once, parseAlignment, "make every offset a multiple of this `SIZE` too")
-	f.steps.define(cmd, "steps", once, parseSteps, "work for at most `N` steps; a billion take a few seconds (default 3e9)")
-	addJSONFlag(cmd, &f.asJSON)
-	f.input.add(cmd)
+	f.out.Define(cmd, "out", flags.Once, parsePlanPath, "write id,lower,upper,size,offset to this CSV `FILE`")
+	f.capacity.Define(cmd, "capacity", flags.Once, parse.Size, "the `SIZE` that the plan must fit in (default: none)")
+	f.alignment.Define(cmd, "alignment", flags.Once, parseAlignment, "make every offset a multiple of this `SIZE` too")
+	f.steps.Define(cmd, "steps", flags.Once, parseSteps, "work for at most `N` steps; a billion take a few seconds (default 3e9)")
+	flags.AddJSON(cmd, &f.asJSON)
+	f.input.Add(cmd)
 	return cmd
 }
 
@@ -80,11 +82,11 @@ func parsePlanPath(text string) (string, error) {
 	if ending := strings.ToLower(filepath.Ext(text)); slices.Contains([]string{".parquet", ".json", ".gz", ".zst"}, ending) {
 		return "", fmt.Errorf("a plan is a plain CSV, so its name cannot end in %s", ending)
 	}
-	return parsePath(text)
+	return flags.ParsePath(text)
 }
 
 func parseAlignment(text string) (units.Bytes, error) {
-	alignment, err := sweep.ParseSize(text)
+	alignment, err := parse.Size(text)
 	if err == nil && alignment > units.GiB {
 		err = fmt.Errorf("%v is above the largest alignment, %v", alignment, units.GiB)
 	}
@@ -99,19 +101,19 @@ func parseSteps(text string) (int64, error) {
 	return int64(steps), nil
 }
 
-func (f *planFlags) plan(cmd *cobra.Command, c *console, path string) (*planSummary, error) {
-	out := f.out.or("")
+func (f *planFlags) plan(cmd *cobra.Command, c *console.Console, path string) (*planSummary, error) {
+	out := f.out.Or("")
 	if isPartOfInput(out, path) {
 		return nil, fmt.Errorf("%s is the input, which plan never overwrites: give --out another name", out)
 	}
-	t, err := f.input.openToReplay(c, path)
+	t, err := f.input.OpenToReplay(c, path)
 	if err != nil {
 		return nil, err
 	}
 	var plan *policies.OfflinePlan
-	err = c.during("planning", func() (err error) {
+	err = c.During("planning", func() (err error) {
 		plan, err = policies.PlanOffline(cmd.Context(), t, policies.OfflineOptions{
-			Capacity: f.capacity.or(0), Alignment: f.alignment.or(0), Steps: f.steps.or(0),
+			Capacity: f.capacity.Or(0), Alignment: f.alignment.Or(0), Steps: f.steps.Or(0),
 		})
 		return err
 	})
@@ -119,12 +121,12 @@ func (f *planFlags) plan(cmd *cobra.Command, c *console, path string) (*planSumm
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	summary := &planSummary{
-		Status: plan.Status, HeightBytes: plan.Height, LowerBoundBytes: plan.LowerBound, CapacityBytes: f.capacity.pointer(),
+		Status: plan.Status, HeightBytes: plan.Height, LowerBoundBytes: plan.LowerBound, CapacityBytes: f.capacity.Pointer(),
 		Buffers: plan.Blocks, Steps: plan.Steps, Warnings: append([]string{}, t.Warnings...), plan: plan,
 	}
 	if t.Summary.Failures > 0 {
 		summary.Warnings = append(summary.Warnings, fmt.Sprintf(
-			"Requests that ran out of memory in the recording (%s) are planned too, each live for an instant.", grouped(t.Summary.Failures)))
+			"Requests that ran out of memory in the recording (%s) are planned too, each live for an instant.", console.Grouped(t.Summary.Failures)))
 	}
 	switch {
 	case out == "":
@@ -150,8 +152,8 @@ func isPartOfInput(out, input string) bool {
 	return same
 }
 
-func showPlan(c *console, s *planSummary) {
-	height := exactly(s.HeightBytes)
+func showPlan(c *console.Console, s *planSummary) {
+	height := console.Exactly(s.HeightBytes)
 	if excess := s.HeightBytes - s.LowerBoundBytes; excess > 0 {
 		// Rounded up, so that no excess reads as 0%.
 		height += fmt.Sprintf(", %.2f%% above the lower bound", math.Ceil(1e4*float64(excess)/float64(s.LowerBoundBytes))/100)
@@ -159,16 +161,16 @@ func showPlan(c *console, s *planSummary) {
 	rows := [][]string{
 		{"status", s.Status + ": " + explainPlan(s)},
 		{"lowest plan", height},
-		{"lower bound", exactly(s.LowerBoundBytes) + ", the peak of live bytes"},
+		{"lower bound", console.Exactly(s.LowerBoundBytes) + ", the peak of live bytes"},
 	}
 	if s.CapacityBytes != nil {
-		rows = append(rows, []string{"capacity", exactly(*s.CapacityBytes)})
+		rows = append(rows, []string{"capacity", console.Exactly(*s.CapacityBytes)})
 	}
-	rows = append(rows, []string{"buffers", grouped(s.Buffers)}, []string{"search steps", grouped(s.Steps)})
+	rows = append(rows, []string{"buffers", console.Grouped(s.Buffers)}, []string{"search steps", console.Grouped(s.Steps)})
 	if s.Out != nil {
 		rows = append(rows, []string{"wrote", *s.Out})
 	}
-	c.columns(rows)
+	c.Columns(rows)
 }
 
 func explainPlan(s *planSummary) string {

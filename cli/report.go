@@ -7,10 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/report"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-func reportCommand(c *console) *cobra.Command {
+func reportCommand(c *console.Console) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "report DIR",
@@ -27,16 +30,16 @@ rows. Nothing is replayed, so the traces need not be there.`,
 			} else if err != nil {
 				return err
 			}
-			if err := writeReport(c, args[0]); err != nil {
+			if err := c.During("drawing plots", func() error { return report.Write(args[0]) }); err != nil {
 				return err
 			}
-			if err := c.showRuns(folder.Runs, asJSON); err != nil {
+			if err := c.ShowRuns(folder.Runs, asJSON); err != nil {
 				return err
 			}
-			noteFolder(c, args[0])
+			c.NoteFolder(args[0])
 			return nil
 		},
 	}
-	addJSONFlag(cmd, &asJSON)
+	flags.AddJSON(cmd, &asJSON)
 	return cmd
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/internal/version"
 )
@@ -15,9 +17,9 @@ import (
 // commandGroups is the table of commands, in the order of the help.
 var commandGroups = []struct {
 	title    string
-	commands []func(*console) *cobra.Command
+	commands []func(*console.Console) *cobra.Command
 }{
-	{"Questions about one trace", []func(*console) *cobra.Command{
+	{"Questions about one trace", []func(*console.Console) *cobra.Command{
 		adviseCommand,
 		fitCommand,
 		inspectCommand,
@@ -25,13 +27,13 @@ var commandGroups = []struct {
 		verifyCommand,
 		planCommand,
 	}},
-	{"Experiments", []func(*console) *cobra.Command{
+	{"Experiments", []func(*console.Console) *cobra.Command{
 		initCommand,
 		runCommand,
 		mergeCommand,
 		reportCommand,
 	}},
-	{"Files and reference", []func(*console) *cobra.Command{
+	{"Files and reference", []func(*console.Console) *cobra.Command{
 		convertCommand,
 		genCommand,
 		calibrateCommand,
@@ -39,7 +41,7 @@ var commandGroups = []struct {
 	}},
 }
 
-func rootCommand(c *console) *cobra.Command {
+func rootCommand(c *console.Console) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "simulate",
@@ -52,8 +54,8 @@ modelled hardware, under a virtual clock. It needs no GPU.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetOut(&c.out)
-	root.SetErr(c.err)
+	root.SetOut(c.Out())
+	root.SetErr(c.Stderr())
 	root.SetVersionTemplate("simulate {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlag)
 	for _, group := range commandGroups {
@@ -86,7 +88,7 @@ func completeBuiltIns(root *cobra.Command) {
 			command.Example = "  source <(simulate completion bash)"
 			command.Args = cobra.ArbitraryArgs
 			command.RunE = func(*cobra.Command, []string) error {
-				return usagef("name a shell: bash, zsh, fish or powershell")
+				return hint.Usagef("name a shell: bash, zsh, fish or powershell")
 			}
 		}
 	}

@@ -3,26 +3,23 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/allocsim/allocsim/internal/safefile"
-	"github.com/allocsim/allocsim/internal/scenariofile"
-	"github.com/allocsim/allocsim/internal/sweep"
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-type runFlags struct {
-	experimentFlags
-	shard values[sweep.Shard]
-}
-
-func runCommand(c *console) *cobra.Command {
-	var f runFlags
+func runCommand(c *console.Console) *cobra.Command {
+	var (
+		f     flags.Experiment
+		shard flags.Values[scenarios.Shard]
+	)
 	cmd := &cobra.Command{
 		Use:   "run SCENARIO.toml",
 		Short: "Run a whole experiment",
@@ -37,67 +34,54 @@ names a setting replaces the scenario's.`,
 		Args:              arguments("SCENARIO.toml"),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"toml"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			plan, err := scenariofile.Read(args[0], f.maxRuns.or(sweep.DefaultMaxRuns))
+			overrides, err := f.Overrides(cmd)
 			if err != nil {
 				return err
 			}
-			if err := f.apply(c, cmd, plan); err != nil {
-				return err
-			}
-			folder, err := f.folderFor(args[0], plan)
+			experiment, err := scenarios.Load(args[0], overrides, f.Options())
 			if err != nil {
 				return err
 			}
-			if len(f.shard.all) > 0 {
-				return f.runShard(cmd.Context(), c, plan, folder)
+			dir := f.Out.Or(defaultFolder(experiment.Name))
+			experiment.Options.Out, experiment.Options.Shard = dir, shard.Pointer()
+			runs, count, err := runExperiment(cmd.Context(), c, experiment)
+			if err != nil {
+				return err
 			}
-			return f.runWhole(cmd.Context(), c, plan, folder)
+			if experiment.Question != "" && !f.JSON && !shard.Given() {
+				c.Printf("%s\n", strings.Join(strings.Fields(experiment.Question), " "))
+			}
+			if err := c.ShowRuns(runs, f.JSON); err != nil {
+				return err
+			}
+			if part := shard.Pointer(); part != nil {
+				c.Notef("shard %d/%d has finished its %d of %d runs; when all have, run: simulate merge %s",
+					part.Index, part.Count, count, experiment.Len(), console.ShellWord(dir))
+			} else {
+				c.NoteFolder(dir)
+			}
+			return console.FaultOf(runs)
 		},
 	}
-	f.shard.define(cmd, "shard", once, sweep.ParseShard, "run only part `I/N` of the sweep, I from 0; merge joins the parts")
-	f.add(cmd, "the result folder, `DIR` (default results/NAME, by the scenario's name)")
+	shard.Define(cmd, "shard", flags.Once, scenarios.ParseShard, "run only part `I/N` of the sweep, I from 0; merge joins the parts")
+	f.Add(cmd, "the result folder, `DIR` (default results/NAME, by the scenario's name)")
 	return cmd
 }
 
 var unsafeInFolderName = regexp.MustCompile(`[^\pL\pN._+-]+`)
 
-func (f *runFlags) folderFor(scenario string, plan *sweep.Plan) (folder sweep.Folder, err error) {
-	name := strings.Trim(unsafeInFolderName.ReplaceAllString(plan.Name, "-"), ".-")
-	folder = sweep.Folder{Dir: f.out.or(filepath.Join("results", cmp.Or(name, "scenario"))), Force: f.force}
-	if safefile.Same(scenario, filepath.Join(folder.Dir, sweep.ScenarioFile)) && !sweep.IsResultFolder(folder.Dir) {
-		return folder, fmt.Errorf("the resolved scenario would replace %s: choose another folder with --out", scenario)
-	}
-	folder.Description, err = scenariofile.Describe(plan, folder.Dir)
-	return folder, err
+func defaultFolder(scenario string) string {
+	name := strings.Trim(unsafeInFolderName.ReplaceAllString(scenario, "-"), ".-")
+	return filepath.Join("results", cmp.Or(name, "scenario"))
 }
 
-func (f *runFlags) runWhole(ctx context.Context, c *console, plan *sweep.Plan, folder sweep.Folder) error {
-	runs, err := f.writeFolder(ctx, c, plan, folder)
-	if err != nil {
-		return err
-	}
-	if plan.Question != "" && !f.asJSON {
-		c.printf("%s\n", strings.Join(strings.Fields(plan.Question), " "))
-	}
-	if err := c.showRuns(runs, f.asJSON); err != nil {
-		return err
-	}
-	noteFolder(c, folder.Dir)
-	return faultOf(runs)
-}
-
-func (f *runFlags) runShard(ctx context.Context, c *console, plan *sweep.Plan, folder sweep.Folder) error {
-	shard := f.shard.all[0]
-	from, to := shard.Range(plan.Len())
-	runs, err := f.sweep(c, to-from, func(opts sweep.Options) ([]result.Run, error) {
-		return sweep.WriteShard(ctx, plan, shard, folder, opts)
-	})
-	if err != nil {
-		return resumable(ctx, err, folder.Dir)
-	}
-	if err := c.showRuns(runs, f.asJSON); err != nil {
-		return err
-	}
-	c.notef("shard %v has finished its %d of %d runs; when all have, run: simulate merge %s", shard, to-from, plan.Len(), shellWord(folder.Dir))
-	return faultOf(runs)
+// runExperiment shows the warnings and the progress of an experiment. It returns the rows and the
+// number of runs, which is greater if two runs proved to be the same.
+func runExperiment(ctx context.Context, c *console.Console, experiment *scenarios.Experiment) (rows []result.Run, runs int, err error) {
+	c.Warn(experiment.Warnings...)
+	stages := c.Stages()
+	experiment.Options.Progress = stages
+	rows, err = experiment.Run(ctx)
+	stages.End(err == nil)
+	return rows, stages.Runs, err
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
@@ -15,12 +17,12 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-func verifyCommand(c *console) *cobra.Command {
+func verifyCommand(c *console.Console) *cobra.Command {
 	var (
-		policy        policyFlag
-		memory        memoryFlags
-		out           outFlags
-		input         traceFlags
+		policy        flags.Policy
+		memory        flags.Memory
+		out           flags.Out
+		input         flags.Trace
 		check, asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -35,58 +37,58 @@ addresses that the driver returned and, if no capacity or limit is known, when t
   simulate verify snapshot.pickle --policy torch:max_split_size_mb:128 --limit 20GiB`,
 		Args: arguments("TRACE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			t, err := input.openToReplay(c, args[0])
+			t, err := input.OpenToReplay(c, args[0])
 			if err != nil {
 				return err
 			}
-			config, err := memory.config(t)
+			config, err := memory.Config(t)
 			if err != nil {
 				return err
 			}
-			config.Policy, config.Check = policy.or(policies.Spec{}), check
+			config.Policy, config.Check = policy.Or(policies.Spec{}), check
 			var found sim.Verification
-			err = c.during("replaying", func() (err error) {
+			err = c.During("replaying", func() (err error) {
 				found, err = sim.Verify(cmd.Context(), config)
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			out.answer = func(c *console) { _ = showVerification(c, t, found, false) } // A divergence is returned below.
-			if err := out.write(c, cmd, t, result.Record{Run: found.Run}); err != nil {
+			out.Answer = func(c *console.Console) { _ = showVerification(c, t, found, false) } // A divergence is returned below.
+			if err := out.Write(c, cmd, t, result.Record{Run: found.Run}); err != nil {
 				return err
 			}
 			return showVerification(c, t, found, asJSON)
 		},
 	}
-	policy.add(cmd, once, "the model's `SPEC` (default: the policy and settings that the file shows)")
-	memory.add(cmd, once)
-	addCheckFlag(cmd, &check)
-	out.add(cmd)
-	addJSONFlag(cmd, &asJSON)
-	input.add(cmd)
+	policy.Add(cmd, flags.Once, "the model's `SPEC` (default: the policy and settings that the file shows)")
+	memory.Add(cmd, flags.Once)
+	flags.AddCheck(cmd, &check)
+	out.Add(cmd)
+	flags.AddJSON(cmd, &asJSON)
+	input.Add(cmd)
 	return cmd
 }
 
-func showVerification(c *console, t *trace.Trace, found sim.Verification, asJSON bool) error {
+func showVerification(c *console.Console, t *trace.Trace, found sim.Verification, asJSON bool) error {
 	found.Run.Warnings = append([]string{}, found.Run.Warnings...)
-	c.warn(found.Run.Warnings...)
+	c.Warn(found.Run.Warnings...)
 	if asJSON {
-		if err := c.json(found); err != nil {
+		if err := c.JSON(found); err != nil {
 			return err
 		}
 	} else {
-		c.columns(verificationRows(t, found))
+		c.Columns(verificationRows(t, found))
 		showDivergence(c, found.FirstDivergence)
 	}
 	if found.FirstDivergence != nil {
 		return errors.New("the model diverges from the recording")
 	}
-	return faultOf([]result.Run{found.Run})
+	return console.FaultOf([]result.Run{found.Run})
 }
 
 func verificationRows(t *trace.Trace, found sim.Verification) [][]string {
-	matching := grouped(found.MatchingAddresses) + " of " + grouped(found.Allocations)
+	matching := console.Grouped(found.MatchingAddresses) + " of " + console.Grouped(found.Allocations)
 	if found.Allocations > 0 {
 		// Rounded down, so that 100% means all.
 		matching += fmt.Sprintf(" (%g%%)", math.Floor(1e4*float64(found.MatchingAddresses)/float64(found.Allocations))/100)
@@ -95,20 +97,20 @@ func verificationRows(t *trace.Trace, found sim.Verification) [][]string {
 		{"trace", t.Name},
 		{"policy", found.Run.Spec},
 		{"matching addresses", matching},
-		{"peak pool, model", exactly(units.Bytes(found.Run.PeakPoolBytes))},
+		{"peak pool, model", console.Exactly(units.Bytes(found.Run.PeakPoolBytes))},
 	}
 	if t.Recorded.PeakPoolBytes > 0 {
-		rows = append(rows, []string{"peak pool, recorded", exactly(t.Recorded.PeakPoolBytes)})
+		rows = append(rows, []string{"peak pool, recorded", console.Exactly(t.Recorded.PeakPoolBytes)})
 	}
 	return rows
 }
 
-func showDivergence(c *console, d *sim.Divergence) {
+func showDivergence(c *console.Console, d *sim.Divergence) {
 	if d == nil {
-		c.printf("\nThe model reproduces the recording.")
+		c.Printf("\nThe model reproduces the recording.")
 		return
 	}
-	c.printf("\nFirst divergence, at event %d, after %s: %s", d.Event, study.Count(int(d.Allocation), "allocation"), d.Reason)
+	c.Printf("\nFirst divergence, at event %d, after %s: %s", d.Event, study.Count(int(d.Allocation), "allocation"), d.Reason)
 	if d.Size > 0 {
 		address := func(a *units.Address) string {
 			if a == nil {
@@ -116,17 +118,17 @@ func showDivergence(c *console, d *sim.Divergence) {
 			}
 			return a.String()
 		}
-		c.columns([][]string{
-			{"  request", fmt.Sprintf("%s on stream %d, id %s", exactly(d.Size), d.Stream, d.ID)},
+		c.Columns([][]string{
+			{"  request", fmt.Sprintf("%s on stream %d, id %s", console.Exactly(d.Size), d.Stream, d.ID)},
 			{"  recorded", address(d.RecordedAddress)},
 			{"  model", address(d.ModelAddress)},
 		})
 	}
 	if len(d.Context) > 0 {
-		c.printf("\nWhat led up to it in the recording:")
+		c.Printf("\nWhat led up to it in the recording:")
 	}
 	for _, line := range d.Context {
-		c.printf("  %s", line)
+		c.Printf("  %s", line)
 	}
-	c.printf("\nIf the job ran with settings or a memory cap that the file does not show, give them with --policy and --limit.")
+	c.Printf("\nIf the job ran with settings or a memory cap that the file does not show, give them with --policy and --limit.")
 }

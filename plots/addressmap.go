@@ -15,7 +15,7 @@ import (
 )
 
 func (s *subject) addressMap() []Figure {
-	runs := study.Filter(s.shown, func(r *study.Run) bool { return len(s.layout[r.RunID]) > 0 })
+	runs := study.Filter(s.shown, func(r *study.Row) bool { return len(s.layout[r.RunID]) > 0 })
 	if len(runs) == 0 {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (s *subject) addressMap() []Figure {
 
 // mapPanel shows the map up to an event and an address. Beside it is the column that decides the
 // footprint, widened, since the peak is often too brief to be seen.
-func mapPanel(r *study.Run, cells []result.Cell, end xy) *panel {
+func mapPanel(r *study.Row, cells []result.Cell, end xy) *panel {
 	pn := &panel{x: linearIn(4, eventsName, study.Plain, 0, end.x), y: linear("Address", study.Bytes, 0, end.y)}
 	pn.x.grid, pn.y.grid, pn.x.max = false, false, 1.16*end.x
 	critical, name := criticalColumn(r, cells)
@@ -68,7 +68,7 @@ func mapPanel(r *study.Run, cells []result.Cell, end xy) *panel {
 }
 
 // criticalColumn returns the cells at the failure, or else where most bytes are requested.
-func criticalColumn(r *study.Run, cells []result.Cell) (column []result.Cell, name string) {
+func criticalColumn(r *study.Row, cells []result.Cell) (column []result.Cell, name string) {
 	columns := study.GroupBy(cells, func(c result.Cell) int64 { return c.EndEvent })
 	for _, column := range columns {
 		if r.FailedEvent != nil && column[0].EndEvent == *r.FailedEvent+1 {
@@ -84,7 +84,7 @@ func criticalColumn(r *study.Run, cells []result.Cell) (column []result.Cell, na
 	return slices.MaxFunc(columns, func(a, b []result.Cell) int { return cmp.Compare(requested(a), requested(b)) }), "peak"
 }
 
-func panelTitle(r *study.Run, ownScale bool) string {
+func panelTitle(r *study.Row, ownScale bool) string {
 	title := r.Marked()
 	if !r.Completed() {
 		title += " (failed)"

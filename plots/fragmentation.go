@@ -38,10 +38,10 @@ func (s *subject) fragmentation() []Figure {
 	}
 	panels[len(panels)-1].x = x
 	var named []curve
-	for _, curves := range study.GroupBy(all, func(c curve) *study.Run { return c.run }) {
+	for _, curves := range study.GroupBy(all, func(c curve) *study.Row { return c.run }) {
 		named = append(named, curves[0])
 	}
-	p := s.curvePage(named, (*study.Run).Marked)
+	p := s.curvePage(named, (*study.Row).Marked)
 	p.setPanels(1, 85, panels...)
 	return []Figure{{
 		Name: "fragmentation", Title: "Fragmentation over time", page: p,

@@ -23,7 +23,7 @@ const (
 type heatMap struct {
 	by            study.Measure
 	rows, columns []string
-	runs          func(row, column int) []*study.Run
+	runs          func(row, column int) []*study.Row
 }
 
 func (h heatMap) title() string {
@@ -40,14 +40,14 @@ func overview(s *study.Study) []Figure {
 		return nil
 	}
 	// Seeds are averaged, since they have a figure of their own.
-	everyCase := study.GroupBy(s.Runs, func(r *study.Run) string { return r.Case.Family })
+	everyCase := study.GroupBy(s.Runs, func(r *study.Row) string { return r.Case.Family })
 	standings, cases := all[:min(len(all), maxHeatRows)], evenly(everyCase, maxHeatColumns)
 	if len(cases) < 2 {
 		return nil
 	}
 	h := heatMap{by: study.AcrossCases(s.Runs)}
-	h.runs = func(row, column int) []*study.Run {
-		return study.Filter(standings[row].Runs, func(r *study.Run) bool { return r.Case.Family == cases[column][0].Case.Family })
+	h.runs = func(row, column int) []*study.Row {
+		return study.Filter(standings[row].Runs, func(r *study.Row) bool { return r.Case.Family == cases[column][0].Case.Family })
 	}
 	p := page{subtitle: "Each policy in each case, best first"}
 	for _, standing := range standings {
@@ -74,13 +74,13 @@ func optionGrids(sweeps []study.Sweep) (figures []Figure) {
 		}
 		down, across := ofPolicy[0], ofPolicy[1]
 		runs := down.Runs()
-		filled := study.Distinct(runs, func(r *study.Run) [2]study.Level { return [2]study.Level{down.Of(r), across.Of(r)} })
+		filled := study.Distinct(runs, func(r *study.Row) [2]study.Level { return [2]study.Level{down.Of(r), across.Of(r)} })
 		if 5*filled < 4*len(down.Levels)*len(across.Levels) {
 			continue
 		}
 		rowLevels, columnLevels := evenly(down.Levels, maxHeatRows), evenly(across.Levels, maxHeatColumns)
 		h := heatMap{by: study.AcrossCases(runs)}
-		h.runs = func(row, column int) []*study.Run {
+		h.runs = func(row, column int) []*study.Row {
 			return across.At(columnLevels[column], down.At(rowLevels[row], runs))
 		}
 		for _, level := range rowLevels {
@@ -166,7 +166,7 @@ func (h heatMap) drawCells(c draw.Canvas, corner vg.Point, width vg.Length) {
 
 func (h heatMap) cell(row, column int) (mean float64, text string) {
 	runs := h.runs(row, column)
-	failed := study.Filter(runs, (*study.Run).Failed)
+	failed := study.Filter(runs, (*study.Row).Failed)
 	mean, _ = study.Spread(h.by.Values(runs))
 	switch {
 	case len(runs) == 0:
@@ -175,7 +175,7 @@ func (h heatMap) cell(row, column int) (mean float64, text string) {
 		return mean, h.by.Unit.Format(mean)
 	case len(failed) < len(runs):
 		return mean, h.by.Unit.Format(mean) + " ×"
-	case slices.ContainsFunc(failed, func(r *study.Run) bool { return !r.OOM }):
+	case slices.ContainsFunc(failed, func(r *study.Row) bool { return !r.OOM }):
 		return mean, "failed"
 	}
 	return mean, "OOM"

@@ -11,13 +11,13 @@ import (
 )
 
 // usualTop returns the greatest footprint that is not so far above most as to flatten them.
-func usualTop(runs []*study.Run) float64 {
-	return usualMax(runs, func(r *study.Run) float64 { return float64(max(r.PeakPoolBytes, r.PeakRequestedBytes)) })
+func usualTop(runs []*study.Row) float64 {
+	return usualMax(runs, func(r *study.Row) float64 { return float64(max(r.PeakPoolBytes, r.PeakRequestedBytes)) })
 }
 
 // usualMax judges what is usual by the completed runs, since the others stop short.
-func usualMax(runs []*study.Run, of func(*study.Run) float64) (top float64) {
-	typical := study.Filter(runs, (*study.Run).Completed)
+func usualMax(runs []*study.Row, of func(*study.Row) float64) (top float64) {
+	typical := study.Filter(runs, (*study.Row).Completed)
 	if len(typical) == 0 {
 		typical = runs
 	}
@@ -37,7 +37,7 @@ func (s *subject) ceiling() (name string, bytes float64) {
 	if limit := first.Settings[study.Limit]; limit.Numeric && limit.Number < first.Settings[axis].Number {
 		axis = study.Limit
 	}
-	if study.Distinct(s.shown, func(r *study.Run) study.Level { return r.Settings[axis] }) > 1 {
+	if study.Distinct(s.shown, func(r *study.Row) study.Level { return r.Settings[axis] }) > 1 {
 		return "", math.Inf(1)
 	}
 	return first.Describe([]study.Setting{axis}), first.Settings[axis].Number
@@ -52,7 +52,7 @@ func (s *subject) memory() []Figure {
 	requested := slices.MaxFunc(s.curves(eventOf, func(s *result.Sample) float64 { return float64(s.RequestedBytes) }),
 		func(a, b curve) int { return int(a.points[len(a.points)-1].x - b.points[len(b.points)-1].x) }).points
 	top := usualTop(s.shown)
-	p := s.curvePage(pools, func(r *study.Run) string {
+	p := s.curvePage(pools, func(r *study.Row) string {
 		return r.Marked() + " (" + study.Footprint.Text(r) + ")"
 	})
 	p.legend = append(p.legend, boxKey("requested", look{colour: wash}))

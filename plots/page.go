@@ -24,7 +24,7 @@ type page struct {
 	body       func(draw.Canvas)
 	legend     []key
 	// marked is the runs whose marks the figure shows, and so must explain.
-	marked []*study.Run
+	marked []*study.Row
 	note   string
 }
 

@@ -37,7 +37,7 @@ type palette map[string]look
 
 func newPalette(subjects []*subject, s *study.Study) palette {
 	p := palette{}
-	add := func(runs []*study.Run) {
+	add := func(runs []*study.Row) {
 		for _, r := range runs {
 			if _, known := p[r.Label]; !known {
 				p[r.Label] = nthLook(len(p))
@@ -52,7 +52,7 @@ func newPalette(subjects []*subject, s *study.Study) palette {
 	return p
 }
 
-func (p palette) lookOf(r *study.Run) look {
+func (p palette) lookOf(r *study.Row) look {
 	l := p[r.Label]
 	l.hollow = !r.Ordinary()
 	return l

@@ -46,7 +46,7 @@ func Figures(folder *result.Folder) (figures []Figure, omitted []string, err err
 		subject.palette = colours
 		figures = append(figures, subject.figures()...)
 	}
-	sweeps := study.Filter(s.Sweeps(), func(s study.Sweep) bool { return slices.ContainsFunc(s.Runs(), (*study.Run).Completed) })
+	sweeps := study.Filter(s.Sweeps(), func(s study.Sweep) bool { return slices.ContainsFunc(s.Runs(), (*study.Row).Completed) })
 	figures = slices.Concat(figures, overview(s), optionGrids(sweeps), seedSpread(s, colours))
 	if len(sweeps) > maxSweeps {
 		omitted = append(omitted, fmt.Sprintf("Lines are drawn for %d of %d sweeps, those with most values.", maxSweeps, len(sweeps)))
@@ -62,7 +62,7 @@ func Figures(folder *result.Folder) (figures []Figure, omitted []string, err err
 type subject struct {
 	*study.Case
 	palette
-	shown    []*study.Run
+	shown    []*study.Row
 	timeline map[string][]result.Sample
 	layout   map[string][]result.Cell
 }

@@ -18,11 +18,11 @@ const (
 // rate is a column of the power figure: a line for each run, on one scale.
 type rate struct {
 	y     axis
-	lines map[*study.Run][]xy
+	lines map[*study.Row][]xy
 }
 
 func (s *subject) rate(name string, unit study.Unit, value func(*result.Sample) *float64) []rate {
-	r, top := rate{lines: map[*study.Run][]xy{}}, 0.0
+	r, top := rate{lines: map[*study.Row][]xy{}}, 0.0
 	for _, c := range s.curves(
 		func(s *result.Sample) float64 { return float64(s.TimeNs) },
 		func(s *result.Sample) float64 { return study.Value(value(s)) },
@@ -46,7 +46,7 @@ func (s *subject) power() []Figure {
 	if len(rates) == 0 {
 		return nil
 	}
-	all := study.Filter(s.shown, func(r *study.Run) bool { return len(rates[0].lines[r]) > 0 })
+	all := study.Filter(s.shown, func(r *study.Row) bool { return len(rates[0].lines[r]) > 0 })
 	runs := evenly(study.Elapsed.Sorted(all), maxPowerRows)
 	usual := usualMax(runs, study.Elapsed.Of)
 	var panels []*panel

@@ -16,7 +16,7 @@ import (
 
 const rowHeight vg.Length = 18
 
-func runRows(runs []*study.Run) axis {
+func runRows(runs []*study.Row) axis {
 	labels := make([]string, len(runs))
 	for i, r := range runs {
 		labels[i] = r.Marked()
@@ -60,7 +60,7 @@ func (s *subject) footprint() []Figure {
 	}}
 }
 
-func barText(r *study.Run) string {
+func barText(r *study.Row) string {
 	switch {
 	case r.OOM:
 		return "out of memory"
@@ -73,13 +73,13 @@ func barText(r *study.Run) string {
 }
 
 func (s *subject) latency() []Figure {
-	quantiles := func(r *study.Run) []float64 {
+	quantiles := func(r *study.Row) []float64 {
 		return []float64{
 			study.Value(r.AllocLatencyP50Ns), study.Value(r.AllocLatencyP90Ns),
 			study.Value(r.AllocLatencyP99Ns), study.Value(r.AllocLatencyMaxNs),
 		}
 	}
-	runs := study.Filter(s.shown, func(r *study.Run) bool { return !slices.ContainsFunc(quantiles(r), math.IsNaN) })
+	runs := study.Filter(s.shown, func(r *study.Row) bool { return !slices.ContainsFunc(quantiles(r), math.IsNaN) })
 	if len(runs) == 0 {
 		return nil
 	}

@@ -30,7 +30,7 @@ func seedSpread(s *study.Study, colours palette) []Figure {
 	var values []float64
 	for _, one := range series {
 		labels, values = append(labels, one.Marked()), append(values, by.Values(one.Runs)...)
-		if failed := len(study.Filter(one.Runs, (*study.Run).Failed)); failed > 0 {
+		if failed := len(study.Filter(one.Runs, (*study.Row).Failed)); failed > 0 {
 			labels[len(labels)-1] += fmt.Sprintf(" (%d failed)", failed)
 		}
 		p.marked = append(p.marked, one.Runs...)

@@ -71,7 +71,7 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		p.legend = append(p.legend, c.key(cmp.Or(series.Label, series.Runs[0].Case.Family)+c.marks(series.Runs, false), c.looks[i]))
 		p.marked = append(p.marked, series.Runs...)
 	}
-	if slices.ContainsFunc(p.marked, (*study.Run).Failed) {
+	if slices.ContainsFunc(p.marked, (*study.Row).Failed) {
 		p.legend = append(p.legend, markerKey("run failed", failure))
 		c.addFailures(panels[0])
 	}
@@ -136,11 +136,11 @@ func (c *sweepChart) placeLevels(columns int) bool {
 
 // marks returns the caveats of a series or a level. One that depends on the level alone goes with
 // the level; any other goes with the series.
-func (c *sweepChart) marks(runs []*study.Run, ofLevel bool) string {
+func (c *sweepChart) marks(runs []*study.Row, ofLevel bool) string {
 	all, marks := c.Runs(), " "
 	for _, caveat := range study.CaveatsOf(runs) {
-		everyRun := func(runs []*study.Run) bool { return len(study.Filter(runs, caveat.Applies)) == len(runs) }
-		byLevel := !everyRun(all) && !slices.ContainsFunc(study.GroupBy(all, c.Of), func(at []*study.Run) bool {
+		everyRun := func(runs []*study.Row) bool { return len(study.Filter(runs, caveat.Applies)) == len(runs) }
+		byLevel := !everyRun(all) && !slices.ContainsFunc(study.GroupBy(all, c.Of), func(at []*study.Row) bool {
 			return slices.ContainsFunc(at, caveat.Applies) && !everyRun(at)
 		})
 		if byLevel == ofLevel {
@@ -238,7 +238,7 @@ func (c *sweepChart) drawBars(pen pen, points []xy, l look) {
 
 // addFailures marks failed runs in a band above the data, with a row for each series that has any.
 func (c *sweepChart) addFailures(pn *panel) {
-	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, (*study.Run).Failed) }))
+	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, (*study.Row).Failed) }))
 	if stretch := 1 / (1 - 0.04*float64(rows)); pn.y.log {
 		pn.y.max = pn.y.min * math.Pow(pn.y.max/pn.y.min, stretch)
 	} else {
@@ -247,7 +247,7 @@ func (c *sweepChart) addFailures(pn *panel) {
 	pn.add(func(pen pen) {
 		y := pen.Max.Y - 3
 		for i, series := range c.named {
-			failures := study.Filter(series.Runs, (*study.Run).Failed)
+			failures := study.Filter(series.Runs, (*study.Row).Failed)
 			for j, level := range c.Levels {
 				if len(c.At(level, failures)) > 0 {
 					look{colour: c.looks[i].colour, shape: cross}.mark(pen.Canvas, vg.Point{X: pen.at(c.place(j, i), pn.y.max).X, Y: y}, 1.8)

@@ -17,7 +17,7 @@ const (
 
 // curve is a run's line.
 type curve struct {
-	run    *study.Run
+	run    *study.Row
 	points []xy
 }
 
@@ -98,11 +98,11 @@ func (s *subject) addCurves(p *panel, curves []curve, reduce func([]xy) xy) {
 	})
 }
 
-func (s *subject) curvePage(curves []curve, label func(*study.Run) string) (p page) {
+func (s *subject) curvePage(curves []curve, label func(*study.Row) string) (p page) {
 	for _, c := range curves {
 		p.legend, p.marked = append(p.legend, lineKey(label(c.run), s.lookOf(c.run))), append(p.marked, c.run)
 	}
-	if slices.ContainsFunc(p.marked, (*study.Run).Failed) {
+	if slices.ContainsFunc(p.marked, (*study.Row).Failed) {
 		p.legend = append(p.legend, markerKey("run failed", failure))
 	}
 	return p

@@ -11,9 +11,9 @@ import (
 const maxBackdropPoints = 600
 
 // scatter marks the runs; the subject's shown ones get their own look, and an entry in the legend.
-func (s *subject) scatter(pn *panel, runs []*study.Run, x, y func(*study.Run) float64) (p page) {
-	others := study.Filter(runs, func(r *study.Run) bool { return !slices.Contains(s.shown, r) })
-	p.marked = study.Filter(runs, func(r *study.Run) bool { return slices.Contains(s.shown, r) })
+func (s *subject) scatter(pn *panel, runs []*study.Row, x, y func(*study.Row) float64) (p page) {
+	others := study.Filter(runs, func(r *study.Row) bool { return !slices.Contains(s.shown, r) })
+	p.marked = study.Filter(runs, func(r *study.Row) bool { return slices.Contains(s.shown, r) })
 	for _, r := range p.marked {
 		p.legend = append(p.legend, markerKey(r.Marked(), s.lookOf(r)))
 	}
@@ -33,7 +33,7 @@ func (s *subject) scatter(pn *panel, runs []*study.Run, x, y func(*study.Run) fl
 }
 
 func (s *subject) pareto() []Figure {
-	runs := study.Filter(s.Runs, (*study.Run).Completed)
+	runs := study.Filter(s.Runs, (*study.Row).Completed)
 	if len(runs) < 2 {
 		return nil
 	}
@@ -45,7 +45,7 @@ func (s *subject) pareto() []Figure {
 		footprints = append(footprints, float64(bound))
 	}
 	pn := &panel{x: fitting(axisName(x), x.Unit, x.Values(runs)).padded(), y: around(axisName(y), y.Unit, footprints)}
-	drawnAt := func(r *study.Run) float64 { return min(y.Of(r), pn.y.max) }
+	drawnAt := func(r *study.Row) float64 { return min(y.Of(r), pn.y.max) }
 	pn.add(func(pen pen) {
 		if bounded {
 			pen.line(reference, 0.7, xy{pn.x.min, float64(bound)}, xy{pn.x.max, float64(bound)})
@@ -76,13 +76,13 @@ func (s *subject) pareto() []Figure {
 }
 
 func (s *subject) moved() []Figure {
-	movers := study.Filter(s.Runs, func(r *study.Run) bool { return r.Completed() && r.MovesData })
-	if !slices.ContainsFunc(movers, func(r *study.Run) bool { return r.BytesMoved > 0 }) {
+	movers := study.Filter(s.Runs, func(r *study.Row) bool { return r.Completed() && r.MovesData })
+	if !slices.ContainsFunc(movers, func(r *study.Row) bool { return r.BytesMoved > 0 }) {
 		return nil
 	}
-	still := study.Footprint.Sorted(study.Filter(s.Ranked(), (*study.Run).Ordinary))
-	y := study.Measure{Name: "peak footprint saved", Unit: study.Bytes, Of: func(r *study.Run) float64 {
-		twin := max(slices.IndexFunc(still, func(other *study.Run) bool { return other.Policy == r.Policy }), 0)
+	still := study.Footprint.Sorted(study.Filter(s.Ranked(), (*study.Row).Ordinary))
+	y := study.Measure{Name: "peak footprint saved", Unit: study.Bytes, Of: func(r *study.Row) float64 {
+		twin := max(slices.IndexFunc(still, func(other *study.Row) bool { return other.Policy == r.Policy }), 0)
 		return float64(still[twin].PeakPoolBytes - r.PeakPoolBytes)
 	}}
 	title, caption := "Memory saved against bytes moved", "Up and left is better. The saving is against the best run of the same policy "+

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/scenariofile"
-	"github.com/allocsim/allocsim/internal/sweep"
 	"github.com/allocsim/allocsim/scenarios"
+	"github.com/allocsim/allocsim/scenarios/internal/scenariofile"
+	"github.com/allocsim/allocsim/scenarios/internal/sweep"
 	"github.com/allocsim/allocsim/sim/result"
 )
 

@@ -72,3 +72,15 @@ func Reword(err error, name func(Option) string) string {
 	}
 	return text
 }
+
+// UsageError is a fault in the options themselves, not in a file or a run. The command line
+// answers it with its usage.
+type UsageError struct{ error }
+
+func (e UsageError) Unwrap() error { return e.error }
+
+// Usage marks err as a UsageError.
+func Usage(err error) error { return UsageError{err} }
+
+// Usagef is Errorf for a UsageError.
+func Usagef(format string, args ...any) error { return Usage(Errorf(format, args...)) }

@@ -11,20 +11,20 @@ type Measure struct {
 	Name string
 	Unit Unit
 	// Of returns NaN if the figure does not apply.
-	Of func(*Run) float64
+	Of func(*Row) float64
 }
 
 // The measures that runs are compared by.
 var (
-	Footprint  = Measure{"peak footprint", Bytes, func(r *Run) float64 { return float64(r.PeakPoolBytes) }}
+	Footprint  = Measure{"peak footprint", Bytes, func(r *Row) float64 { return float64(r.PeakPoolBytes) }}
 	Overhead   = Measure{"over the lower bound", Ratio, overhead}
 	VsBaseline = Measure{"against the baseline", Ratio, vsBaseline}
-	Elapsed    = Measure{"modelled time", Nanoseconds, func(r *Run) float64 { return float64(r.ElapsedNs) }}
-	Stall      = Measure{"modelled stall", Nanoseconds, func(r *Run) float64 { return float64(r.StallNs) }}
+	Elapsed    = Measure{"modelled time", Nanoseconds, func(r *Row) float64 { return float64(r.ElapsedNs) }}
+	Stall      = Measure{"modelled stall", Nanoseconds, func(r *Row) float64 { return float64(r.StallNs) }}
 	Moved      = Measure{"bytes moved", Bytes, moved}
-	SpilledOut = Measure{"bytes spilled", Bytes, func(r *Run) float64 { return Value(r.BytesSpilled) }}
-	Throughput = Measure{"modelled GOPS", Plain, func(r *Run) float64 { return Value(r.ThroughputGOPS) }}
-	Energy     = Measure{"modelled energy", Joules, func(r *Run) float64 { return Value(r.EnergyJoules) }}
+	SpilledOut = Measure{"bytes spilled", Bytes, func(r *Row) float64 { return Value(r.BytesSpilled) }}
+	Throughput = Measure{"modelled GOPS", Plain, func(r *Row) float64 { return Value(r.ThroughputGOPS) }}
+	Energy     = Measure{"modelled energy", Joules, func(r *Row) float64 { return Value(r.EnergyJoules) }}
 )
 
 // Value turns a null, or an infinity, into NaN.
@@ -35,7 +35,7 @@ func Value[T int64 | float64](v *T) float64 {
 	return float64(*v)
 }
 
-func overhead(r *Run) float64 {
+func overhead(r *Row) float64 {
 	if !r.Completed() || r.Spilled() || r.PeakRequestedBytes <= 0 {
 		return math.NaN()
 	}
@@ -43,7 +43,7 @@ func overhead(r *Run) float64 {
 }
 
 // An estimate may have started from a tidier pool than the baseline did, so it is not compared.
-func vsBaseline(r *Run) float64 {
+func vsBaseline(r *Row) float64 {
 	base := r.Case.baseline
 	if base == nil || r.Baseline || r.Estimate || math.IsNaN(overhead(r)+overhead(base)) || base.PeakPoolBytes == 0 {
 		return math.NaN()
@@ -51,7 +51,7 @@ func vsBaseline(r *Run) float64 {
 	return float64(r.PeakPoolBytes)/float64(base.PeakPoolBytes) - 1
 }
 
-func moved(r *Run) float64 {
+func moved(r *Row) float64 {
 	if !r.MovesData && r.BytesMoved == 0 {
 		return math.NaN()
 	}
@@ -59,10 +59,10 @@ func moved(r *Run) float64 {
 }
 
 // Text formats the run's figure.
-func (m Measure) Text(r *Run) string { return m.Unit.Format(m.Of(r)) }
+func (m Measure) Text(r *Row) string { return m.Unit.Format(m.Of(r)) }
 
 // Values returns the figures of the completed runs that have one.
-func (m Measure) Values(runs []*Run) []float64 {
+func (m Measure) Values(runs []*Row) []float64 {
 	var values []float64
 	for _, r := range runs {
 		if v := m.Of(r); r.Completed() && !math.IsNaN(v) {
@@ -73,24 +73,24 @@ func (m Measure) Values(runs []*Run) []float64 {
 }
 
 // Sorted returns the runs with the least figure first, and those that did not complete last.
-func (m Measure) Sorted(runs []*Run) []*Run {
-	key := func(r *Run) float64 {
+func (m Measure) Sorted(runs []*Row) []*Row {
+	key := func(r *Row) float64 {
 		if v := m.Of(r); r.Completed() && !math.IsNaN(v) {
 			return v
 		}
 		return math.Inf(1)
 	}
-	return slices.SortedStableFunc(slices.Values(runs), func(a, b *Run) int { return cmp.Compare(key(a), key(b)) })
+	return slices.SortedStableFunc(slices.Values(runs), func(a, b *Row) int { return cmp.Compare(key(a), key(b)) })
 }
 
 // Least returns the completed runs that share the least figure.
-func (m Measure) Least(runs []*Run) []*Run {
+func (m Measure) Least(runs []*Row) []*Row {
 	values := m.Values(runs)
 	if len(values) == 0 {
 		return nil
 	}
 	least := slices.Min(values)
-	return Filter(runs, func(r *Run) bool { return r.Completed() && m.Of(r) == least })
+	return Filter(runs, func(r *Row) bool { return r.Completed() && m.Of(r) == least })
 }
 
 // Spread returns the mean and the sample standard deviation, which are NaN for too few values.

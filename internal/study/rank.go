@@ -8,7 +8,7 @@ import (
 
 // Objective returns what runs are ranked by: the footprint, unless blocks were spilled from a pool
 // that was simply full.
-func Objective(runs []*Run) Measure {
+func Objective(runs []*Row) Measure {
 	if AnySpilled(runs) {
 		return Elapsed
 	}
@@ -16,7 +16,7 @@ func Objective(runs []*Run) Measure {
 }
 
 // AcrossCases returns the Objective in a form that different traces can share.
-func AcrossCases(runs []*Run) Measure {
+func AcrossCases(runs []*Row) Measure {
 	if AnySpilled(runs) {
 		return Elapsed
 	}
@@ -25,19 +25,19 @@ func AcrossCases(runs []*Run) Measure {
 
 // Ranked returns the completed runs that can be ranked against each other. A baseline that resumed
 // from the recorded layout is left out if its rivals began from repacked blocks, which flatters them.
-func (c *Case) Ranked() []*Run {
-	completed := Filter(c.Runs, (*Run).Completed)
+func (c *Case) Ranked() []*Row {
+	completed := Filter(c.Runs, (*Row).Completed)
 	base := c.baseline
-	if base != nil && !base.Estimate && slices.ContainsFunc(completed, func(r *Run) bool {
+	if base != nil && !base.Estimate && slices.ContainsFunc(completed, func(r *Row) bool {
 		return r.Estimate && r.Settings[Hardware] == base.Settings[Hardware]
 	}) {
-		return Filter(completed, func(r *Run) bool { return !r.Baseline })
+		return Filter(completed, func(r *Row) bool { return !r.Baseline })
 	}
 	return completed
 }
 
 // Best returns the ordinary runs that share the first place.
-func (c *Case) Best(by Measure) []*Run { return by.Least(Filter(c.Ranked(), (*Run).Ordinary)) }
+func (c *Case) Best(by Measure) []*Row { return by.Least(Filter(c.Ranked(), (*Row).Ordinary)) }
 
 // Cost returns the time that is set against the footprint: the stall, unless blocks were spilled,
 // which slows the kernels too.
@@ -49,8 +49,8 @@ func (c *Case) Cost() Measure {
 }
 
 // Front returns the ranked runs that no other beats in both cost and footprint, by rising cost.
-func (c *Case) Front() []*Run {
-	var front []*Run
+func (c *Case) Front() []*Row {
+	var front []*Row
 	cost := c.Cost()
 	for _, r := range cost.Sorted(Footprint.Sorted(c.Ranked())) {
 		if last := len(front) - 1; last < 0 || r.PeakPoolBytes < front[last].PeakPoolBytes ||
@@ -63,24 +63,24 @@ func (c *Case) Front() []*Run {
 
 // Featured chooses at most limit runs to stand for the case, and returns them in their given order.
 // It prefers the baseline, the winner, the best run of each policy, and the Pareto front.
-func (c *Case) Featured(limit int) []*Run {
+func (c *Case) Featured(limit int) []*Row {
 	by := Objective(c.Runs)
-	var wishes []*Run
+	var wishes []*Row
 	if c.baseline != nil {
 		wishes = append(wishes, c.baseline)
 	}
 	if best := c.Best(by); len(best) > 0 {
 		wishes = append(wishes, best[0])
 	}
-	ofPolicy := GroupBy(by.Sorted(c.Runs), func(r *Run) string { return r.Policy })
+	ofPolicy := GroupBy(by.Sorted(c.Runs), func(r *Row) string { return r.Policy })
 	inTurn := Interleave(ofPolicy)
-	chosen := map[string]*Run{}
+	chosen := map[string]*Row{}
 	for _, r := range slices.Concat(wishes, inTurn[:len(ofPolicy)], c.Front(), inTurn) {
 		if len(chosen) < limit && chosen[r.RunID] == nil {
 			chosen[r.RunID] = r
 		}
 	}
-	return Filter(c.Runs, func(r *Run) bool { return chosen[r.RunID] == r })
+	return Filter(c.Runs, func(r *Row) bool { return chosen[r.RunID] == r })
 }
 
 // Standing is how one policy, with its options, did over all the cases.
@@ -96,14 +96,14 @@ type Standing struct {
 func (s *Study) Standings() []Standing {
 	by, wins := Objective(s.Runs), map[string]int{}
 	for _, c := range s.Cases {
-		for _, tied := range GroupBy(c.Best(by), (*Run).Name) {
+		for _, tied := range GroupBy(c.Best(by), (*Row).Name) {
 			wins[tied[0].Name()]++
 		}
 	}
 	var standings []Standing
-	for _, runs := range GroupBy(s.Runs, (*Run).Name) {
+	for _, runs := range GroupBy(s.Runs, (*Row).Name) {
 		mean, _ := Spread(Overhead.Values(runs))
-		standings = append(standings, Standing{Series{runs[0].Name(), runs}, len(Filter(runs, (*Run).Completed)), wins[runs[0].Name()], mean})
+		standings = append(standings, Standing{Series{runs[0].Name(), runs}, len(Filter(runs, (*Row).Completed)), wins[runs[0].Name()], mean})
 	}
 	last := func(v float64) float64 {
 		if math.IsNaN(v) {

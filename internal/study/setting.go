@@ -70,16 +70,16 @@ func settingsOf(r *result.Run) [settingAxes]Level {
 }
 
 // tellTracesApart adds the device, or else the hash, to a name that different traces share.
-func tellTracesApart(runs []*Run) {
-	device := func(r *Run) string {
+func tellTracesApart(runs []*Row) {
+	device := func(r *Row) string {
 		if r.Device == nil {
 			return ""
 		}
 		return fmt.Sprintf(" (device %d)", *r.Device)
 	}
-	hash := func(r *Run) string { return fmt.Sprintf(" (%.8s)", plaintext.Line(r.TraceHash)) }
-	for _, suffix := range []func(*Run) string{device, hash} {
-		for _, namesakes := range GroupBy(runs, func(r *Run) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
+	hash := func(r *Row) string { return fmt.Sprintf(" (%.8s)", plaintext.Line(r.TraceHash)) }
+	for _, suffix := range []func(*Row) string{device, hash} {
+		for _, namesakes := range GroupBy(runs, func(r *Row) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
 			if Distinct(namesakes, suffix) == 1 {
 				continue
 			}
@@ -91,10 +91,10 @@ func tellTracesApart(runs []*Run) {
 }
 
 // tellSizesApart gives the exact number where different sizes round to the same text.
-func tellSizesApart(runs []*Run) {
+func tellSizesApart(runs []*Row) {
 	for _, axis := range []Setting{Capacity, Limit} {
-		for _, alike := range GroupBy(runs, func(r *Run) string { return r.Settings[axis].Text }) {
-			if Distinct(alike, func(r *Run) Level { return r.Settings[axis] }) == 1 {
+		for _, alike := range GroupBy(runs, func(r *Row) string { return r.Settings[axis].Text }) {
+			if Distinct(alike, func(r *Row) Level { return r.Settings[axis] }) == 1 {
 				continue
 			}
 			for _, r := range alike {
@@ -106,11 +106,11 @@ func tellSizesApart(runs []*Run) {
 
 // varying returns the settings that it takes to tell the runs apart. One that follows from those
 // before it, as the capacity often does from the hardware, is left out.
-func varying(runs []*Run) []Setting {
+func varying(runs []*Row) []Setting {
 	var axes []Setting
 	known := 1
 	for axis := range settingAxes {
-		count := Distinct(runs, func(r *Run) (key [settingAxes]Level) {
+		count := Distinct(runs, func(r *Row) (key [settingAxes]Level) {
 			copy(key[:axis+1], r.Settings[:])
 			return key
 		})
@@ -122,7 +122,7 @@ func varying(runs []*Run) []Setting {
 }
 
 // SettingName returns what a setting is called on the run's device.
-func (r *Run) SettingName(axis Setting) string {
+func (r *Row) SettingName(axis Setting) string {
 	if axis == Capacity && r.Spill != nil {
 		return "SRAM"
 	}
@@ -130,7 +130,7 @@ func (r *Run) SettingName(axis Setting) string {
 }
 
 // Describe puts some of the run's settings in words.
-func (r *Run) Describe(axes []Setting) string {
+func (r *Row) Describe(axes []Setting) string {
 	parts := make([]string, len(axes))
 	for i, axis := range axes {
 		if axis == Seed && r.Seed == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-// Run is a run row in its place in a study.
-type Run struct {
+// Row is a run row in its place in a study.
+type Row struct {
 	*result.Run
 	// Label tells the run from the others of its case.
 	Label string
@@ -30,15 +30,15 @@ type Case struct {
 	Title, Label string
 	// Family is the label without the seed.
 	Family string
-	Runs   []*Run
+	Runs   []*Row
 
 	// baseline is the recorded allocator's run, if there is exactly one.
-	baseline *Run
+	baseline *Row
 }
 
 // Study is a set of runs, in their given order.
 type Study struct {
-	Runs  []*Run
+	Runs  []*Row
 	Cases []*Case
 }
 
@@ -46,15 +46,15 @@ type Study struct {
 func New(rows []result.Run) *Study {
 	s := &Study{}
 	for i := range rows {
-		s.Runs = append(s.Runs, &Run{Run: &rows[i], Settings: settingsOf(&rows[i])})
+		s.Runs = append(s.Runs, &Row{Run: &rows[i], Settings: settingsOf(&rows[i])})
 	}
 	tellTracesApart(s.Runs)
 	tellSizesApart(s.Runs)
 	swept := varying(s.Runs)
-	for _, ofTrace := range GroupBy(s.Runs, func(r *Run) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
-		groups := GroupBy(ofTrace, func(r *Run) [settingAxes]Level { return r.Settings })
+	for _, ofTrace := range GroupBy(s.Runs, func(r *Row) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
+		groups := GroupBy(ofTrace, func(r *Row) [settingAxes]Level { return r.Settings })
 		if len(groups) == len(ofTrace) || atOwnCapacities(ofTrace) {
-			groups = [][]*Run{ofTrace}
+			groups = [][]*Row{ofTrace}
 		}
 		for _, runs := range groups {
 			s.Cases = append(s.Cases, newCase(runs, swept))
@@ -65,15 +65,15 @@ func New(rows []result.Run) *Study {
 
 // atOwnCapacities reports whether each policy ran once, at a capacity of its own that others may
 // happen to share, as when the smallest is sought.
-func atOwnCapacities(runs []*Run) bool {
-	return Distinct(runs, (*Run).Name) == len(runs) && slices.Equal(varying(runs), []Setting{Capacity})
+func atOwnCapacities(runs []*Row) bool {
+	return Distinct(runs, (*Row).Name) == len(runs) && slices.Equal(varying(runs), []Setting{Capacity})
 }
 
-func newCase(runs []*Run, swept []Setting) *Case {
+func newCase(runs []*Row, swept []Setting) *Case {
 	c, first := &Case{Runs: runs}, runs[0]
 	var common, telling []Setting
 	for axis := range settingAxes {
-		if Distinct(runs, func(r *Run) Level { return r.Settings[axis] }) > 1 {
+		if Distinct(runs, func(r *Row) Level { return r.Settings[axis] }) > 1 {
 			continue
 		}
 		if first.Settings[axis] != absent {
@@ -88,7 +88,7 @@ func newCase(runs []*Run, swept []Setting) *Case {
 	}
 	c.Title, c.Label = first.Describe(common), first.Describe(telling)
 	c.Family = first.Describe(Filter(telling, func(axis Setting) bool { return axis != Seed }))
-	if baselines := Filter(runs, func(r *Run) bool { return r.Baseline }); Distinct(baselines, func(r *Run) string { return r.RunID }) == 1 {
+	if baselines := Filter(runs, func(r *Row) bool { return r.Baseline }); Distinct(baselines, func(r *Row) string { return r.RunID }) == 1 {
 		c.baseline = baselines[0]
 	}
 	own := varying(runs)
@@ -99,7 +99,7 @@ func newCase(runs []*Run, swept []Setting) *Case {
 }
 
 // Name is the run's policy with its options.
-func (r *Run) Name() string {
+func (r *Row) Name() string {
 	if r.Spec == "" {
 		return plaintext.Line(r.Policy)
 	}
@@ -108,46 +108,46 @@ func (r *Run) Name() string {
 
 // Completed reports whether every request was served. The figures of any other run stop early, so
 // it is never ranked.
-func (r *Run) Completed() bool { return r.Status == result.StatusOK }
+func (r *Row) Completed() bool { return r.Status == result.StatusOK }
 
 // Failed is the opposite of Completed.
-func (r *Run) Failed() bool { return !r.Completed() }
+func (r *Row) Failed() bool { return !r.Completed() }
 
 // Ordinary reports whether a framework could use the policy as it stands.
-func (r *Run) Ordinary() bool { return !r.MovesData && !r.NeedsFuture }
+func (r *Row) Ordinary() bool { return !r.MovesData && !r.NeedsFuture }
 
 // Spilled reports whether some blocks lay outside the pool, which then says little about the policy.
-func (r *Run) Spilled() bool { return r.BytesSpilled != nil && *r.BytesSpilled > 0 }
+func (r *Row) Spilled() bool { return r.BytesSpilled != nil && *r.BytesSpilled > 0 }
 
 // AnySpilled reports whether any of the runs spilled, so that they are compared by time.
-func AnySpilled(runs []*Run) bool { return slices.ContainsFunc(runs, (*Run).Spilled) }
+func AnySpilled(runs []*Row) bool { return slices.ContainsFunc(runs, (*Row).Spilled) }
 
 // Marked is the label, followed by the marks of the caveats that apply.
-func (r *Run) Marked() string { return Series{r.Label, []*Run{r}}.Marked() }
+func (r *Row) Marked() string { return Series{r.Label, []*Row{r}}.Marked() }
 
 // Caveat is something that a reader must know before comparing a run with another.
 type Caveat struct {
 	Mark, Name, Meaning string
-	Applies             func(*Run) bool
+	Applies             func(*Row) bool
 }
 
 // Caveats lists them all.
 var Caveats = []Caveat{
-	{"*", "baseline", "the recorded allocator with its recorded settings", func(r *Run) bool { return r.Baseline }},
-	{"†", "moves data", "it relocates live blocks, which PyTorch and JAX cannot do as they stand", func(r *Run) bool { return r.MovesData }},
-	{"‡", "needs the future", "it knows every lifetime in advance, so it is a yardstick", func(r *Run) bool { return r.NeedsFuture }},
-	{"~", "estimate", "it began from repacked blocks, or its kernel times were scaled from other hardware", func(r *Run) bool { return r.Estimate }},
+	{"*", "baseline", "the recorded allocator with its recorded settings", func(r *Row) bool { return r.Baseline }},
+	{"†", "moves data", "it relocates live blocks, which PyTorch and JAX cannot do as they stand", func(r *Row) bool { return r.MovesData }},
+	{"‡", "needs the future", "it knows every lifetime in advance, so it is a yardstick", func(r *Row) bool { return r.NeedsFuture }},
+	{"~", "estimate", "it began from repacked blocks, or its kernel times were scaled from other hardware", func(r *Row) bool { return r.Estimate }},
 }
 
 // CaveatsOf returns the caveats that apply to some of the runs.
-func CaveatsOf(runs []*Run) []Caveat {
+func CaveatsOf(runs []*Row) []Caveat {
 	return Filter(Caveats, func(c Caveat) bool { return slices.ContainsFunc(runs, c.Applies) })
 }
 
 // LowerBound returns the peak of requested bytes. Unless it is exact, no run got to the end of the
 // trace, whose peak may be higher.
 func (c *Case) LowerBound() (bytes int64, exact bool) {
-	runs := Filter(c.Runs, (*Run).Completed)
+	runs := Filter(c.Runs, (*Row).Completed)
 	if exact = len(runs) > 0; !exact {
 		runs = c.Runs
 	}

@@ -40,7 +40,7 @@ func TestARecordingBesideSeededTracesHasNoSeed(t *testing.T) {
 func TestLoneRunsOfATraceShareACase(t *testing.T) {
 	s := of(rt.Run("a", 110, rt.Device("h200", 140)), rt.Run("a", 110, rt.Device("l4", 24)))
 	require.Len(t, s.Cases, 1)
-	assert.Equal(t, []string{"a · h200", "a · l4"}, texts(s.Runs, (*Run).Marked))
+	assert.Equal(t, []string{"a · h200", "a · l4"}, texts(s.Runs, (*Row).Marked))
 }
 
 func TestPoliciesAtTheirOwnCapacitiesShareACaseEvenIfSomeTie(t *testing.T) {
@@ -71,7 +71,7 @@ func TestFront(t *testing.T) {
 		rt.Run("small", 101, rt.Takes(90)), rt.Run("beaten", 130, rt.Takes(50)), rt.Run("fast", 150, rt.Takes(1)),
 		rt.Run("middle", 120, rt.Takes(50)), rt.Run("slow", 101, rt.Takes(99)), rt.Run("failed", 10, rt.Takes(0), rt.OOM),
 	).Cases[0]
-	assert.Equal(t, []string{"fast", "middle", "small"}, texts(c.Front(), (*Run).Name))
+	assert.Equal(t, []string{"fast", "middle", "small"}, texts(c.Front(), (*Row).Name))
 }
 
 func TestFeaturedKeepsTheBaselineAndEachPolicy(t *testing.T) {
@@ -79,7 +79,7 @@ func TestFeaturedKeepsTheBaselineAndEachPolicy(t *testing.T) {
 		rt.Run("a:n=1", 103), rt.Run("a:n=2", 101), rt.Run("a:n=3", 102), rt.Run("b:n=1", 190), rt.Run("b:n=2", 180),
 		rt.Run("c", 300, rt.Baseline),
 	).Cases[0]
-	assert.Equal(t, []string{"a:n=2", "b:n=2", "c"}, texts(c.Featured(3), (*Run).Name))
+	assert.Equal(t, []string{"a:n=2", "b:n=2", "c"}, texts(c.Featured(3), (*Row).Name))
 }
 
 func TestSweepHoldsAllElseEqual(t *testing.T) {
@@ -90,7 +90,7 @@ func TestSweepHoldsAllElseEqual(t *testing.T) {
 	require.Len(t, sweeps, 2)
 	assert.Equal(t, []string{"256 B", "4 KiB", "1 MiB"}, texts(sweeps[0].Levels, func(l Level) string { return l.Text }))
 	assert.Len(t, sweeps[0].Runs(), 3)
-	assert.Equal(t, []string{"a:size=256,fast=yes", "a:size=256,fast=no"}, texts(sweeps[1].Runs(), (*Run).Name))
+	assert.Equal(t, []string{"a:size=256,fast=yes", "a:size=256,fast=no"}, texts(sweeps[1].Runs(), (*Row).Name))
 }
 
 func TestSeedsOfOneGeneratorAreGrouped(t *testing.T) {

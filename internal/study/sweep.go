@@ -19,7 +19,7 @@ type Sweep struct {
 	IsOption      bool
 	// Unit is that of the levels' numbers.
 	Unit   Unit
-	Of     func(*Run) Level
+	Of     func(*Row) Level
 	Levels []Level
 	Series []Series
 }
@@ -27,7 +27,7 @@ type Sweep struct {
 // Series is runs that differ in one thing.
 type Series struct {
 	Label string
-	Runs  []*Run
+	Runs  []*Row
 }
 
 // Marked is the label, followed by the marks of the caveats that apply to any of the runs.
@@ -40,8 +40,8 @@ func (s Series) Marked() string {
 }
 
 // Runs returns the runs of all the series.
-func (s Sweep) Runs() []*Run {
-	var runs []*Run
+func (s Sweep) Runs() []*Row {
+	var runs []*Row
 	for _, series := range s.Series {
 		runs = append(runs, series.Runs...)
 	}
@@ -49,20 +49,20 @@ func (s Sweep) Runs() []*Run {
 }
 
 // At returns those of the runs that are at a level.
-func (s Sweep) At(level Level, runs []*Run) []*Run {
-	return Filter(runs, func(r *Run) bool { return s.Of(r) == level })
+func (s Sweep) At(level Level, runs []*Row) []*Row {
+	return Filter(runs, func(r *Row) bool { return s.Of(r) == level })
 }
 
 // Sweeps returns the swept settings of each trace and the swept options of each policy, those with
 // most levels first.
 func (s *Study) Sweeps() []Sweep {
 	var sweeps []Sweep
-	for _, runs := range GroupBy(s.Runs, func(r *Run) Level { return r.Settings[Trace] }) {
+	for _, runs := range GroupBy(s.Runs, func(r *Row) Level { return r.Settings[Trace] }) {
 		for axis := Hardware; axis < settingAxes; axis++ {
 			sweeps = append(sweeps, settingSweep(runs, axis))
 		}
 	}
-	for _, runs := range GroupBy(s.Runs, func(r *Run) string { return r.Policy }) {
+	for _, runs := range GroupBy(s.Runs, func(r *Row) string { return r.Policy }) {
 		table := newOptionTable(runs)
 		for _, key := range table.varied(runs) {
 			sweeps = append(sweeps, table.sweep(runs, key))
@@ -75,10 +75,10 @@ func (s *Study) Sweeps() []Sweep {
 
 // Seeds returns the groups of runs that differ only in the seed of their trace.
 func (s *Study) Seeds() []Series {
-	groups := Filter(GroupBy(s.Runs, func(r *Run) place { return r.place(r.Name()) }), func(runs []*Run) bool {
-		return Distinct(runs, func(r *Run) Level { return r.Settings[Seed] }) > 1
+	groups := Filter(GroupBy(s.Runs, func(r *Row) place { return r.place(r.Name()) }), func(runs []*Row) bool {
+		return Distinct(runs, func(r *Row) Level { return r.Settings[Seed] }) > 1
 	})
-	return labelled(groups, func(r *Run) string { return r.Name() })
+	return labelled(groups, func(r *Row) string { return r.Name() })
 }
 
 // place is a run's position on all the axes but the seed and those that are ignored.
@@ -87,7 +87,7 @@ type place struct {
 	settings [settingAxes]Level
 }
 
-func (r *Run) place(policy string, ignored ...Setting) place {
+func (r *Row) place(policy string, ignored ...Setting) place {
 	p := place{policy, r.Settings}
 	p.settings[Seed] = absent
 	for _, axis := range ignored {
@@ -97,10 +97,10 @@ func (r *Run) place(policy string, ignored ...Setting) place {
 }
 
 // labelled names each group by its policy and by the settings in which the groups differ.
-func labelled(groups [][]*Run, policy func(*Run) string, ignored ...Setting) []Series {
-	firsts := make([]*Run, len(groups))
+func labelled(groups [][]*Row, policy func(*Row) string, ignored ...Setting) []Series {
+	firsts := make([]*Row, len(groups))
 	for i, runs := range groups {
-		firsts[i] = &Run{Run: runs[0].Run, Settings: runs[0].place("", ignored...).settings}
+		firsts[i] = &Row{Run: runs[0].Run, Settings: runs[0].place("", ignored...).settings}
 	}
 	axes, series := varying(firsts), make([]Series, len(groups))
 	for i, runs := range groups {
@@ -110,8 +110,8 @@ func labelled(groups [][]*Run, policy func(*Run) string, ignored ...Setting) []S
 }
 
 // swept keeps the groups that have several levels, and collects those.
-func (s *Sweep) swept(groups [][]*Run) [][]*Run {
-	groups = Filter(groups, func(runs []*Run) bool { return Distinct(runs, s.Of) > 1 })
+func (s *Sweep) swept(groups [][]*Row) [][]*Row {
+	groups = Filter(groups, func(runs []*Row) bool { return Distinct(runs, s.Of) > 1 })
 	for _, runs := range GroupBy(slices.Concat(groups...), s.Of) {
 		s.Levels = append(s.Levels, s.Of(runs[0]))
 	}
@@ -119,31 +119,31 @@ func (s *Sweep) swept(groups [][]*Run) [][]*Run {
 	return groups
 }
 
-func settingSweep(runs []*Run, axis Setting) Sweep {
+func settingSweep(runs []*Row, axis Setting) Sweep {
 	s := Sweep{
 		Axis: runs[0].SettingName(axis), Subject: runs[0].Settings[Trace].Text, Unit: Bytes,
-		Of: func(r *Run) Level { return r.Settings[axis] },
+		Of: func(r *Row) Level { return r.Settings[axis] },
 	}
 	ignored := []Setting{axis}
 	for _, follower := range []Setting{Capacity, Spill} {
-		own := Distinct(runs, func(r *Run) [2]Level { return [2]Level{r.Settings[axis], r.Settings[follower]} })
+		own := Distinct(runs, func(r *Row) [2]Level { return [2]Level{r.Settings[axis], r.Settings[follower]} })
 		if axis == Hardware && own == Distinct(runs, s.Of) {
 			ignored = append(ignored, follower) // it comes with the device
 		}
 	}
-	groups := s.swept(GroupBy(runs, func(r *Run) place { return r.place(r.Name(), ignored...) }))
-	s.Series = labelled(groups, (*Run).Name, ignored...)
+	groups := s.swept(GroupBy(runs, func(r *Row) place { return r.place(r.Name(), ignored...) }))
+	s.Series = labelled(groups, (*Row).Name, ignored...)
 	return s
 }
 
 // optionTable holds the options of one policy's runs.
 type optionTable struct {
-	levels map[*Run]map[string]Level
+	levels map[*Row]map[string]Level
 	units  map[string]Unit
 }
 
-func newOptionTable(runs []*Run) optionTable {
-	t := optionTable{map[*Run]map[string]Level{}, map[string]Unit{}}
+func newOptionTable(runs []*Row) optionTable {
+	t := optionTable{map[*Row]map[string]Level{}, map[string]Unit{}}
 	// The stored options are bare numbers; only a SPEC shows which are sizes or durations.
 	for _, r := range runs {
 		_, settings, _ := options.ParseSpec(r.Spec)
@@ -181,23 +181,23 @@ func optionLevel(raw string, unit Unit) Level {
 }
 
 // varied returns the options in which the runs differ, by name.
-func (t optionTable) varied(runs []*Run) []string {
+func (t optionTable) varied(runs []*Row) []string {
 	if len(runs) == 0 {
 		return nil
 	}
 	return Filter(slices.Sorted(maps.Keys(t.levels[runs[0]])), func(key string) bool {
-		return slices.ContainsFunc(runs, func(r *Run) bool { return t.levels[r][key] != t.levels[runs[0]][key] })
+		return slices.ContainsFunc(runs, func(r *Row) bool { return t.levels[r][key] != t.levels[runs[0]][key] })
 	})
 }
 
-func (t optionTable) sweep(runs []*Run, key string) Sweep {
+func (t optionTable) sweep(runs []*Row, key string) Sweep {
 	s := Sweep{
 		Axis: plaintext.Line(key), Subject: plaintext.Line(runs[0].Policy), IsOption: true, Unit: t.units[key],
-		Of: func(r *Run) Level { return t.levels[r][key] },
+		Of: func(r *Row) Level { return t.levels[r][key] },
 	}
-	others := func(runs []*Run) func(*Run) string {
+	others := func(runs []*Row) func(*Row) string {
 		keys := Filter(t.varied(runs), func(other string) bool { return other != key })
-		return func(r *Run) string {
+		return func(r *Row) string {
 			parts := make([]string, len(keys))
 			for i, other := range keys {
 				parts[i] = plaintext.Line(other) + "=" + t.levels[r][other].Text
@@ -206,7 +206,7 @@ func (t optionTable) sweep(runs []*Run, key string) Sweep {
 		}
 	}
 	rest := others(runs)
-	groups := s.swept(GroupBy(runs, func(r *Run) place { return r.place(rest(r)) }))
+	groups := s.swept(GroupBy(runs, func(r *Row) place { return r.place(rest(r)) }))
 	s.Series = labelled(groups, others(slices.Concat(groups...)))
 	return s
 }

@@ -1,0 +1,67 @@
+package flags
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/allocsim/allocsim/internal/parse"
+	"github.com/allocsim/allocsim/scenarios"
+	"github.com/allocsim/allocsim/sim"
+)
+
+// Experiment is the flags that run and compare share. Each that is given replaces the scenario's setting.
+type Experiment struct {
+	Policy  Policy
+	Memory  Memory
+	spill   Values[sim.Spill]
+	repeat  Repeat
+	Out     Values[string]
+	jobs    Jobs
+	maxRuns Values[int]
+	Input   Trace
+
+	check, keepGoing         bool
+	Allocations, Force, JSON bool
+}
+
+// Add adds the flags, with this help for --out.
+func (f *Experiment) Add(cmd *cobra.Command, outUsage string) {
+	f.Policy.Add(cmd, Repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
+	f.Memory.Add(cmd, Repeated)
+	f.spill.Define(cmd, "spill", Repeated, scenarios.ParseSpill, "`RULE` for what does not fit the SRAM: "+strings.Join(scenarios.SpillNames(), ", "))
+	Complete(cmd, "spill", cobra.ShellCompDirectiveNoFileComp, scenarios.SpillNames)
+	f.repeat.Add(cmd, Repeated)
+	AddCheck(cmd, &f.check)
+	cmd.Flags().BoolVar(&f.keepGoing, "keep-going", false, "skip a request that fails, where the run would stop")
+	f.Out.Define(cmd, "out", Once, ParsePath, outUsage)
+	cmd.Flags().BoolVar(&f.Allocations, "allocations", false, "also write allocations.parquet, a row for each request")
+	addForceFlag(cmd, &f.Force)
+	f.jobs.Add(cmd)
+	AddJSON(cmd, &f.JSON)
+	f.Input.Add(cmd)
+	f.maxRuns.Define(cmd, "max-runs", Once, parse.Count, fmt.Sprintf("allow a sweep of `N` runs (default %d)", scenarios.DefaultMaxRuns))
+}
+
+// Overrides returns the settings that were given.
+func (f *Experiment) Overrides(cmd *cobra.Command) (scenarios.Overrides, error) {
+	given := func(name string, value *bool) *bool {
+		if cmd.Flags().Changed(name) {
+			return value
+		}
+		return nil
+	}
+	return scenarios.Overrides{
+		Policies: f.Policy.All, Hardware: f.Memory.Hardware.All, Capacities: f.Memory.Capacity.All, Limits: f.Memory.Limit.All,
+		Spills: f.spill.All, Repeats: f.repeat.All, Device: f.Input.device.Pointer(),
+		Check: given("check", &f.check), KeepGoing: given("keep-going", &f.keepGoing), Allocations: given("allocations", &f.Allocations),
+	}, f.Memory.Hardware.checkNames()
+}
+
+// Options returns how the experiment is to be run.
+func (f *Experiment) Options() scenarios.Options {
+	return scenarios.Options{
+		Out: f.Out.Or(""), Force: f.Force, Jobs: f.jobs.Count(), MaxRuns: f.maxRuns.Or(0), Limits: f.Input.Options().Limits,
+	}
+}

@@ -1,0 +1,98 @@
+package flags
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/scenarios"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Out is --out and --force, for a command whose runs are no sweep.
+type Out struct {
+	dir   Values[string]
+	force bool
+	// Answer, if set, prints what the command found, for the report.
+	Answer func(*console.Console)
+}
+
+func (f *Out) Add(cmd *cobra.Command) {
+	f.dir.Define(cmd, "out", Once, ParsePath, "also write a result folder, `DIR`, with a report")
+	addForceFlag(cmd, &f.force)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if f.force && !f.dir.Given() {
+			return hint.Usagef("--force concerns a result folder, so it needs --out")
+		}
+		return nil
+	}
+}
+
+// Write makes the result folder, if one was asked for.
+func (f *Out) Write(c *console.Console, cmd *cobra.Command, t *trace.Trace, records ...result.Record) error {
+	if !f.dir.Given() {
+		return nil
+	}
+	dir, about := f.dir.All[0], result.About{Title: t.Name, Command: CommandLine(cmd)}
+	if f.Answer != nil {
+		var text strings.Builder
+		f.Answer(console.New(&text, io.Discard))
+		about.Answer = text.String()
+	}
+	err := c.During("drawing plots", func() error { return scenarios.Save(dir, cmd.Name()+" "+t.Name, about, records, f.force) })
+	if err == nil {
+		c.NoteFolder(dir)
+	}
+	return err
+}
+
+// Replay makes the result folder, if one was asked for, from these runs in full detail.
+func (f *Out) Replay(c *console.Console, cmd *cobra.Command, runs []sim.Config) error {
+	if !f.dir.Given() {
+		return nil
+	}
+	var records []result.Record
+	for _, config := range runs {
+		config.Detail = sim.Detail{Timeline: true, Layout: true, Profiles: true}
+		record, err := sim.Run(cmd.Context(), config)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(records, func(r result.Record) bool { return r.Run.RunID == record.Run.RunID }) {
+			records = append(records, record)
+		}
+	}
+	return f.Write(c, cmd, runs[0].Trace, records...)
+}
+
+func addForceFlag(cmd *cobra.Command, force *bool) {
+	cmd.Flags().BoolVar(force, "force", false, "write into a folder that holds something else")
+}
+
+// CommandLine returns the command as it was given, less the flags that must not reach a table.
+func CommandLine(cmd *cobra.Command) string {
+	words := append(strings.Fields(cmd.CommandPath()), cmd.Flags().Args()...)
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if slices.Contains([]string{"out", "force", "jobs", "json", "allocations"}, flag.Name) {
+			return
+		}
+		if list, ok := flag.Value.(interface{ words() []string }); ok {
+			for _, text := range list.words() {
+				words = append(words, "--"+flag.Name, text)
+			}
+		} else if flag.Value.String() == "true" {
+			words = append(words, "--"+flag.Name)
+		}
+	})
+	for i, word := range words {
+		words[i] = console.ShellWord(word)
+	}
+	return strings.Join(words, " ")
+}

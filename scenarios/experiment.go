@@ -1,0 +1,117 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/report"
+	"github.com/allocsim/allocsim/scenarios/internal/scenariofile"
+	"github.com/allocsim/allocsim/scenarios/internal/sweep"
+	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Experiment is a scenario that has been read and checked. Nothing is replayed until it is run.
+type Experiment struct {
+	// Name and Question are the scenario's.
+	Name, Question string
+	// Warnings concern the scenario as a whole, such as a policy that it lists twice.
+	Warnings []string
+	// Options may be changed until Run, all but MaxRuns, which has been applied.
+	Options Options
+
+	grid *sweep.Grid
+	// file is the scenario's, if it has one.
+	file string
+	// about, if set, replaces what the result folder would say of a scenario.
+	about *result.About
+}
+
+// Load reads a scenario file. It opens no trace.
+func Load(file string, overrides Overrides, opts Options) (*Experiment, error) {
+	grid, err := scenariofile.Read(file, opts.maxRuns())
+	if err != nil {
+		return nil, err
+	}
+	return resolve(&Experiment{Options: opts, grid: grid, file: file}, overrides)
+}
+
+// Compare makes an experiment of one trace, which was opened from path, with no settings but the
+// overrides. They must name a policy. The report gives command as the way to run it again.
+func Compare(t *trace.Trace, path, command string, overrides Overrides, opts Options) (*Experiment, error) {
+	if len(overrides.Policies) == 0 {
+		return nil, hint.Usagef("a comparison needs a policy")
+	}
+	grid := &sweep.Grid{Name: "compare " + t.Name, Sources: []sweep.Source{{Path: path, Opened: t}}}
+	return resolve(&Experiment{Options: opts, grid: grid, about: &result.About{Title: t.Name, Command: command}}, overrides)
+}
+
+func resolve(e *Experiment, overrides Overrides) (_ *Experiment, err error) {
+	if err := overrides.apply(e.grid); err != nil {
+		return nil, err
+	}
+	if e.Warnings, err = e.grid.Resolve(e.Options.maxRuns()); err != nil {
+		return nil, err
+	}
+	e.Name, e.Question = e.grid.Name, e.grid.Question
+	return e, nil
+}
+
+// Len returns the number of runs, in all shards together.
+func (e *Experiment) Len() int { return e.grid.Len() }
+
+// Run replays the experiment, and returns its rows as the function [Run] describes them.
+func (e *Experiment) Run(ctx context.Context) ([]result.Run, error) {
+	opts := e.Options
+	how := sweep.Options{Jobs: opts.Jobs, Input: trace.Options{Limits: opts.Limits}, Progress: opts.Progress}
+	if opts.Out == "" {
+		if opts.Shard != nil {
+			return nil, hint.Usagef("shards share a result folder, so %s needs %s", hint.Shard, hint.Out)
+		}
+		opts.begin("runs", e.Len())
+		return sweep.Rows(ctx, e.grid, how)
+	}
+	folder, err := e.folder()
+	if err != nil {
+		return nil, err
+	}
+	runs, err := e.write(ctx, folder, how)
+	if _, refused := errors.AsType[*sweep.ForeignFolderError](err); err != nil && !refused && sweep.HasRuns(folder.Dir) {
+		err = fmt.Errorf("%w\nFinished runs are kept in %s; the same command resumes from them", cmp.Or(context.Cause(ctx), err), folder.Dir)
+	}
+	return runs, err
+}
+
+func (e *Experiment) write(ctx context.Context, folder sweep.Folder, how sweep.Options) ([]result.Run, error) {
+	if e.Options.Shard != nil {
+		shard := sweep.Shard(*e.Options.Shard)
+		if err := shard.Check(); err != nil {
+			return nil, err
+		}
+		from, to := shard.Range(e.Len())
+		e.Options.begin("runs", to-from)
+		return sweep.WriteShard(ctx, e.grid, shard, folder, how)
+	}
+	e.Options.begin("runs", e.Len())
+	runs, err := sweep.Write(ctx, e.grid, folder, how)
+	if err != nil {
+		return nil, err
+	}
+	e.Options.begin("drawing plots", 0)
+	return runs, report.Write(folder.Dir)
+}
+
+func (e *Experiment) folder() (folder sweep.Folder, err error) {
+	folder = sweep.Folder{Dir: e.Options.Out, Force: e.Options.Force}
+	if safefile.Same(e.file, filepath.Join(folder.Dir, sweep.ScenarioFile)) && !sweep.IsResultFolder(folder.Dir) {
+		return folder, hint.Errorf("the resolved scenario would replace %s: choose another folder with %s", e.file, hint.Out)
+	}
+	folder.Description, err = scenariofile.Describe(e.grid, folder.Dir)
+	folder.About = *cmp.Or(e.about, &folder.About)
+	return folder, err
+}

@@ -1,0 +1,134 @@
+package sweep
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/gen"
+	"github.com/allocsim/allocsim/internal/replayable"
+	"github.com/allocsim/allocsim/internal/tracename"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Source is where a trace comes from: a file or a generator.
+type Source struct {
+	Path string
+	// Generator is a SPEC, as in "churn:seed=2".
+	Generator string
+	// Name, if set, replaces the trace's own.
+	Name   string
+	Device *int
+	// Repeats is an axis: how many times over the trace is replayed. Empty means once.
+	Repeats []int
+	// Opened, if set, is the trace at Path, which the caller has read already.
+	Opened *trace.Trace
+}
+
+// String tells the source from every other.
+func (s Source) String() string {
+	text := cmp.Or(s.Path, s.Generator)
+	if s.Device != nil {
+		text += fmt.Sprintf(", device %d", *s.Device)
+	}
+	if len(s.Repeats) > 0 {
+		text += fmt.Sprintf(", repeat %v", s.Repeats)
+	}
+	if s.Name != "" {
+		text += fmt.Sprintf(", as %q", s.Name)
+	}
+	return text
+}
+
+func (s Source) repeats() []int {
+	if len(s.Repeats) == 0 {
+		return []int{1}
+	}
+	return s.Repeats
+}
+
+// open reads the source once, and returns a trace for each of its repeats.
+func (s Source) open(opts trace.Options) ([]*trace.Trace, error) {
+	read, err := s.read(opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := replayable.Check(read); err != nil {
+		return nil, err
+	}
+	if s.Name != "" {
+		named := *read
+		named.Name, read = s.Name, &named
+	}
+	var traces []*trace.Trace
+	for _, times := range s.repeats() {
+		repeated := read
+		if times > 1 {
+			if repeated, err = read.Repeat(times); err != nil {
+				return nil, err
+			}
+			repeated.Name += fmt.Sprintf(" x%d", times)
+		}
+		traces = append(traces, repeated)
+	}
+	return traces, nil
+}
+
+func (s Source) read(opts trace.Options) (*trace.Trace, error) {
+	switch {
+	case s.Opened != nil:
+		return s.Opened, nil
+	case s.Generator != "":
+		return gen.Generate(s.Generator)
+	}
+	opts.Device = s.Device
+	return trace.Open(s.Path, opts)
+}
+
+// nameApart names the files that would share a name by as much of their paths as differs.
+func nameApart(sources []Source) error {
+	namesakes := map[string][]*Source{}
+	given := map[string]Source{}
+	for i := range sources {
+		s := &sources[i]
+		if other, taken := given[s.Name]; taken && s.Path != other.Path {
+			return fmt.Errorf("%s and %s are both named %q", cmp.Or(other.Path, other.Generator), cmp.Or(s.Path, s.Generator), s.Name)
+		}
+		if s.Name != "" {
+			given[s.Name] = *s
+		} else if s.Path != "" {
+			name := tracename.Of(s.Path)
+			namesakes[name] = append(namesakes[name], s)
+		}
+	}
+	for _, group := range namesakes {
+		nameByPath(group)
+	}
+	return nil
+}
+
+func nameByPath(group []*Source) {
+	paths := make([][]string, len(group))
+	for i, s := range group {
+		absolute, err := filepath.Abs(s.Path)
+		if err != nil {
+			absolute = s.Path
+		}
+		paths[i] = strings.Split(filepath.ToSlash(absolute), "/")
+	}
+	shared := len(paths[0])
+	for _, path := range paths {
+		shared = min(shared, len(path))
+		for !slices.Equal(path[:shared], paths[0][:shared]) {
+			shared--
+		}
+	}
+	if shared == len(paths[0]) && !slices.ContainsFunc(paths, func(p []string) bool { return len(p) > shared }) {
+		return // one file, whose rows differ in device or repeat
+	}
+	for i, s := range group {
+		s.Name = strings.Join(paths[i][min(shared, len(paths[i])-1):], "/")
+	}
+}

@@ -1,0 +1,116 @@
+package sweep
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/scenarios/internal/recordfile"
+	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
+)
+
+// store keeps each finished run in a file of its own, named by a hash of all that it depends on.
+// Files appear whole or not at all, so any number of processes can share a store.
+type store struct {
+	dir string
+}
+
+// build identifies the simulator by the bytes of its executable. A version or a commit would miss
+// uncommitted edits, and the policies that another module adds.
+var build = sync.OnceValues(func() (string, error) {
+	path, err := os.Executable()
+	if err == nil {
+		hash := sha256.New()
+		if err = hashFile(hash, path); err == nil {
+			return hex.EncodeToString(hash.Sum(nil)[:8]), nil
+		}
+	}
+	return "", fmt.Errorf("identify this build of the simulator: %w", err)
+})
+
+func hashFile(hash io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(hash, file)
+	return err
+}
+
+// keyOf covers the run's id, and what a record shows although its id does not depend on it.
+func keyOf(config sim.Config) (string, error) {
+	id, err := config.RunID()
+	if err != nil {
+		return "", err
+	}
+	simulator, err := build()
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q %v %v", id, simulator, config.Trace.Warnings, config.Policy.Notes(), config.Detail, config.Check))
+	return hex.EncodeToString(sum[:16]), nil
+}
+
+func (s *store) path(elements ...string) string {
+	return filepath.Join(append([]string{s.dir, stateDir}, elements...)...)
+}
+
+func (s *store) load(key string) (*result.Record, error) {
+	record, err := recordfile.Load(s.path(runsDir, key))
+	return &record, err
+}
+
+// obtain returns a run from the store, or else replays and stores it. A stored run that cannot be
+// read is as good as none.
+func (s *store) obtain(ctx context.Context, config sim.Config, progress Progress) (string, *result.Record, error) {
+	key, err := keyOf(config)
+	if err != nil {
+		return "", nil, err
+	}
+	if record, err := s.load(key); err == nil {
+		if progress != nil {
+			progress.Reuse()
+		}
+		return key, record, nil
+	}
+	record, err := replay(ctx, config, progress)
+	if err != nil {
+		return "", nil, err
+	}
+	return key, &record, recordfile.Save(s.path(runsDir, key), record)
+}
+
+// keepOnly drops the runs of earlier scenarios, inputs and builds.
+func (s *store) keepOnly(keys []string) {
+	used := make(map[string]bool, len(keys))
+	for _, key := range keys {
+		used[key] = true
+	}
+	removeWhere(s.path(runsDir), func(name string) bool { return !used[name] })
+}
+
+// removePartials clears what a killed sweep left half written. Shards must not call it, since
+// their neighbours are writing.
+func (s *store) removePartials() {
+	for _, dir := range []string{s.dir, filepath.Join(s.dir, "plots"), s.path(), s.path(runsDir)} {
+		removeWhere(dir, safefile.IsPartial)
+	}
+}
+
+// removeWhere only tidies, so a file that stays is no failure.
+func removeWhere(dir string, unwanted func(name string) bool) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if unwanted(entry.Name()) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
