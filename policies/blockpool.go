@@ -3,8 +3,10 @@ package policies
 import (
 	"fmt"
 
-	"github.com/allocsim/allocsim/internal/freelist"
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/policies/internal/defrag"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
+	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -14,13 +16,13 @@ import (
 // wherever they lie. If that fails, the pool appends just the blocks that are missing. Shrinking
 // drops the free blocks at its end.
 //
-// Invariants: the pool is the heap's size, in blocks; free + allocated + reserved = total. Free
+// Invariants: the pool is the arena's size, in blocks; free + allocated + reserved = total. Free
 // blocks are stored as runs, so an operation takes expected O(log n) time for each run that it touches.
 //
 // Departures from the TensorBlockPool of ipfrs: requests have sizes and blocks have addresses, and
 // a reservation can be claimed.
 type blockPool struct {
-	*heapPolicy
+	*heap.Policy
 	options      blockPoolOptions
 	pages        *pagedBlocks // nil if contiguous
 	counts       BlockPoolStats
@@ -57,7 +59,7 @@ func (o blockPoolOptions) paged() bool { return o.Mode == "paged" }
 func (o blockPoolOptions) Resolve(r *options.Resolution) error {
 	grows := o.AllowGrowth && !o.Preallocate
 	switch {
-	case o.paged() && o.moving().enabled():
+	case o.paged() && o.moving().Enabled():
 		return options.Errorf("defrag", "option defrag does not apply to mode=paged, which can use any free block without moving others")
 	case o.InitialBlocks > int64(units.MaxBytes/o.BlockSize):
 		return options.Errorf("initial_blocks", "initial_blocks of this block_size exceed any device")
@@ -79,11 +81,11 @@ func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {
 	if o.BlockSize%env.Alignment != 0 {
 		return nil, fmt.Errorf("block_size %s is not a multiple of the device's alignment, %s", o.BlockSize.Exact(), env.Alignment.Exact())
 	}
-	core, err := newHeapPolicy(env, heapRules{index: freelist.FirstFit(), granule: o.BlockSize}, heapOptions{}, o.moving())
+	core, err := defrag.NewHeap(env, heap.Rules{Index: freelist.FirstFit(), Granule: o.BlockSize}, heap.ArenaOptions{}, o.moving())
 	if err != nil {
 		return nil, err
 	}
-	p := &blockPool{heapPolicy: core, options: o}
+	p := &blockPool{Policy: core, options: o}
 	if o.paged() {
 		p.pages = &pagedBlocks{policy: core}
 	}
@@ -95,24 +97,24 @@ func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {
 
 // start gives the pool its maximum and its first blocks.
 func (p *blockPool) start() error {
-	o, heap := p.options, p.heap
-	heap.limit = heap.limit.RoundDown(o.BlockSize)
-	if o.MaxBlocks > 0 && o.MaxBlocks < p.blocks(heap.limit) {
-		heap.limit, heap.bound = p.bytes(o.MaxBlocks), "max_blocks"
+	o, arena := p.options, p.Arena
+	arena.Limit = arena.Limit.RoundDown(o.BlockSize)
+	if o.MaxBlocks > 0 && o.MaxBlocks < p.blocks(arena.Limit) {
+		arena.Limit, arena.LimitName = p.bytes(o.MaxBlocks), "max_blocks"
 	}
 	switch {
 	case o.Preallocate:
-		return heap.fix(heap.reach().RoundDown(o.BlockSize))
+		return arena.Fix(arena.MaxSize().RoundDown(o.BlockSize))
 	case !o.AllowGrowth:
-		err := heap.fix(p.bytes(o.InitialBlocks))
-		heap.bound = "initial_blocks, with allow_growth=false"
+		err := arena.Fix(p.bytes(o.InitialBlocks))
+		arena.LimitName = "initial_blocks, with allow_growth=false"
 		return err
 	}
-	return heap.grow(p.bytes(o.InitialBlocks))
+	return arena.Grow(p.bytes(o.InitialBlocks))
 }
 
-func (p *blockPool) blocks(size units.Bytes) int64  { return int64(size / p.granule) }
-func (p *blockPool) bytes(blocks int64) units.Bytes { return units.Bytes(blocks) * p.granule }
+func (p *blockPool) blocks(size units.Bytes) int64  { return int64(size / p.Granule) }
+func (p *blockPool) bytes(blocks int64) units.Bytes { return units.Bytes(blocks) * p.Granule }
 
 func (p *blockPool) Alloc(r Request) (Placement, error) {
 	placement, blocks, err := p.take(&r)
@@ -142,13 +144,13 @@ func (p *blockPool) Claim(b Block) {
 func (p *blockPool) Release(b Block) { p.counts.Reserved -= p.giveBack(b.Slot) }
 
 func (p *blockPool) Stats() Stats {
-	stats, counts := p.heapPolicy.Stats(), p.counts
-	counts.Free = p.blocks(p.heap.size) - counts.Allocated - counts.Reserved
+	stats, counts := p.Policy.Stats(), p.counts
+	counts.Free = p.blocks(p.Arena.Size) - counts.Allocated - counts.Reserved
 	stats.BlockPool = &counts
 	if p.options.MaxBlocks > 0 || !p.options.AllowGrowth {
-		stats.Limit = p.heap.limit
+		stats.Limit = p.Arena.Limit
 	}
-	stats.Reservations = &ReservationStats{Bytes: p.bytes(counts.Reserved), PeakBytes: p.bytes(p.peakReserved), Limit: p.heap.limit}
+	stats.Reservations = &ReservationStats{Bytes: p.bytes(counts.Reserved), PeakBytes: p.bytes(p.peakReserved), Limit: p.Arena.Limit}
 	return stats
 }
 
@@ -165,11 +167,11 @@ func (p *blockPool) take(r *Request) (Placement, int64, error) {
 		extents []units.Extent
 		err     error
 	)
-	shape := p.shapeOf(r)
+	shape := p.ShapeOf(r)
 	if p.pages != nil {
 		block, extents, err = p.pages.place(r, shape)
 	} else {
-		block, _, err = p.place(r, shape)
+		block, _, err = p.Place(r, shape)
 	}
 	if err != nil {
 		return Placement{}, 0, err
@@ -181,7 +183,7 @@ func (p *blockPool) held(slot trace.Slot) int64 {
 	if p.pages != nil {
 		return p.blocks(p.pages.held(slot))
 	}
-	return p.blocks(p.list.Run(p.homes[slot]).Size)
+	return p.blocks(p.List.Interval(p.Chunks[slot]).Size)
 }
 
 // giveBack makes a request's blocks free, and returns how many.
@@ -190,10 +192,10 @@ func (p *blockPool) giveBack(slot trace.Slot) int64 {
 	if p.pages != nil {
 		p.pages.release(slot)
 	} else {
-		p.release(slot)
+		p.Remove(slot)
 	}
 	if p.options.AutoShrink {
-		p.returnTop()
+		p.ReturnTop()
 	}
 	return blocks
 }

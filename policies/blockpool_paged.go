@@ -2,16 +2,16 @@ package policies
 
 import (
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/defrag"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
-// pagedBlocks serves a request from several holes of a heapPolicy, the lowest first. The pool then
+// pagedBlocks serves a request from several holes of a heap.Policy, the lowest first. The pool then
 // grows only when every block in it is taken.
 type pagedBlocks struct {
-	policy *heapPolicy
+	policy *heap.Policy
 	tables []pageTable // by slot; their slices are used again
 }
 
@@ -23,26 +23,26 @@ type pageTable struct {
 }
 
 // place returns the Address and Size of a Placement, and its Extents.
-func (p *pagedBlocks) place(r *Request, shape defrag.Shape) (units.Extent, []units.Extent, error) {
-	heap, list := p.policy.heap, p.policy.list
+func (p *pagedBlocks) place(r *Request, shape heap.Shape) (units.Extent, []units.Extent, error) {
+	arena, list := p.policy.Arena, p.policy.List
 	table := slots.At(&p.tables, r.Slot)
 	table.pieces, table.extents, table.size = table.pieces[:0], table.extents[:0], shape.Size
-	if shape.Alignment != p.policy.granule || !heap.aligns(r.Alignment) {
+	if shape.Alignment != p.policy.Granule || !arena.Aligns(r.Alignment) {
 		// Not every block is aligned enough for this request, so it gets a run of its own.
-		block, _, err := p.policy.place(r, shape)
+		block, _, err := p.policy.Place(r, shape)
 		if err == nil {
-			table.pieces = append(table.pieces, p.policy.homes[r.Slot])
+			table.pieces = append(table.pieces, p.policy.Chunks[r.Slot])
 		}
 		return block, nil, err
 	}
-	if err := heap.grow(list.Top() + max(shape.Size-list.HoleBytes(), 0)); err != nil {
+	if err := arena.Grow(list.Top() + max(shape.Size-list.HoleBytes(), 0)); err != nil {
 		return units.Extent{}, nil, err
 	}
 	for missing := shape.Size; missing > 0; {
 		spot := list.Find(1, 1)
-		size := min(missing, list.Hole(spot).Size, heap.untilSeam(spot.Offset))
+		size := min(missing, list.Hole(spot).Size, arena.UntilBoundary(spot.Offset))
 		table.pieces = append(table.pieces, list.Take(spot, size, r.Slot))
-		table.extents = append(table.extents, units.Extent{Address: heap.address(spot.Offset), Size: size})
+		table.extents = append(table.extents, units.Extent{Address: arena.Address(spot.Offset), Size: size})
 		missing -= size
 	}
 	if len(table.extents) == 1 {
@@ -55,6 +55,6 @@ func (p *pagedBlocks) held(slot trace.Slot) units.Bytes { return p.tables[slot].
 
 func (p *pagedBlocks) release(slot trace.Slot) {
 	for _, piece := range p.tables[slot].pieces {
-		p.policy.list.Release(piece)
+		p.policy.List.Release(piece)
 	}
 }

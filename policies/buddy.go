@@ -3,8 +3,10 @@ package policies
 import (
 	"fmt"
 
-	"github.com/allocsim/allocsim/internal/freelist"
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/policies/internal/defrag"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
+	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -24,7 +26,7 @@ import (
 // of the smallest order, which would make the footprint follow the capacity; any request that fits
 // is served by default; and defragmentation moves live blocks, so it is off by default.
 type buddy struct {
-	*heapPolicy
+	*heap.Policy
 	options buddyOptions
 	tracker *buddyTracker // nil without tracking
 	// fragmentedFrees counts the frees after which auto_defrag would have called for a pass.
@@ -40,14 +42,14 @@ type buddyOptions struct {
 	AccessAnalysis    bool        `option:"enable_access_analysis" help:"report accesses, lifetimes and idle time, and make defrag=incremental move idle blocks first"`
 	AutoDefrag        bool        `option:"auto_defrag" help:"defragment at a failure and above defrag_threshold; compacts unless defrag says otherwise"`
 	Threshold         float64     `option:"defrag_threshold" help:"external fragmentation above which auto_defrag runs a pass; without it such frees are only counted" min:"0" max:"1"`
-	heapOptions
-	defragOptions
+	heap.ArenaOptions
+	defrag.Options
 	// dryRun: a threshold was given, but frees above it are only counted.
 	dryRun bool
 }
 
 var defaultBuddy = buddyOptions{
-	MinBlockSize: 256, Coalescing: true, SplitOptimization: true, Tracking: true, Threshold: 0.5, defragOptions: defaultDefrag,
+	MinBlockSize: 256, Coalescing: true, SplitOptimization: true, Tracking: true, Threshold: 0.5, Options: defrag.Defaults,
 }
 
 func init() {
@@ -56,7 +58,7 @@ func init() {
 		Summary:  "binary buddy: blocks of powers of two that split and merge in pairs",
 		Defaults: defaultBuddy,
 		New:      newBuddy,
-		Traits:   func(o buddyOptions) Traits { return Traits{MovesData: o.moving().enabled()} },
+		Traits:   func(o buddyOptions) Traits { return Traits{MovesData: o.moving().Enabled()} },
 		Variants: []string{
 			"min_block_size=64KiB,enable_tracking=false,preallocate=true",
 			"max_allocation_size=1GiB,enable_split_optimization=false",
@@ -75,50 +77,50 @@ func (o *buddyOptions) Resolve(r *options.Resolution) error {
 	switch {
 	case o.MinBlockSize != freelist.BuddyAlignment(o.MinBlockSize):
 		return options.Errorf("min_block_size", "option min_block_size must be a power of two")
-	case o.AutoDefrag && !o.enabled() && o.OnGrow && r.Given("defrag_on_grow"):
-		return options.Errorf("defrag_on_grow", "option defrag_on_grow has no effect without %s", anyDefrag)
+	case o.AutoDefrag && !o.Enabled() && o.OnGrow && r.Given("defrag_on_grow"):
+		return options.Errorf("defrag_on_grow", "option defrag_on_grow has no effect without %s", defrag.Any)
 	case o.AutoDefrag || !r.Given("defrag_threshold"):
-	case o.enabled() && !r.Given("auto_defrag"):
+	case o.Enabled() && !r.Given("auto_defrag"):
 		o.AutoDefrag = true
 	default:
 		o.dryRun = true
 		r.Keep("defrag_threshold")
 		r.Notes = append(r.Notes, "without auto_defrag=true, defrag_threshold starts no pass: it only counts frees_above_threshold in policy_stats")
 	}
-	return o.moving().check(r, !o.Preallocate)
+	return o.moving().Check(r, !o.Preallocate)
 }
 
 // Format spells out auto_defrag=false where Resolve would otherwise turn it on.
 func (o *buddyOptions) Format(settings []options.Setting) []options.Setting {
-	if o.dryRun && o.enabled() {
+	if o.dryRun && o.Enabled() {
 		return append(settings, options.Setting{Key: "auto_defrag", Value: "false"})
 	}
 	return settings
 }
 
-func (o buddyOptions) moving() defragSettings {
-	s := defragSettings{defragOptions: o.defragOptions, threshold: noThreshold}
+func (o buddyOptions) moving() defrag.Settings {
+	s := defrag.Settings{Options: o.Options, Threshold: defrag.NoThreshold}
 	if o.AutoDefrag {
-		s.threshold = o.Threshold
-		if !s.enabled() {
-			s.Defrag, s.OnGrow = defragCompact, false
+		s.Threshold = o.Threshold
+		if !s.Enabled() {
+			s.Defrag, s.OnGrow = defrag.Compact, false
 		}
 	}
 	return s
 }
 
 func newBuddy(env Env, o buddyOptions) (Policy, error) {
-	rules := heapRules{
-		index: freelist.BuddyFit(), lowest: freelist.BuddyFit, granule: o.MinBlockSize,
-		noMerge: !o.Coalescing, gauged: o.dryRun,
+	rules := heap.Rules{
+		Index: freelist.BuddyFit(), Lowest: freelist.BuddyFit, Granule: o.MinBlockSize,
+		NoMerge: !o.Coalescing, Measured: o.dryRun,
 	}
-	core, err := newHeapPolicy(env, rules, o.heapOptions, o.moving())
+	core, err := defrag.NewHeap(env, rules, o.ArenaOptions, o.moving())
 	if err != nil {
 		return nil, err
 	}
-	b := &buddy{heapPolicy: core, options: o}
+	b := &buddy{Policy: core, options: o}
 	if o.Tracking {
-		b.tracker = &buddyTracker{end: core.heap.limit.RoundDown(core.granule)}
+		b.tracker = &buddyTracker{end: core.Arena.Limit.RoundDown(core.Granule)}
 	}
 	if o.AccessAnalysis {
 		return &watchedBuddy{buddy: b, host: env.Host}, nil
@@ -130,37 +132,37 @@ func (b *buddy) Alloc(r Request) (Placement, error) {
 	if most := b.options.MaxAllocationSize; most > 0 && r.Size > most {
 		return Placement{}, fmt.Errorf("%w: %d bytes exceed max_allocation_size, %s", ErrRejected, r.Size, most.Exact())
 	}
-	shape := b.shapeOf(&r)
+	shape := b.ShapeOf(&r)
 	whole := freelist.BuddyAlignment(shape.Size)
 	shape.Alignment = max(shape.Alignment, whole)
 	if !b.options.SplitOptimization {
 		shape.Size = whole
 	}
-	block, hole, err := b.place(&r, shape)
+	block, hole, err := b.Place(&r, shape)
 	if err == nil && b.tracker != nil {
-		b.tracker.allocated(r.Size, b.list.Run(b.homes[r.Slot]), hole)
+		b.tracker.allocated(r.Size, b.List.Interval(b.Chunks[r.Slot]), hole)
 	}
 	return Placement{Address: block.Address, Size: block.Size}, err
 }
 
 func (b *buddy) Free(freed Block) {
-	block := b.list.Run(b.homes[freed.Slot])
-	hole := b.release(freed.Slot)
+	block := b.List.Interval(b.Chunks[freed.Slot])
+	hole := b.Remove(freed.Slot)
 	if b.tracker != nil {
 		b.tracker.freed(block, hole)
 	}
-	if b.options.dryRun && b.fragmentation() > b.options.Threshold {
+	if b.options.dryRun && b.Fragmentation() > b.options.Threshold {
 		b.fragmentedFrees++
 	}
 }
 
 func (b *buddy) Stats() Stats {
-	stats := b.heapPolicy.Stats()
+	stats := b.Policy.Stats()
 	if stats.Other == nil {
 		stats.Other = map[string]float64{}
 	}
 	if b.tracker != nil {
-		b.tracker.report(stats, b.list, b.heap.mapped)
+		b.tracker.report(stats, b.List, b.Arena.Mapped)
 	}
 	if b.options.dryRun {
 		stats.Other["frees_above_threshold"] = float64(b.fragmentedFrees)

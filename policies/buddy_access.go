@@ -31,8 +31,8 @@ func (w *watchedBuddy) Alloc(r Request) (Placement, error) {
 func (w *watchedBuddy) Touch(slot trace.Slot) {
 	w.accesses++
 	w.lives[slot].lastUse = w.host.Now()
-	if w.defrag != nil {
-		w.defrag.tenants[slot].lastUse = w.host.Now()
+	if w.Mover != nil {
+		w.Mover.Touch(slot)
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/allocsim/allocsim/internal/freelist"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -19,7 +19,7 @@ type buddyTracker struct {
 	waste float64
 }
 
-func (t *buddyTracker) allocated(requested units.Bytes, block, hole freelist.Run) {
+func (t *buddyTracker) allocated(requested units.Bytes, block, hole freelist.Interval) {
 	t.splits += t.cuts(block, hole)
 	t.allocations++
 	t.peakLive = max(t.peakLive, t.allocations-t.frees)
@@ -28,7 +28,7 @@ func (t *buddyTracker) allocated(requested units.Bytes, block, hole freelist.Run
 	}
 }
 
-func (t *buddyTracker) freed(block, hole freelist.Run) {
+func (t *buddyTracker) freed(block, hole freelist.Interval) {
 	t.merges += t.cuts(block, hole)
 	t.frees++
 }
@@ -36,7 +36,7 @@ func (t *buddyTracker) freed(block, hole freelist.Run) {
 // cuts returns the splits that part a block from the hole around it, which are also the merges
 // that join it again: one for each buddy block of the hole, or half of one and so on, that has an
 // end of the block inside it.
-func (t *buddyTracker) cuts(block, hole freelist.Run) int {
+func (t *buddyTracker) cuts(block, hole freelist.Interval) int {
 	below, above := uint64(hole.Offset)-1, uint64(min(hole.End(), t.end))
 	start, end := uint64(block.Offset), uint64(block.End())
 	// Two offsets share their buddy blocks of 1<<n bytes from the highest bit in which they differ on.
@@ -54,7 +54,7 @@ func (t *buddyTracker) report(stats Stats, list *freelist.List, mapped units.Byt
 	setMean(stats, "mean_internal_fragmentation", t.waste, t.allocations)
 
 	var free [64]int // by order
-	count := func(hole freelist.Run) {
+	count := func(hole freelist.Interval) {
 		rising, falling := hole.BuddyBlocks()
 		for order := range free {
 			free[order] += int(rising>>order&1 + falling>>order&1)
@@ -63,7 +63,7 @@ func (t *buddyTracker) report(stats Stats, list *freelist.List, mapped units.Byt
 	for hole := range list.Holes() {
 		count(hole)
 	}
-	count(freelist.Run{Offset: list.Top(), Size: max(min(mapped, t.end)-list.Top(), 0)})
+	count(freelist.Interval{Offset: list.Top(), Size: max(min(mapped, t.end)-list.Top(), 0)})
 	for order, blocks := range free {
 		if blocks > 0 {
 			stats.Other[fmt.Sprintf("free_blocks_of_%d", uint64(1)<<order)] = float64(blocks)

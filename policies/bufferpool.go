@@ -1,8 +1,8 @@
 package policies
 
 import (
-	"github.com/allocsim/allocsim/internal/ring"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/policies/internal/ring"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )

@@ -1,8 +1,10 @@
 package policies
 
 import (
-	"github.com/allocsim/allocsim/internal/freelist"
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/policies/internal/defrag"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
+	"github.com/allocsim/allocsim/policies/internal/heap"
 )
 
 // The fits keep the holes between blocks in one index and differ in the hole that they choose:
@@ -11,19 +13,19 @@ import (
 //	first-fit  the lowest that fits
 //	worst-fit  the largest, the lowest among equals
 //
-// The block takes the low end and the rest stays a hole. If no hole fits, the block goes on top.
+// The block takes the low end and the remainder stays a hole. If no hole fits, the block goes on top.
 // A freed block merges with its free neighbours at once.
 //
 // Invariants: no two holes touch; the space above the top is not a hole, so placement does not
 // depend on capacity. Each operation takes expected O(log n) time for n holes.
 type fitOptions struct {
-	heapOptions
-	defragOptions
+	heap.ArenaOptions
+	defrag.Options
 	Threshold float64 `option:"defrag_threshold" help:"defragment when a free leaves external fragmentation above this; 1 is never" min:"0" max:"1"`
 }
 
 var (
-	defaultFit  = fitOptions{defragOptions: defaultDefrag, Threshold: noThreshold}
+	defaultFit  = fitOptions{Options: defrag.Defaults, Threshold: defrag.NoThreshold}
 	fitVariants = []string{
 		"preallocate=true",
 		"defrag=compact",
@@ -38,7 +40,7 @@ func init() {
 		Register(Definition[fitOptions]{
 			Name: name, Summary: summary, Defaults: defaultFit, Traits: fitOptions.traits, Variants: fitVariants,
 			New: func(env Env, o fitOptions) (Policy, error) {
-				return newHeapPolicy(env, heapRules{index: index()}, o.heapOptions, o.moving())
+				return defrag.NewHeap(env, heap.Rules{Index: index()}, o.ArenaOptions, o.moving())
 			},
 		})
 	}
@@ -47,17 +49,17 @@ func init() {
 	register("worst-fit", "the largest hole, in one growing arena", freelist.WorstFit)
 }
 
-func (o fitOptions) moving() defragSettings {
-	return defragSettings{defragOptions: o.defragOptions, threshold: o.Threshold}
+func (o fitOptions) moving() defrag.Settings {
+	return defrag.Settings{Options: o.Options, Threshold: o.Threshold}
 }
 
-func (o fitOptions) traits() Traits { return Traits{MovesData: o.moving().enabled()} }
+func (o fitOptions) traits() Traits { return Traits{MovesData: o.moving().Enabled()} }
 
 func (o fitOptions) Resolve(r *options.Resolution) error { return o.check(r, !o.Preallocate) }
 
 func (o fitOptions) check(r *options.Resolution, poolGrows bool) error {
-	if err := o.moving().check(r, poolGrows); err != nil || o.enabled() {
+	if err := o.moving().Check(r, poolGrows); err != nil || o.Enabled() {
 		return err
 	}
-	return r.NoEffect("defrag_threshold", anyDefrag)
+	return r.NoEffect("defrag_threshold", defrag.Any)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/policies/internal/planner"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -27,7 +28,7 @@ var ErrNoPlace = errors.New("the plan has no place for it")
 // a request that is skipped harms no other. Once the plan is made, Alloc and Free take constant
 // time, and Trim visits every slot.
 type planned struct {
-	heap *heap
+	arena *heap.Arena
 	// places is indexed by Request.Ordinal, and tops, the end of each live block, by slot.
 	places []plannedPlace
 	tops   []units.Bytes
@@ -38,7 +39,7 @@ type planned struct {
 type plannedPlace struct{ offset, size units.Bytes }
 
 type planOptions struct {
-	heapOptions
+	heap.ArenaOptions
 	Steps int64 `option:"steps" min:"1" help:"the planner's budget; a billion steps take a few seconds"`
 }
 
@@ -57,7 +58,7 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 	if env.Future == nil {
 		return nil, errors.New("plan needs the whole trace in advance")
 	}
-	h, err := newHeap(env, o.heapOptions)
+	h, err := heap.NewArena(env, o.ArenaOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -65,10 +66,10 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &planned{heap: h, places: make([]plannedPlace, len(requests))}
+	p := &planned{arena: h, places: make([]plannedPlace, len(requests))}
 	for i := range requests {
 		r := &requests[i]
-		if !h.aligns(r.Alignment) {
+		if !h.Aligns(r.Alignment) {
 			// No offset has such an address for certain, so the block gets room to find one.
 			r.Size, r.Alignment = r.Size+r.Alignment-env.Alignment, env.Alignment
 		}
@@ -99,7 +100,7 @@ func (p *planned) admit(requests []planner.Buffer) (buffers []planner.Buffer, or
 			live -= ending[now]
 			delete(ending, now)
 		}
-		if r.Size <= p.heap.span && live+r.Size <= p.heap.limit {
+		if r.Size <= p.arena.Span && live+r.Size <= p.arena.Limit {
 			live += r.Size
 			ending[r.Upper] += r.Size
 			buffers, ordinals = append(buffers, r), append(ordinals, ordinal)
@@ -110,18 +111,18 @@ func (p *planned) admit(requests []planner.Buffer) (buffers []planner.Buffer, or
 
 func (p *planned) solve(buffers []planner.Buffer, steps int64) (*planner.Solution, error) {
 	var best *planner.Solution
-	for _, capacity := range []units.Bytes{0, p.heap.limit} {
+	for _, capacity := range []units.Bytes{0, p.arena.Limit} {
 		plan, err := planner.Solve(context.Background(), buffers, planner.Options{Capacity: capacity, Steps: steps})
 		if err != nil {
 			return nil, err
 		}
-		if p.heap.span < p.heap.limit {
-			plan.KeepWithinRegions(buffers, p.heap.span)
+		if p.arena.Span < p.arena.Limit {
+			plan.KeepWithinRegions(buffers, p.arena.Span)
 		}
 		if best == nil || plan.Height < best.Height {
 			best = plan
 		}
-		if best.Height <= p.heap.limit {
+		if best.Height <= p.arena.Limit {
 			break
 		}
 	}
@@ -133,18 +134,18 @@ func (p *planned) Alloc(r Request) (Placement, error) {
 		return Placement{}, fmt.Errorf("request %d, for %v, is not in the trace that was planned", r.Ordinal, r.Size)
 	}
 	place := p.places[r.Ordinal]
-	if place.size > p.heap.span && p.heap.span < p.heap.limit {
-		return Placement{}, fmt.Errorf("%w: the device's max_region_size allows a block of at most %v", ErrRejected, p.heap.span)
+	if place.size > p.arena.Span && p.arena.Span < p.arena.Limit {
+		return Placement{}, fmt.Errorf("%w: the device's max_region_size allows a block of at most %v", ErrRejected, p.arena.Span)
 	}
 	top := place.offset + place.size
-	if place.offset < 0 || top > p.heap.limit {
-		return Placement{}, fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, ErrNoPlace, p.heap.limit, p.heap.bound)
+	if place.offset < 0 || top > p.arena.Limit {
+		return Placement{}, fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, ErrNoPlace, p.arena.Limit, p.arena.LimitName)
 	}
-	if err := p.heap.grow(top); err != nil {
+	if err := p.arena.Grow(top); err != nil {
 		return Placement{}, err
 	}
 	*slots.At(&p.tops, r.Slot) = top
-	start := p.heap.address(place.offset)
+	start := p.arena.Address(place.offset)
 	address := start.RoundUp(r.Alignment)
 	return Placement{Address: address, Size: place.size - address.Sub(start)}, nil
 }
@@ -156,7 +157,7 @@ func (p *planned) Trim(trace.Pool) {
 	for _, top := range p.tops {
 		highest = max(highest, top)
 	}
-	p.heap.shrink(highest)
+	p.arena.Shrink(highest)
 }
 
 func (p *planned) Stats() Stats { return Stats{Other: p.stats} }

@@ -5,8 +5,8 @@ import (
 	"math/bits"
 
 	"github.com/allocsim/allocsim/internal/prefetch"
-	"github.com/allocsim/allocsim/internal/ring"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/policies/internal/ring"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )

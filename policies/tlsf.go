@@ -1,6 +1,10 @@
 package policies
 
-import "github.com/allocsim/allocsim/internal/freelist"
+import (
+	"github.com/allocsim/allocsim/policies/internal/defrag"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
+	"github.com/allocsim/allocsim/policies/internal/heap"
+)
 
 // tlsf is two-level segregated fit. Holes lie in last-in first-out lists by size: the first level
 // is the power of two, and the second cuts each into equal parts. A request takes the head of its
@@ -25,7 +29,7 @@ func init() {
 		Traits:   tlsfOptions.traits,
 		Variants: append([]string{"second_level_bits=0", "second_level_bits=6"}, fitVariants...),
 		New: func(env Env, o tlsfOptions) (Policy, error) {
-			return newHeapPolicy(env, heapRules{index: freelist.GoodFit(o.SecondLevelBits)}, o.heapOptions, o.moving())
+			return defrag.NewHeap(env, heap.Rules{Index: freelist.GoodFit(o.SecondLevelBits)}, o.ArenaOptions, o.moving())
 		},
 	})
 }

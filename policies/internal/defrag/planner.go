@@ -1,27 +1,19 @@
-// Package defrag plans moves of live blocks within an arena. It sees only a list of blocks and the
-// rule for where one may lie, so it serves any policy that can adopt a new layout.
-//
-// A plan takes O(n log n) time for n blocks. Blocks only ever move down, and pinned ones never.
 package defrag
 
 import (
-	"github.com/allocsim/allocsim/internal/freelist"
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
+	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
-// Shape is what a block needs of its place.
-type Shape struct {
-	Size, Alignment units.Bytes
-}
-
 // Block is a live block.
 type Block struct {
-	Shape
+	heap.Shape
 	Offset units.Bytes
 	// LastUse orders the moves of Evacuate: the block that has been idle longest goes first.
 	LastUse units.Nanos
-	Slot    trace.Slot
+	Slot    model.Slot
 	Pinned  bool
 }
 
@@ -34,8 +26,8 @@ type Move struct {
 	To    units.Bytes
 }
 
-// Plan lists moves in an order in which none overwrites another block.
-type Plan struct {
+// Relocation lists moves in an order in which none overwrites another block.
+type Relocation struct {
 	Moves []Move
 	// Bytes is the size of all the moved blocks.
 	Bytes units.Bytes
@@ -43,13 +35,14 @@ type Plan struct {
 	At, Top units.Bytes
 }
 
-func (p *Plan) add(blocks []Block, i int, to units.Bytes) {
+func (p *Relocation) add(blocks []Block, i int, to units.Bytes) {
 	p.Moves = append(p.Moves, Move{Block: i, To: to})
 	p.Bytes += blocks[i].Size
 }
 
-// Planner makes plans. Its methods take the blocks in rising order of offset, and the request that
-// waits for room, whose Size is 0 if there is none.
+// Planner chooses moves. Its methods take the blocks in rising order of offset, and the request
+// that waits for room, whose Size is 0 if there is none. Each takes O(n log n) time for n blocks.
+// Blocks only ever move down, and pinned ones never.
 type Planner struct {
 	// trial is the layout being tried.
 	trial *freelist.List
@@ -63,8 +56,8 @@ func NewPlanner(lowest freelist.Index, rules freelist.Rules) *Planner {
 
 // Compact moves each block, from the bottom up, to the lowest place that is free for it. That
 // slides the blocks together, and fills the gaps that pinned and aligned blocks leave.
-func (p *Planner) Compact(blocks []Block, request Shape) Plan {
-	var plan Plan
+func (p *Planner) Compact(blocks []Block, request heap.Shape) Relocation {
+	var plan Relocation
 	p.trial.Clear()
 	for i := range blocks {
 		p.settle(&plan, blocks, i)
@@ -74,7 +67,7 @@ func (p *Planner) Compact(blocks []Block, request Shape) Plan {
 }
 
 // settle adds a block to a trial layout that holds all the blocks below it.
-func (p *Planner) settle(plan *Plan, blocks []Block, i int) {
+func (p *Planner) settle(plan *Relocation, blocks []Block, i int) {
 	b := &blocks[i]
 	spot := p.trial.Above(b.Offset)
 	if !b.Pinned {
@@ -87,7 +80,7 @@ func (p *Planner) settle(plan *Plan, blocks []Block, i int) {
 }
 
 // finish places the request in a trial layout that holds all the blocks.
-func (p *Planner) finish(plan *Plan, request Shape) {
+func (p *Planner) finish(plan *Relocation, request heap.Shape) {
 	if request.Size > 0 {
 		plan.At = p.trial.Find(request.Size, request.Alignment).Offset
 	}

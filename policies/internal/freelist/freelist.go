@@ -15,14 +15,14 @@ import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/internal/prefetch"
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Rules are what holds for every layout of an arena.
 type Rules struct {
-	// Span is the distance between seams, which no block may cross. There are none from End on,
-	// where the arena can never reach.
+	// Span is the distance between the boundaries of the arena's address ranges, which no block may
+	// cross. End is the most that the arena can grow to; boundaries above it are ignored.
 	Span, End units.Bytes
 	// NoMerge leaves a freed block a hole of its own.
 	NoMerge bool
@@ -40,16 +40,16 @@ type List struct {
 
 type use struct {
 	entry fitindex.Handle // None unless the chunk is a hole
-	slot  trace.Slot      // of a block
+	slot  model.Slot      // of a block
 }
 
-// Run is a block or a hole.
-type Run struct {
+// Interval is a block or a hole.
+type Interval struct {
 	Offset, Size units.Bytes
 }
 
-// End returns the first offset after the run.
-func (r Run) End() units.Bytes { return r.Offset + r.Size }
+// End returns the first offset after the interval.
+func (r Interval) End() units.Bytes { return r.Offset + r.Size }
 
 // Spot is a place for a block. It is good until the list next changes.
 type Spot struct {
@@ -70,17 +70,17 @@ func (l *List) Top() units.Bytes { return l.top }
 // HoleBytes returns the free bytes below the top.
 func (l *List) HoleBytes() units.Bytes { return l.holeBytes }
 
-// Run returns where a block lies.
-func (l *List) Run(id chunks.ID) Run {
+// Interval returns where a block lies.
+func (l *List) Interval(id chunks.ID) Interval {
 	c := l.chunks.At(id)
-	return Run{Offset: units.Bytes(c.Address), Size: c.Size}
+	return Interval{Offset: units.Bytes(c.Address), Size: c.Size}
 }
 
 // Hole returns the hole in which a spot lies, or the open space.
-func (l *List) Hole(s Spot) Run { return l.Run(s.chunk) }
+func (l *List) Hole(s Spot) Interval { return l.Interval(s.chunk) }
 
-// clearSeams returns the lowest aligned offset, from an aligned one up, at which a block crosses no seam.
-func (l *List) clearSeams(offset, size, alignment units.Bytes) units.Bytes {
+// avoidBoundaries raises an aligned offset until a block there crosses no range boundary.
+func (l *List) avoidBoundaries(offset, size, alignment units.Bytes) units.Bytes {
 	for span := l.rules.Span; offset+size <= l.rules.End && offset%span+size > span; {
 		offset = (offset + 1).RoundUp(span).RoundUp(alignment)
 	}
@@ -97,10 +97,10 @@ func (l *List) Find(size, alignment units.Bytes) Spot {
 		if id == chunks.None {
 			id = l.open
 		}
-		hole := l.Run(id)
+		hole := l.Interval(id)
 		offset := hole.Offset.RoundUp(alignment)
 		if offset+size > l.rules.Span {
-			offset = l.clearSeams(offset, size, alignment)
+			offset = l.avoidBoundaries(offset, size, alignment)
 		}
 		if offset+size <= hole.End() {
 			return Spot{Offset: offset, chunk: id}
@@ -118,21 +118,21 @@ func (l *List) Above(offset units.Bytes) Spot { return Spot{Offset: offset, chun
 // top if that is None.
 func (l *List) SpotAt(offset units.Bytes, above chunks.ID) Spot {
 	id := cmp.Or(above, l.open)
-	for l.Run(id).Offset > offset {
+	for l.Interval(id).Offset > offset {
 		id = l.chunks.At(id).Prev
 	}
 	return Spot{Offset: offset, chunk: id}
 }
 
 // Take puts a block at a spot. What is left on either side becomes a hole.
-func (l *List) Take(s Spot, size units.Bytes, slot trace.Slot) chunks.ID {
+func (l *List) Take(s Spot, size units.Bytes, slot model.Slot) chunks.ID {
 	id := s.chunk
 	c := l.chunks.At(id)
 	entry, from := c.Data.entry, units.Bytes(c.Address)
-	rest := from + c.Size - s.Offset - size
+	remainder := from + c.Size - s.Offset - size
 	if s.Offset > from {
 		id = l.chunks.Split(id, s.Offset-from)
-		l.file(s.chunk, entry)
+		l.indexHole(s.chunk, entry)
 		entry, c = fitindex.None, l.chunks.At(id)
 	}
 	c.Data = use{slot: slot}
@@ -142,8 +142,8 @@ func (l *List) Take(s Spot, size units.Bytes, slot trace.Slot) chunks.ID {
 		return id
 	}
 	l.holeBytes -= size
-	if rest > 0 {
-		l.file(l.chunks.Split(id, size), entry)
+	if remainder > 0 {
+		l.indexHole(l.chunks.Split(id, size), entry)
 	} else if entry != fitindex.None {
 		l.index.Remove(entry)
 	}
@@ -151,11 +151,11 @@ func (l *List) Take(s Spot, size units.Bytes, slot trace.Slot) chunks.ID {
 }
 
 // Release frees a block, and returns the hole or the open space that it is now part of.
-func (l *List) Release(id chunks.ID) Run {
+func (l *List) Release(id chunks.ID) Interval {
 	c := l.chunks.At(id)
 	l.holeBytes += c.Size
 	if l.rules.NoMerge {
-		return l.file(id, fitindex.None)
+		return l.indexHole(id, fitindex.None)
 	}
 	entry := l.chunks.At(c.Prev).Data.entry
 	if entry != fitindex.None {
@@ -174,7 +174,7 @@ func (l *List) Release(id chunks.ID) Run {
 			l.index.Remove(above)
 		}
 	}
-	return l.file(id, entry)
+	return l.indexHole(id, entry)
 }
 
 // LowerTop joins the holes just below the top to the open space. Only NoMerge leaves any there.
@@ -199,7 +199,7 @@ func (l *List) MergeHoles() {
 		if above := l.chunks.At(c.Next).Data.entry; c.Data.entry != fitindex.None && above != fitindex.None {
 			l.index.Remove(above)
 			l.chunks.Merge(id)
-			l.file(id, c.Data.entry)
+			l.indexHole(id, c.Data.entry)
 		}
 	}
 }
@@ -213,10 +213,10 @@ func (l *List) Clear() {
 }
 
 // Blocks yields the blocks from the top down.
-func (l *List) Blocks() iter.Seq2[trace.Slot, Run] {
-	return func(yield func(trace.Slot, Run) bool) {
+func (l *List) Blocks() iter.Seq2[model.Slot, Interval] {
+	return func(yield func(model.Slot, Interval) bool) {
 		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
-			if data := l.chunks.At(id).Data; data.entry == fitindex.None && !yield(data.slot, l.Run(id)) {
+			if data := l.chunks.At(id).Data; data.entry == fitindex.None && !yield(data.slot, l.Interval(id)) {
 				return
 			}
 		}
@@ -224,29 +224,29 @@ func (l *List) Blocks() iter.Seq2[trace.Slot, Run] {
 }
 
 // Holes yields the holes from the top down.
-func (l *List) Holes() iter.Seq[Run] {
-	return func(yield func(Run) bool) {
+func (l *List) Holes() iter.Seq[Interval] {
+	return func(yield func(Interval) bool) {
 		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
-			if l.chunks.At(id).Data.entry != fitindex.None && !yield(l.Run(id)) {
+			if l.chunks.At(id).Data.entry != fitindex.None && !yield(l.Interval(id)) {
 				return
 			}
 		}
 	}
 }
 
-// file makes a chunk a hole. It takes over the entry of a hole that it overlaps, if one is given.
-func (l *List) file(id chunks.ID, entry fitindex.Handle) Run {
+// indexHole makes a chunk a hole. It takes over the entry of a hole that it overlaps, if one is given.
+func (l *List) indexHole(id chunks.ID, entry fitindex.Handle) Interval {
 	c := l.chunks.At(id)
 	if entry == fitindex.None {
 		c.Data.entry = l.index.Insert(c.Size, uint64(c.Address), id)
 	} else {
 		c.Data.entry = l.index.Replace(entry, c.Size, uint64(c.Address), id)
 	}
-	return Run{Offset: units.Bytes(c.Address), Size: c.Size}
+	return Interval{Offset: units.Bytes(c.Address), Size: c.Size}
 }
 
 // joinOpen makes the chunk below the open space, whose bytes count as a hole's, part of it.
-func (l *List) joinOpen(id chunks.ID) Run {
+func (l *List) joinOpen(id chunks.ID) Interval {
 	c := l.chunks.At(id)
 	if c.Data.entry != fitindex.None {
 		l.index.Remove(c.Data.entry)
@@ -254,7 +254,7 @@ func (l *List) joinOpen(id chunks.ID) Run {
 	l.holeBytes -= c.Size
 	l.chunks.Merge(id)
 	c.Data, l.open, l.top = use{}, id, units.Bytes(c.Address)
-	return Run{Offset: l.top, Size: c.Size}
+	return Interval{Offset: l.top, Size: c.Size}
 }
 
 // Prefetch loads what Release will touch for the blocks of some slots.

@@ -1,4 +1,4 @@
-package policies
+package defrag
 
 import (
 	"github.com/allocsim/allocsim/internal/options"
@@ -7,21 +7,21 @@ import (
 
 // The values of the defrag option.
 const (
-	defragNone        = "none"
-	defragCompact     = "compact"
-	defragWindow      = "window"
-	defragIncremental = "incremental"
+	none        = "none"
+	Compact     = "compact"
+	window      = "window"
+	incremental = "incremental"
 )
 
-// anyDefrag is what an option needs if only a defragmenter reads it.
-const anyDefrag = "defrag=compact, window or incremental"
+// Any is what an option needs if only a defragmenter reads it.
+const Any = "defrag=compact, window or incremental"
 
-// noThreshold is a fragmentation that is never exceeded.
-const noThreshold = 1
+// NoThreshold is a fragmentation that is never exceeded.
+const NoThreshold = 1
 
-// defragOptions are embedded in the options of a policy that can relocate. The policy declares
+// Options are embedded in the options of a policy that can relocate. The policy declares
 // defrag_threshold itself, since buddy gives it another default and a switch.
-type defragOptions struct {
+type Options struct {
 	Defrag         string      `option:"defrag" help:"how live blocks are moved" choices:"none,compact,window,incremental"`
 	OnFailure      bool        `option:"defrag_on_failure" help:"defragment when a request would fail"`
 	OnGrow         bool        `option:"defrag_on_grow" help:"defragment before the pool grows beyond its peak"`
@@ -33,29 +33,33 @@ type defragOptions struct {
 	PinnedSeed     uint64      `option:"pinned_seed" help:"seed that chooses those blocks"`
 }
 
-var defaultDefrag = defragOptions{
-	Defrag: defragNone, OnFailure: true, OnGrow: true, Cooldown: 10 * units.Millisecond, MinGain: 0.005, Budget: 256 * units.MiB,
+// Defaults move nothing.
+var Defaults = Options{
+	Defrag: none, OnFailure: true, OnGrow: true, Cooldown: 10 * units.Millisecond, MinGain: 0.005, Budget: 256 * units.MiB,
 }
 
-// defragSettings are all that a defragmenter is told.
-type defragSettings struct {
-	defragOptions
-	threshold float64
+// Settings are all that a defragmenter is told.
+type Settings struct {
+	Options
+	// Threshold is the external fragmentation above which a free starts a pass.
+	Threshold float64
 }
 
-func (o defragOptions) enabled() bool       { return o.Defrag != defragNone }
-func (s defragSettings) hasThreshold() bool { return s.threshold < noThreshold }
+// Enabled reports whether blocks move.
+func (o Options) Enabled() bool { return o.Defrag != none }
 
-// check reports the options that have no effect beside the others.
-func (s defragSettings) check(r *options.Resolution, poolGrows bool) (err error) {
+func (s Settings) hasThreshold() bool { return s.Threshold < NoThreshold }
+
+// Check reports the options that have no effect beside the others.
+func (s Settings) Check(r *options.Resolution, poolGrows bool) (err error) {
 	needs := func(key string, present bool, what string) {
 		if !present && err == nil {
 			err = r.NoEffect(key, what)
 		}
 	}
-	if !s.enabled() {
-		for _, option := range options.Describe(&s.defragOptions) {
-			needs(option.Key, option.Key == "defrag", anyDefrag)
+	if !s.Enabled() {
+		for _, option := range options.Describe(&s.Options) {
+			needs(option.Key, option.Key == "defrag", Any)
 		}
 		return err
 	}
@@ -67,7 +71,7 @@ func (s defragSettings) check(r *options.Resolution, poolGrows bool) (err error)
 	needs("defrag_on_grow", poolGrows || !s.OnGrow, "a pool that grows")
 	needs("defrag_min_gain", beforeFailure, "a trigger other than defrag_on_failure")
 	needs("defrag_cooldown", s.hasThreshold(), "a defrag_threshold below 1")
-	needs("defrag_budget", s.Defrag == defragIncremental, "defrag=incremental")
+	needs("defrag_budget", s.Defrag == incremental, "defrag=incremental")
 	needs("pinned_seed", s.PinnedFraction > 0, "a pinned_fraction above 0")
 	return err
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// A buddy block is a power of two in size and lies at a multiple of its size. A run is made of the
-// fewest buddy blocks in just one way: they double in size up to its summit, the offset above its
-// start with the most trailing zeros, and halve from there on. So one hole stands for all its free buddy
-// blocks, and a request takes one step however many blocks it splits.
+// A buddy block is a power of two in size and lies at a multiple of its size. An interval divides
+// into the fewest buddy blocks in just one way: they grow up to its pivot, the offset above its
+// start with the most trailing zeros, and shrink from there on. So one hole stands for all its free
+// buddy blocks, and a request takes one step however many blocks it splits.
 
 // BuddyFit chooses the lowest hole with room for a block at a multiple of BuddyAlignment(size).
 func BuddyFit() Index { return new(buddyFit) }
@@ -19,27 +19,27 @@ func BuddyFit() Index { return new(buddyFit) }
 type buddyFit struct{ fitindex.ByKey }
 
 func (x *buddyFit) Insert(size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle {
-	return x.ByKey.Insert(Run{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+	return x.ByKey.Insert(Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
 }
 
 func (x *buddyFit) Replace(entry fitindex.Handle, size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle {
-	return x.ByKey.Replace(entry, Run{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+	return x.ByKey.Replace(entry, Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
 }
 
 // BuddyAlignment returns the size of the smallest buddy block that holds size bytes.
 func BuddyAlignment(size units.Bytes) units.Bytes { return 1 << (bits.Len64(uint64(size-1)) & 63) }
 
-// BuddyBlocks returns the sizes of the buddy blocks below and above the run's summit, as the set
+// BuddyBlocks returns the sizes of the buddy blocks below and above the interval's pivot, as the set
 // bits of two numbers.
-func (r Run) BuddyBlocks() (rising, falling uint64) {
+func (r Interval) BuddyBlocks() (rising, falling uint64) {
 	start, end := uint64(r.Offset), uint64(r.End())
-	// The summit is the end without the bits below the highest in which it differs from the start.
+	// The pivot is the end without the bits below the highest in which it differs from the start.
 	falling = end & (1<<(bits.Len64((start^end)>>1)&63) - 1)
 	return end - falling - start, falling
 }
 
-// buddyRoom returns the largest size that fits the run at a multiple of its BuddyAlignment.
-func (r Run) buddyRoom() units.Bytes {
+// buddyRoom returns the largest size that fits the interval at a multiple of its BuddyAlignment.
+func (r Interval) buddyRoom() units.Bytes {
 	if uint64(r.Offset^(r.Offset-1))>>1 >= uint64(r.Size-1) {
 		return r.Size // The offset is aligned to at least the size.
 	}

@@ -3,6 +3,7 @@ package defrag
 import (
 	"math"
 
+	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -12,7 +13,7 @@ import (
 // Adding up gaps finds that run exactly, unless alignment or pinned blocks spoil it. Then the
 // cheaper is taken of sliding on from its start and of compacting from the bottom, each only until
 // the hole opens.
-func (p *Planner) Window(blocks []Block, request Shape, limit units.Bytes) (Plan, bool) {
+func (p *Planner) Window(blocks []Block, request heap.Shape, limit units.Bytes) (Relocation, bool) {
 	first, estimate := cheapestRun(blocks, request.Size, limit)
 	plan, ok := p.slide(blocks, first, request, limit)
 	if first == 0 || ok && plan.Bytes <= estimate {
@@ -26,7 +27,7 @@ func (p *Planner) Window(blocks []Block, request Shape, limit units.Bytes) (Plan
 
 // Gather is Window with no request at hand. It opens a hole that exceeds the largest by half of
 // the bytes in the others.
-func (p *Planner) Gather(blocks []Block) Plan {
+func (p *Planner) Gather(blocks []Block) Relocation {
 	var all, largest, top units.Bytes
 	for i := range blocks {
 		gap := blocks[i].Offset - top
@@ -34,7 +35,7 @@ func (p *Planner) Gather(blocks []Block) Plan {
 	}
 	size := largest + (all-largest+1)/2
 	first, bytes := cheapestRun(blocks, size, top)
-	var plan Plan
+	var plan Relocation
 	p.startAt(blocks, first)
 	for i := first; i < len(blocks) && plan.Bytes < bytes; i++ {
 		p.settle(&plan, blocks, i)
@@ -69,8 +70,8 @@ func cheapestRun(blocks []Block, size, limit units.Bytes) (best int, fewest unit
 }
 
 // slide compacts from one block up, and stops as soon as the request fits.
-func (p *Planner) slide(blocks []Block, first int, request Shape, limit units.Bytes) (Plan, bool) {
-	var plan Plan
+func (p *Planner) slide(blocks []Block, first int, request heap.Shape, limit units.Bytes) (Relocation, bool) {
+	var plan Relocation
 	p.startAt(blocks, first)
 	for next := first; ; next++ {
 		p.finish(&plan, request)
@@ -81,7 +82,7 @@ func (p *Planner) slide(blocks []Block, first int, request Shape, limit units.By
 			return plan, true
 		}
 		if next == len(blocks) {
-			return Plan{}, false
+			return Relocation{}, false
 		}
 		p.settle(&plan, blocks, next)
 	}

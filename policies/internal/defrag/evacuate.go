@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Evacuate moves blocks, the highest first, each to the lowest hole that fits it, and at most
 // budget bytes in all. No destination overlaps any block's old place, so all the copies can be under
 // way at once while the program goes on.
-func (p *Planner) Evacuate(blocks []Block, request Shape, budget units.Bytes) Plan {
+func (p *Planner) Evacuate(blocks []Block, request heap.Shape, budget units.Bytes) Relocation {
 	p.trial.Clear()
 	sources := make([]chunks.ID, len(blocks))
 	order := make([]int, 0, len(blocks))
@@ -24,7 +25,7 @@ func (p *Planner) Evacuate(blocks []Block, request Shape, budget units.Bytes) Pl
 	}
 	slices.SortFunc(order, func(i, j int) int { return cmp.Or(cmp.Compare(blocks[i].LastUse, blocks[j].LastUse), j-i) })
 
-	var plan Plan
+	var plan Relocation
 	for _, i := range order {
 		b := &blocks[i]
 		if plan.Bytes+b.Size > budget {

@@ -10,8 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/freelist"
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
+	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -23,17 +24,17 @@ func parse(layout string) (blocks []Block) {
 		if i > 0 && c != '.' && layout[i-1] == layout[i] {
 			blocks[len(blocks)-1].Size++
 		} else if c != '.' {
-			blocks = append(blocks, Block{Shape: Shape{1, 1}, Offset: units.Bytes(i), Slot: trace.Slot(c), Pinned: c < 'a'})
+			blocks = append(blocks, Block{Shape: heap.Shape{1, 1}, Offset: units.Bytes(i), Slot: model.Slot(c), Pinned: c < 'a'})
 		}
 	}
 	return blocks
 }
 
 // draw makes a plan's moves one by one, and returns the layout with the request as stars.
-func draw(t *testing.T, blocks []Block, plan Plan, request Shape) string {
+func draw(t *testing.T, blocks []Block, plan Relocation, request heap.Shape) string {
 	t.Helper()
 	memory := []rune(strings.Repeat(".", 4096))
-	write := func(offset units.Bytes, shape Shape, c rune) {
+	write := func(offset units.Bytes, shape heap.Shape, c rune) {
 		for i := offset; i < offset+shape.Size; i++ {
 			if c != '.' && (memory[i] != '.' || offset%shape.Alignment != 0) {
 				t.Fatalf("%c cannot lie at %d in %s", c, offset, strings.TrimRight(string(memory), "."))
@@ -60,20 +61,20 @@ func draw(t *testing.T, blocks []Block, plan Plan, request Shape) string {
 func TestPlans(t *testing.T) {
 	p := NewPlanner(freelist.FirstFit(), seamless)
 	compact := p.Compact
-	window := func(limit units.Bytes) func([]Block, Shape) Plan {
-		return func(blocks []Block, request Shape) Plan {
+	window := func(limit units.Bytes) func([]Block, heap.Shape) Relocation {
+		return func(blocks []Block, request heap.Shape) Relocation {
 			plan, ok := p.Window(blocks, request, limit)
 			require.True(t, ok)
 			return plan
 		}
 	}
-	gather := func(blocks []Block, _ Shape) Plan { return p.Gather(blocks) }
-	evacuate := func(budget units.Bytes) func([]Block, Shape) Plan {
-		return func(blocks []Block, request Shape) Plan { return p.Evacuate(blocks, request, budget) }
+	gather := func(blocks []Block, _ heap.Shape) Relocation { return p.Gather(blocks) }
+	evacuate := func(budget units.Bytes) func([]Block, heap.Shape) Relocation {
+		return func(blocks []Block, request heap.Shape) Relocation { return p.Evacuate(blocks, request, budget) }
 	}
 	for _, c := range []struct {
 		name          string
-		plan          func([]Block, Shape) Plan
+		plan          func([]Block, heap.Shape) Relocation
 		before, after string
 	}{
 		{"compact slides over its own place", compact, "a.bbb..cc.d", "abbbccd**"},
@@ -87,7 +88,7 @@ func TestPlans(t *testing.T) {
 		{"evacuate keeps to its budget", evacuate(2), "....a.b.cc", "cc..a.b"},
 		{"evacuate skips what exceeds its budget", evacuate(1), "...a.bb", "a....bb"},
 	} {
-		blocks, request := parse(c.before), Shape{units.Bytes(strings.Count(c.after, "*")), 1}
+		blocks, request := parse(c.before), heap.Shape{units.Bytes(strings.Count(c.after, "*")), 1}
 		assert.Equal(t, c.after, draw(t, blocks, c.plan(blocks, request), request), c.name)
 	}
 }
@@ -95,13 +96,13 @@ func TestPlans(t *testing.T) {
 func TestEvacuateMovesIdleBlocksFirst(t *testing.T) {
 	blocks := parse(".abc")
 	blocks[0].LastUse, blocks[1].LastUse, blocks[2].LastUse = 2, 1, 3
-	plan := NewPlanner(freelist.FirstFit(), seamless).Evacuate(blocks, Shape{}, 1)
-	assert.Equal(t, "ba.c", draw(t, blocks, plan, Shape{}))
+	plan := NewPlanner(freelist.FirstFit(), seamless).Evacuate(blocks, heap.Shape{}, 1)
+	assert.Equal(t, "ba.c", draw(t, blocks, plan, heap.Shape{}))
 }
 
-func randomLayout(random *rand.Rand, shape func() Shape, pinned float64) (blocks []Block, top units.Bytes) {
+func randomLayout(random *rand.Rand, shape func() heap.Shape, pinned float64) (blocks []Block, top units.Bytes) {
 	for i := range random.IntN(30) {
-		b := Block{Shape: shape(), Slot: trace.Slot('A' + i), Pinned: random.Float64() < pinned}
+		b := Block{Shape: shape(), Slot: model.Slot('A' + i), Pinned: random.Float64() < pinned}
 		b.Offset = (top + units.Bytes(random.IntN(4))).RoundUp(b.Alignment)
 		blocks, top = append(blocks, b), b.End()
 	}
@@ -110,7 +111,7 @@ func randomLayout(random *rand.Rand, shape func() Shape, pinned float64) (blocks
 
 func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
 	random, p := rand.New(rand.NewPCG(1, 2)), NewPlanner(freelist.FirstFit(), seamless)
-	shape := func() Shape { return Shape{1 + units.Bytes(random.IntN(20)), 1} }
+	shape := func() heap.Shape { return heap.Shape{1 + units.Bytes(random.IntN(20)), 1} }
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0)
 		request, limit, fewest := shape(), top+units.Bytes(random.IntN(5)), units.Bytes(math.MaxInt64)
@@ -135,9 +136,9 @@ func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
 
 func TestPlansAreSoundWithAlignedAndPinnedBlocks(t *testing.T) {
 	random, p := rand.New(rand.NewPCG(3, 4)), NewPlanner(freelist.BuddyFit(), seamless)
-	shape := func() Shape {
+	shape := func() heap.Shape {
 		size := 1 + units.Bytes(random.IntN(20))
-		return Shape{size, freelist.BuddyAlignment(size)}
+		return heap.Shape{size, freelist.BuddyAlignment(size)}
 	}
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0.2)
@@ -148,7 +149,7 @@ func TestPlansAreSoundWithAlignedAndPinnedBlocks(t *testing.T) {
 		require.LessOrEqual(t, evacuated.Bytes, units.Bytes(40))
 		slices.Reverse(evacuated.Moves) // Background copies may end in any order.
 		draw(t, blocks, evacuated, request)
-		draw(t, blocks, p.Gather(blocks), Shape{})
+		draw(t, blocks, p.Gather(blocks), heap.Shape{})
 
 		plan, ok := p.Window(blocks, request, top)
 		require.True(t, ok || compacted.Top > top, "window finds room wherever compact does")

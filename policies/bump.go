@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -11,7 +12,7 @@ import (
 //
 // Invariant: every live block lies below top. Every operation takes constant time.
 type bumpArena struct {
-	heap    *heap
+	arena   *heap.Arena
 	granule units.Bytes
 	top     units.Bytes
 	live    int
@@ -19,13 +20,13 @@ type bumpArena struct {
 }
 
 func init() {
-	Register(Definition[heapOptions]{
+	Register(Definition[heap.ArenaOptions]{
 		Name:     "arena",
 		Summary:  "bump allocation, reset when the last block is freed",
 		Variants: []string{"preallocate=true"},
-		New: func(env Env, o heapOptions) (Policy, error) {
-			h, err := newHeap(env, o)
-			return &bumpArena{heap: h, granule: env.Alignment}, err
+		New: func(env Env, o heap.ArenaOptions) (Policy, error) {
+			h, err := heap.NewArena(env, o)
+			return &bumpArena{arena: h, granule: env.Alignment}, err
 		},
 	})
 }
@@ -34,17 +35,17 @@ func (a *bumpArena) Alloc(r Request) (Placement, error) {
 	size := r.Size.RoundUp(a.granule)
 	// The padding is known only once the address is, so room is made for the most there can be.
 	room := size + r.Alignment - a.granule
-	if room > a.heap.span {
-		return Placement{}, a.heap.overSpan(room)
+	if room > a.arena.Span {
+		return Placement{}, a.arena.TooLong(room)
 	}
 	offset := a.top
-	if rest := a.heap.untilSeam(offset); room > rest && offset+rest < a.heap.limit {
-		offset += rest
+	if left := a.arena.UntilBoundary(offset); room > left && offset+left < a.arena.Limit {
+		offset += left
 	}
-	if err := a.heap.grow(offset + room); err != nil {
+	if err := a.arena.Grow(offset + room); err != nil {
 		return Placement{}, err
 	}
-	unaligned := a.heap.address(offset)
+	unaligned := a.arena.Address(offset)
 	address := unaligned.RoundUp(r.Alignment)
 	a.top = offset + address.Sub(unaligned) + size
 	a.live++
@@ -58,7 +59,7 @@ func (a *bumpArena) Free(Block) {
 	}
 }
 
-func (a *bumpArena) Trim(trace.Pool) { a.heap.shrink(a.top) }
+func (a *bumpArena) Trim(trace.Pool) { a.arena.Shrink(a.top) }
 
 func (a *bumpArena) Stats() Stats {
 	return Stats{Other: map[string]float64{"resets": float64(a.resets)}}

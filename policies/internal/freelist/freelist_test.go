@@ -16,15 +16,15 @@ import (
 var seamless = Rules{Span: units.TiB, End: units.TiB}
 
 type placed struct {
-	Run
+	Interval
 	id chunks.ID
 }
 
 // holesOf returns the gaps between blocks that are in rising order, and the top.
-func holesOf(blocks []placed) (holes []Run, top units.Bytes) {
+func holesOf(blocks []placed) (holes []Interval, top units.Bytes) {
 	for _, b := range blocks {
 		if b.Offset > top {
-			holes = append(holes, Run{top, b.Offset - top})
+			holes = append(holes, Interval{top, b.Offset - top})
 		}
 		top = b.End()
 	}
@@ -36,12 +36,12 @@ func TestPlacementAgreesWithAScan(t *testing.T) {
 	for name, rule := range map[string]struct {
 		index     Index
 		alignment func(units.Bytes) units.Bytes
-		better    func(hole, best Run) bool
+		better    func(hole, best Interval) bool
 	}{
-		"best":  {BestFit(), anywhere, func(hole, best Run) bool { return hole.Size < best.Size }},
-		"worst": {WorstFit(), anywhere, func(hole, best Run) bool { return hole.Size > best.Size }},
-		"first": {FirstFit(), anywhere, func(_, _ Run) bool { return false }},
-		"buddy": {BuddyFit(), BuddyAlignment, func(_, _ Run) bool { return false }},
+		"best":  {BestFit(), anywhere, func(hole, best Interval) bool { return hole.Size < best.Size }},
+		"worst": {WorstFit(), anywhere, func(hole, best Interval) bool { return hole.Size > best.Size }},
+		"first": {FirstFit(), anywhere, func(_, _ Interval) bool { return false }},
+		"buddy": {BuddyFit(), BuddyAlignment, func(_, _ Interval) bool { return false }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			random, gauge := rand.New(rand.NewPCG(1, 2)), &Gauge{Index: rule.index}
@@ -52,7 +52,7 @@ func TestPlacementAgreesWithAScan(t *testing.T) {
 				size := 1 + units.Bytes(random.IntN(1<<random.IntN(9)))
 				alignment := rule.alignment(size)
 				var all, largest units.Bytes
-				best := Run{Offset: top}
+				best := Interval{Offset: top}
 				for _, hole := range holes {
 					all, largest = all+hole.Size, max(largest, hole.Size)
 					if hole.Offset.RoundUp(alignment)+size <= hole.End() && (best.Size == 0 || rule.better(hole, best)) {
@@ -64,7 +64,7 @@ func TestPlacementAgreesWithAScan(t *testing.T) {
 					[4]units.Bytes{spot.Offset, list.Top(), list.HoleBytes(), gauge.Largest()}, "step %d", step)
 
 				if filling := step/500%2 == 0; len(twin) == 0 || (random.IntN(3) > 0) == filling {
-					twin = append(twin, placed{Run{spot.Offset, size}, list.Take(spot, size, 0)})
+					twin = append(twin, placed{Interval{spot.Offset, size}, list.Take(spot, size, 0)})
 					slices.SortFunc(twin, func(a, b placed) int { return int(a.Offset - b.Offset) })
 				} else {
 					i := random.IntN(len(twin))
@@ -119,7 +119,7 @@ func TestBuddyBlocksAgreeWithCutting(t *testing.T) {
 				}
 				at += block
 			}
-			rising, falling := Run{start, size}.BuddyBlocks()
+			rising, falling := Interval{start, size}.BuddyBlocks()
 			require.Equal(t, [2]int{count, int(size)}, [2]int{bits.OnesCount64(rising) + bits.OnesCount64(falling), int(rising + falling)})
 		}
 	}
