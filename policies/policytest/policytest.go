@@ -4,7 +4,8 @@
 //	func TestConformance(t *testing.T) { policytest.Run(t, "my-policy") }
 //
 // It replays seeded random workloads under the checker, with ample and with scarce memory, on a
-// GPU and on an NPU's SRAM. A failure is shrunk to a few steps and printed with its seed.
+// GPU and on an NPU's SRAM. A failure is shrunk to a few steps and printed with its seed. The policy
+// must also serve some size of request, and use freed memory again.
 package policytest
 
 import (
@@ -84,6 +85,9 @@ func conforms(ctx context.Context, text string) error {
 				return fmt.Errorf("%s breaks %q with seed %d: %w\nThe workload, shrunk:\n%v", text, p.name, seed, test(w), w)
 			}
 		}
+	}
+	if err := servesAndReuses(ctx, spec); err != nil {
+		return fmt.Errorf("%s fails: %w", text, err)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/units"
 )
@@ -40,6 +41,8 @@ func (f flawed) Alloc(r policies.Request) (policies.Placement, error) {
 	switch f.flaw {
 	case "alignment":
 		r.Alignment = 256
+	case "rejection":
+		return policies.Placement{}, policies.ErrRejected
 	case "state":
 		flawedAllocs++
 		r.Size += flawedAllocs % 997 * units.MiB / 64
@@ -51,12 +54,27 @@ func (f flawed) Alloc(r policies.Request) (policies.Placement, error) {
 	return placement, err
 }
 
+func (f flawed) Free(b policies.Block) {
+	if f.flaw != "leak" && (f.flaw != "small-leak" || b.Size > 2*units.MiB) {
+		f.Policy.Free(b)
+	}
+}
+
 func TestPlantedFaultsAreFound(t *testing.T) {
 	require.NoError(t, conforms(t.Context(), "flawed"))
 	for flaw, want := range map[string]string{
 		"alignment": "not a multiple of 768", "state": "the same result twice", "refusal": "after running out", "limit": "under a limit",
+		"rejection": "serves no request", "leak": "does not use freed memory again", "small-leak": "a block of 64",
 	} {
 		require.ErrorContains(t, conforms(t.Context(), "flawed:flaw="+flaw), want, flaw)
+	}
+}
+
+func TestPoliciesWithNarrowLimitsPass(t *testing.T) {
+	for _, spec := range []string{
+		"buddy:max_allocation_size=1KiB", "blockpool:max_blocks=3", "rmm-pool:initial_size=1GiB", "bfc:mem_fraction=0.01",
+	} {
+		assert.NoError(t, servesAndReuses(t.Context(), simtest.Spec(t, spec)), spec)
 	}
 }
 
