@@ -13,7 +13,7 @@ import (
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/calibrate"
+	"github.com/allocsim/allocsim/hw/calibrate"
 	"github.com/allocsim/allocsim/internal/safefile"
 )
 

@@ -114,34 +114,37 @@ type rate struct {
 	unit string
 }
 
-func (r rate) read(v *tomlfile.Value) (err error) {
+// readScaled reads a bare number, or text that ends in a unit with one of the prefixes. fault is
+// the message for any other text.
+func readScaled(v *tomlfile.Value, unit string, prefixes map[string]float64, fault string) (x, scale float64, err error) {
 	if v.Kind != tomlfile.String {
-		*r.at, err = v.Float()
-		return err
+		x, err = v.Float()
+		return x, 1, err
 	}
-	text, err := v.Ungrouped()
-	if err != nil {
-		return err
+	n, err := units.ParseAlone(v.Text)
+	if errors.Is(err, units.ErrAmbiguous) {
+		return 0, 1, v.Errorf("%q %w", v.Text, err)
 	}
-	text, ok := strings.CutSuffix(strings.TrimSpace(text), r.unit)
-	if ok {
-		*r.at, ok = parsePrefixed(text)
+	prefix, hasUnit := strings.CutSuffix(n.Unit, unit)
+	scale, known := prefixes[prefix]
+	if x, err = strconv.ParseFloat(n.Plain, 64); err != nil || !hasUnit || !known {
+		return 0, 1, v.Errorf("%q %s", v.Text, fault)
 	}
-	if !ok {
-		return v.Errorf(`%q is not a rate: write a number per second, or as in "800 G%[2]s" or "1.5 T%[2]s"`, v.Text, r.unit)
-	}
-	return nil
+	return x, scale, nil
 }
 
-// parsePrefixed reads a number that ends in a decimal or binary prefix, or in none.
-func parsePrefixed(text string) (float64, bool) {
-	number := strings.TrimRight(text, "kKMGTPi")
-	scale, known := map[string]float64{
-		"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15,
-		"Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40,
-	}[text[len(number):]]
-	x, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	return math.Round(x * scale), known && err == nil
+var ratePrefixes = map[string]float64{
+	"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15,
+	"Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40,
+}
+
+func (r rate) read(v *tomlfile.Value) error {
+	x, scale, err := readScaled(v, r.unit, ratePrefixes,
+		fmt.Sprintf(`is not a rate: write a number per second, or as in "800 G%[1]s" or "1.5 T%[1]s"`, r.unit))
+	if *r.at = x; v.Kind == tomlfile.String {
+		*r.at = math.Round(x * scale)
+	}
+	return err
 }
 
 func (r rate) check() error {
@@ -157,33 +160,19 @@ func (r rate) toml() string {
 	if r.unit == "OPS" && *r.at >= 1e12 {
 		prefix, scale = " T", 1e12
 	}
-	text := strconv.FormatFloat(*r.at/scale, 'f', -1, 64) + prefix
-	if back, _ := parsePrefixed(text); back != *r.at {
+	if math.Round(*r.at/scale*scale) != *r.at {
 		return strconv.FormatFloat(*r.at, 'e', -1, 64)
 	}
-	return strconv.Quote(text + r.unit)
+	return strconv.Quote(strconv.FormatFloat(*r.at/scale, 'f', -1, 64) + prefix + r.unit)
 }
 
 type watts struct{ at *float64 }
 
-func (w watts) read(v *tomlfile.Value) (err error) {
-	if v.Kind != tomlfile.String {
-		*w.at, err = v.Float()
-		return err
-	}
-	text, err := v.Ungrouped()
-	if err != nil {
-		return err
-	}
-	text, hasUnit := strings.CutSuffix(strings.TrimSpace(text), "W")
-	text, milli := strings.CutSuffix(text, "m")
-	if *w.at, err = strconv.ParseFloat(strings.TrimSpace(text), 64); err != nil || !hasUnit {
-		return v.Errorf(`%q is not a power: write a number of watts, or as in "70 W" or "250 mW"`, v.Text)
-	}
-	if milli {
-		*w.at /= 1000
-	}
-	return nil
+func (w watts) read(v *tomlfile.Value) error {
+	x, perWatt, err := readScaled(v, "W", map[string]float64{"": 1, "m": 1000},
+		`is not a power: write a number of watts, or as in "70 W" or "250 mW"`)
+	*w.at = x / perWatt
+	return err
 }
 
 func (w watts) check() error {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/suggest"
-	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 )
 
@@ -27,7 +27,7 @@ func Load(nameOrFile string) (*Profile, error) {
 	if name := strings.ToLower(nameOrFile); slices.Contains(shippedNames, name) {
 		return shipped(name)
 	}
-	data, err := table.ReadFile(nameOrFile, tomlfile.MaxSize)
+	data, err := plaintext.ReadFile(nameOrFile, tomlfile.MaxSize)
 	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(nameOrFile, `./\`) {
 		return nil, fmt.Errorf("hardware %q is neither a shipped profile nor a file: %s", nameOrFile, suggest.Hint(nameOrFile, shippedNames))
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 )
 
@@ -23,8 +22,7 @@ func Parse(file string, data []byte) (*Profile, error) {
 	}
 	d := &draft{root: root, marks: map[string]mark{}, written: map[string]*tomlfile.Value{}}
 	d.Name = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
-	text, _ := table.Text(data) // tomlfile has refused what this would
-	d.text = string(text)
+	d.text = root.Text
 	for _, step := range []func() error{d.checkKeys, d.readBase, d.readIdentity, d.borrowCosts, d.readFigures, d.complete} {
 		if err := step(); err != nil {
 			return nil, err

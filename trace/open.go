@@ -10,6 +10,7 @@ import (
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/internal/xplane"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/tables"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -61,10 +62,10 @@ var formats = []format{
 	// Pickles.
 	{"pytorch-snapshot", pickle.Detect, readSnapshot},
 	// Tables, which but for Parquet are told by the names of their columns.
-	{"parquet", isParquet, readParquet},
-	{"event-csv", isTableOf(eventColumns), readEventCSV},
-	{"lifetime-csv", isTableOf(lifetimeColumns), readLifetimeCSV},
-	{"rmm-log", isTableOf(rmmColumns), readRMMLog},
+	{"parquet", tables.IsParquet, tables.ReadParquet},
+	{"event-csv", tables.IsEventCSV, tables.ReadEventCSV},
+	{"lifetime-csv", tables.IsLifetimeCSV, tables.ReadLifetimeCSV},
+	{"rmm-log", tables.IsRMMLog, tables.ReadRMMLog},
 }
 
 // Open reads and validates the trace in a file, a pipe or a profiler's folder. It tells the format, and

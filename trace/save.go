@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/trace/internal/tables"
 )
 
 // Save writes a trace, whole or not at all, in the format that path ends in: .parquet, which loses
@@ -21,7 +22,7 @@ func Save(t *Trace, path string) (warnings []string, err error) {
 	}
 	name := strings.ToLower(filepath.Base(path))
 	if strings.HasSuffix(name, ".parquet") {
-		return nil, safefile.Write(path, func(w io.Writer) error { return writeParquet(t, w) })
+		return nil, safefile.Write(path, func(w io.Writer) error { return tables.WriteParquet(t, w) })
 	}
 	_, compression, isCSV := strings.Cut(name[max(strings.LastIndex(name, ".csv"), 0):], ".csv")
 	if !isCSV || compression != "" && compression != ".gz" && compression != ".zst" {
@@ -29,7 +30,7 @@ func Save(t *Trace, path string) (warnings []string, err error) {
 	}
 	err = safefile.Write(path, func(w io.Writer) error {
 		return compressed(w, compression, func(w io.Writer) (err error) {
-			warnings, err = writeCSV(t, w)
+			warnings, err = tables.WriteCSV(t, w)
 			return err
 		})
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/tables"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -43,7 +44,7 @@ func FuzzTextTables(f *testing.F) {
 			return
 		}
 		var csv bytes.Buffer
-		_, err = writeCSV(opened, &csv)
+		_, err = tables.WriteCSV(opened, &csv)
 		require.NoError(t, err)
 		again, err := openBytes(csv.Bytes())
 		require.NoError(t, err, csv.String())
@@ -60,7 +61,7 @@ func FuzzParquet(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if opened, err := openBytes(data); err == nil {
-			require.NoError(t, writeParquet(opened, &bytes.Buffer{}))
+			require.NoError(t, tables.WriteParquet(opened, &bytes.Buffer{}))
 		}
 	})
 }

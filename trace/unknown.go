@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
@@ -48,9 +48,9 @@ func otherKind(head []byte) error {
 
 // unknownFormat says what a file that no reader claims seems to be.
 func unknownFormat(head []byte) error {
-	text, err := table.Text(head)
+	text, err := plaintext.Text(head)
 	if err != nil {
-		return errors.New("it is binary data of an unknown format; " + knownFormats)
+		return errors.New("it is binary data of an unknown format, or text in UTF-32 or unmarked UTF-16, to be saved as UTF-8; " + knownFormats)
 	}
 	text = bytes.TrimSpace(text)
 	switch {

@@ -1,15 +1,11 @@
 package units
 
 import (
+	"errors"
 	"fmt"
-	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 )
-
-// The exponent is kept short so that no input can ask for a huge power of ten.
-var sizePattern = regexp.MustCompile(`^\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)[\s\x{a0}\x{202f}]*([A-Za-z]*)$`)
 
 var sizeUnits = map[string]Bytes{
 	"": 1, "b": 1, "byte": 1, "bytes": 1,
@@ -20,33 +16,26 @@ var sizeUnits = map[string]Bytes{
 
 // ParseBytes reads a size: a whole number of bytes, or a number with a unit, such as "512MiB" or
 // "1.5 GB". KiB, MiB, GiB and TiB are powers of 1024; KB, MB, GB and TB are powers of 1000.
-// A size with a unit is rounded to the nearest byte.
+// A size with a unit is rounded to the nearest byte. The number is read by ParseAlone.
 func ParseBytes(text string) (Bytes, error) {
-	trimmed := strings.TrimSpace(text)
-	if n, err := strconv.ParseInt(trimmed, 10, 64); err == nil && n >= 0 && Bytes(n) <= MaxBytes {
-		return Bytes(n), nil
+	n, err := ParseAlone(text)
+	if errors.Is(err, ErrAmbiguous) {
+		return 0, fmt.Errorf("size %q %w", text, err)
 	}
-	if sizePattern.MatchString(strings.TrimPrefix(trimmed, "-")) && trimmed[0] == '-' {
+	size, err := n.Whole()
+	switch {
+	case strings.HasPrefix(n.Plain, "-") && n.Plain != "-0":
 		return 0, fmt.Errorf("size %q is negative", text)
-	}
-	parts := sizePattern.FindStringSubmatch(strings.ReplaceAll(trimmed, "_", ""))
-	if parts == nil || len(parts[1]) > 64 {
+	case errors.Is(err, errNotNumber), errors.Is(err, errNotWhole) && n.DecimalMark == ',':
 		return 0, fmt.Errorf("%q is not a size: write bytes, or a number and a unit, as in 512MiB", text)
-	}
-	unit, err := sizeUnit(parts[2])
-	if err != nil {
-		return 0, fmt.Errorf("size %q: %w", text, err)
-	}
-	value, _ := new(big.Rat).SetString(parts[1])
-	if unit == 1 && !value.IsInt() {
+	case errors.Is(err, errNotWhole):
 		return 0, fmt.Errorf("size %q is not a whole number of bytes", text)
-	}
-	value.Mul(value, big.NewRat(int64(unit), 1)).Add(value, big.NewRat(1, 2))
-	whole := new(big.Int).Quo(value.Num(), value.Denom())
-	if !whole.IsInt64() || Bytes(whole.Int64()) > MaxBytes {
+	case errors.Is(err, errOverflow), Bytes(size) > MaxBytes:
 		return 0, fmt.Errorf("size %q is above the largest size, %v", text, MaxBytes)
+	case err != nil:
+		return 0, fmt.Errorf("size %q: %w", text, errors.Unwrap(err))
 	}
-	return Bytes(whole.Int64()), nil
+	return Bytes(size), nil
 }
 
 func sizeUnit(name string) (Bytes, error) {

@@ -1,5 +1,5 @@
 // Package units gives sizes, addresses and virtual time types of their own, so that the
-// compiler keeps them apart.
+// compiler keeps them apart. It also holds the one grammar by which allocsim reads numbers.
 package units
 
 import (

@@ -60,12 +60,12 @@ func TestABadSettingNamesItsCause(t *testing.T) {
 }
 
 func TestWholeNumbersAsPeopleWriteThem(t *testing.T) {
-	for text, want := range map[string]int{"1e6": 1e6, "1.0e6": 1e6, "2.5E+3": 2500, "-4.0": -4, "[1,048,576]": 1 << 20} {
+	for text, want := range map[string]int{"1e6": 1e6, "1.0e6": 1e6, "2.5E+3": 2500, "-4.0": -4, "[1,048,576]": 1 << 20, "9007199254740993.0": 9007199254740993} {
 		got, err := apply("x:count=" + text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got.Count, text)
 	}
-	for _, text := range []string{"1.000", "1.25e1", "1e-1", "1e99", "9007199254740993.0", "[0,1]", "[1,00]", "0x1p4"} {
+	for _, text := range []string{"1.000", "1.25e1", "1e-1", "1e99", "[0,1]", "[1,00]", "0x1p4"} {
 		_, err := apply("x:count=" + text)
 		require.ErrorContains(t, err, "not a whole number", text)
 	}

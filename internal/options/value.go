@@ -69,14 +69,14 @@ func parsePlain(value reflect.Value, text string) error {
 		}
 		value.SetBool(strings.EqualFold(text, "true"))
 	case value.CanInt():
-		n, err := strconv.ParseInt(Digits(text), 10, value.Type().Bits())
-		if err != nil {
+		n, err := units.ParseWhole[int64](text)
+		if err != nil || value.OverflowInt(n) {
 			return fmt.Errorf("%q is not a whole number in range", text)
 		}
 		value.SetInt(n)
 	case value.CanUint():
-		n, err := strconv.ParseUint(Digits(text), 10, value.Type().Bits())
-		if err != nil {
+		n, err := units.ParseWhole[uint64](text)
+		if err != nil || value.OverflowUint(n) {
 			return fmt.Errorf("%q is not a whole number from 0 up", text)
 		}
 		value.SetUint(n)

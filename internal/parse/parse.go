@@ -4,16 +4,13 @@ package parse
 import (
 	"errors"
 	"fmt"
-	"strconv"
 
-	"github.com/allocsim/allocsim/internal/options"
-	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Size reads a size above 0.
 func Size(text string) (units.Bytes, error) {
-	size, err := table.ParseSize(text)
+	size, err := units.ParseBytes(text)
 	if err == nil && size == 0 {
 		return 0, errors.New("the size must be above 0")
 	}
@@ -27,7 +24,7 @@ func Device(text string) (int, error) { return wholeFrom(0, text) }
 func Count(text string) (int, error) { return wholeFrom(1, text) }
 
 func wholeFrom(least int, text string) (int, error) {
-	n, err := strconv.Atoi(options.Digits(text))
+	n, err := units.ParseWhole[int](text)
 	if err != nil || n < least {
 		return 0, fmt.Errorf("%q is not a whole number from %d up", text, least)
 	}

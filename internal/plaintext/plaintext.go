@@ -1,4 +1,5 @@
-// Package plaintext makes text from users' files safe to show, and lays it out in columns.
+// Package plaintext decodes the text of users' files, makes it safe to show or store, and lays it
+// out in columns.
 package plaintext
 
 import (
@@ -16,19 +17,30 @@ var widths = &runewidth.Condition{StrictEmojiNeutral: true}
 
 // Line returns text with all that could steer a terminal, break the line or reorder it written as
 // an escape, such as \x1b or \n. Other text, backslashes included, is unchanged.
-func Line(text string) string { return escape(text, "") }
+func Line(text string) string { return escape(text, steers) }
 
 // Block is Line for text that may have several lines: it keeps line feeds and tabs.
-func Block(text string) string { return escape(text, "\n\t") }
+func Block(text string) string {
+	return escape(text, func(r rune) bool { return steers(r) && r != '\n' && r != '\t' })
+}
 
-func escape(text, keep string) string {
+// Valid returns text as UTF-8, which Parquet and JSON demand. Each byte of another encoding is
+// written as an escape, such as \xe9, so that ids which differ in such a byte stay apart.
+func Valid(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return escape(text, func(rune) bool { return false })
+}
+
+func escape(text string, unsafe func(rune) bool) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&out, `\x%02x`, text[0])
-		case steers(r) && !strings.ContainsRune(keep, r):
+		case unsafe(r):
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		default:
 			out.WriteString(text[:size])

@@ -18,6 +18,20 @@ func TestLineEscapesOnlyWhatSteers(t *testing.T) {
 	assert.Equal(t, "a\n\tb\\r", Block("a\n\tb\r"))
 }
 
+func TestValidEscapesOnlyBytesThatAreNotUTF8(t *testing.T) {
+	assert.Equal(t, "é\n"+`\xe9\xe8`, Valid("é\n\xe9\xe8"))
+}
+
+func TestText(t *testing.T) {
+	for saved, want := range map[string]string{"é": "é", "\ufeffé": "é", "\xff\xfe\xe9\x00": "é", "\xfe\xff\x00\xe9": "é", "# \xe9": "# \ufffd", "": ""} {
+		text, err := Text([]byte(saved))
+		assert.NoError(t, err)
+		assert.Equal(t, want, string(text))
+	}
+	_, err := Text([]byte("\x7fELF\x02\x01\x01\x00\x00\x00\x00"))
+	assert.ErrorContains(t, err, "not a text file")
+}
+
 func TestShortenKeepsBothEnds(t *testing.T) {
 	assert.Equal(t, "short", Shorten("short", 5))
 	assert.Equal(t, "abc…wxyz", Shorten("abcdefghijklmnopqrstuvwxyz", 8))

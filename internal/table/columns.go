@@ -33,9 +33,11 @@ func (f Fit) Better(other Fit) bool {
 	return f.Found > other.Found
 }
 
+// fold keeps a title's letters and digits. It keeps zero bytes too, so that no title matches in text
+// that was not decoded.
 func fold(title string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == 0 {
 			return unicode.ToLower(r)
 		}
 		return -1

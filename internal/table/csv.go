@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
 )
 
 // The header is looked for this far into a file, since a title or an export's details may precede it.
@@ -24,7 +26,7 @@ type header struct {
 
 // Sniff returns how well the likeliest header among a file's first bytes suits the columns.
 func Sniff(head []byte, columns []Column) Fit {
-	text, _ := io.ReadAll(decode(bytes.NewReader(head))) // Decoding replaces what it cannot read.
+	text, _ := io.ReadAll(plaintext.Decode(bytes.NewReader(head))) // Decoding replaces what it cannot read.
 	return findHeader(text, columns).Fit
 }
 
@@ -35,7 +37,7 @@ func findHeader(text []byte, columns []Column) header {
 		for n := 0; n < headerSearchRows && best.Missing > 0 && rows.scan() == nil; n++ {
 			titles := make([]string, len(rows.cells))
 			for i, cell := range rows.cells {
-				titles[i] = string(toUTF8(cell))
+				titles[i] = string(cell)
 			}
 			if fit := fitOf(titles, columns); fit.Better(best.Fit) {
 				best = header{Fit: fit, delimiter: delimiter, line: rows.line, titles: titles}
@@ -45,10 +47,10 @@ func findHeader(text []byte, columns []Column) header {
 	return best
 }
 
-// NewCSV reads delimited text. It finds the encoding, the delimiter and the header by itself.
+// NewCSV reads delimited text. It finds the delimiter and the header by itself.
 // Rows are numbered as the lines of the file.
 func NewCSV(input io.Reader, columns []Column) (*Reader, error) {
-	rows := newScanner(decode(input), 0)
+	rows := newScanner(plaintext.Decode(input), 0)
 	if err := rows.fill(); err != nil {
 		return nil, err
 	}
@@ -56,7 +58,8 @@ func NewCSV(input io.Reader, columns []Column) (*Reader, error) {
 	if found.Found == 0 {
 		return nil, errors.New("no row names the columns")
 	}
-	layout, err := newLayout(found.titles, columns)
+	source := &csvRows{scanner: rows, width: len(found.titles)}
+	reader, err := NewReader(found.titles, columns, source)
 	if err != nil {
 		return nil, fmt.Errorf("row %d: %w", found.line, err)
 	}
@@ -65,10 +68,9 @@ func NewCSV(input io.Reader, columns []Column) (*Reader, error) {
 			return nil, err
 		}
 	}
-	reader := newReader(layout, &csvRows{scanner: rows, width: len(found.titles)})
-	reader.escaped = true
-	if found.delimiter == ',' {
-		reader.numbers.decimalMark = '.'
+	// Where commas do not separate the cells, the decimal mark may be one.
+	if reader.csv = source; found.delimiter != ',' {
+		reader.numbers.decimalMark = 0
 	}
 	return reader, nil
 }
@@ -77,20 +79,33 @@ type csvRows struct {
 	*scanner
 	// width is the header's count of cells, and firstWidth the first row's.
 	width, firstWidth int
-	// ragged says that some row has left out its last cells.
-	ragged bool
+	// ragged says that some row has left out its last cells, and cut is Reader.Cut.
+	ragged, cut bool
+	bound       []boundCell
 }
 
-func (c *csvRows) next(r *Reader) error {
-	for {
-		err := c.scan()
-		if r.row = c.line; err != nil {
-			return err
-		}
-		if !c.skippable() {
-			break
-		}
+type boundCell struct {
+	*Cell
+	position int
+}
+
+func (c *csvRows) Bind(position int, cell *Cell) error {
+	c.bound = append(c.bound, boundCell{cell, position})
+	return nil
+}
+
+func (c *csvRows) Next() (int64, error) {
+	err := c.scan()
+	for err == nil && c.skippable() {
+		err = c.scan()
 	}
+	if err != nil {
+		return c.line, err
+	}
+	return c.line, c.fillCells()
+}
+
+func (c *csvRows) fillCells() error {
 	if c.openQuote && c.nextLine > c.line+1 {
 		return errOpenQuote
 	}
@@ -102,20 +117,19 @@ func (c *csvRows) next(r *Reader) error {
 		c.firstWidth = len(c.cells)
 	}
 	short := len(c.cells) < c.width
-	r.unended, r.cut = c.unended, c.openQuote || c.unended && short && !c.ragged
+	c.cut = c.openQuote || c.unended && short && !c.ragged
 	c.ragged = c.ragged || short
-	for _, column := range r.present {
-		cell := &r.cells[column]
-		if at := r.position[column]; at < len(c.cells) && len(c.cells[at]) > 0 {
-			cell.kind, cell.text = textCell, c.cells[at]
+	for _, cell := range c.bound {
+		if at := cell.position; at < len(c.cells) && len(c.cells[at]) > 0 {
+			cell.Kind, cell.Text = TextCell, c.cells[at]
 		} else {
-			cell.kind = emptyCell
+			cell.Kind = EmptyCell
 		}
 	}
 	return nil
 }
 
-func (c *csvRows) close() {}
+func (c *csvRows) Close() {}
 
 // skippable reports whether the row is blank, a comment or a Markdown fence.
 func (c *csvRows) skippable() bool {
@@ -129,8 +143,8 @@ func (c *csvRows) skippable() bool {
 	return len(c.cells) == 1 && string(first) == "```"
 }
 
-// overflows tells a row that is too wide from one that only ends in spare delimiters. Those too
-// may have been pushed out, by an unquoted 1,024.
+// overflows reports whether a row with more cells than the header is at fault. Empty cells at its
+// end are harmless, unless they are there because an unquoted 1,024 has become two cells.
 func (c *csvRows) overflows() bool {
 	if slices.ContainsFunc(c.cells[c.width:], filled) {
 		return true

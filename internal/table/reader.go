@@ -1,3 +1,4 @@
+// Package table reads tables as people, Windows and spreadsheets really save them.
 package table
 
 import (
@@ -11,29 +12,50 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-type cellKind uint8
+// CellKind says which field of a Cell holds its value.
+type CellKind uint8
 
+// The kinds of cell.
 const (
-	emptyCell cellKind = iota
-	textCell
-	intCell
-	// uintCell holds the bits of an unsigned number that is too large for an intCell.
-	uintCell
-	floatCell
+	EmptyCell CellKind = iota
+	TextCell
+	IntCell
+	// UintCell holds the bits of an unsigned number that is too large for an IntCell.
+	UintCell
+	FloatCell
 )
 
-type cell struct {
-	kind  cellKind
-	whole int64
-	float float64
-	text  []byte
+// Cell is a value as its file stores it.
+type Cell struct {
+	Kind  CellKind
+	Whole int64
+	Float float64
+	Text  []byte
 }
 
-// rowSource is one way of storing a table.
-type rowSource interface {
-	// next fills the reader's cells and row number, or returns io.EOF.
-	next(r *Reader) error
-	close()
+// Bytes returns the cell as text.
+func (c *Cell) Bytes() []byte {
+	switch c.Kind {
+	case TextCell:
+		return c.Text
+	case IntCell:
+		return strconv.AppendInt(nil, c.Whole, 10)
+	case UintCell:
+		return strconv.AppendUint(nil, uint64(c.Whole), 10)
+	case FloatCell:
+		return strconv.AppendFloat(nil, c.Float, 'f', -1, 64)
+	default:
+		return nil
+	}
+}
+
+// Source is one way of storing a table.
+type Source interface {
+	// Bind names the cell that Next is to fill from the column at a position among the titles.
+	Bind(position int, cell *Cell) error
+	// Next fills the cells and returns the row's number. After the last row it returns io.EOF.
+	Next() (row int64, err error)
+	Close()
 }
 
 // Reader walks the rows of a CSV or Parquet table. Columns go by their index in the list that the
@@ -44,31 +66,37 @@ type Reader struct {
 	// its full stop.
 	Note func(what string, row int64)
 
-	source  rowSource
-	present []int
-	cells   []cell
+	source  Source
+	cells   []Cell
 	numbers numbers
-	// escaped says that the format protects text from spreadsheets; see Escape.
-	escaped      bool
-	row          int64
-	unended, cut bool
-	err, fault   error
+	// csv is the source if the table is a CSV, and otherwise nil.
+	csv        *csvRows
+	row        int64
+	err, fault error
 }
 
-func newReader(l layout, source rowSource) *Reader {
-	r := &Reader{layout: l, source: source, cells: make([]cell, len(l.columns))}
-	for column := range l.columns {
-		if l.Has(column) {
-			r.present = append(r.present, column)
+// NewReader finds the columns among a table's titles, and reads their cells from source.
+func NewReader(titles []string, columns []Column, source Source) (*Reader, error) {
+	l, err := newLayout(titles, columns)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{layout: l, source: source, cells: make([]Cell, len(columns)), numbers: numbers{decimalMark: '.'}}
+	for i, column := range columns {
+		if !l.Has(i) {
+			continue
+		}
+		if err := source.Bind(l.position[i], &r.cells[i]); err != nil {
+			return nil, fmt.Errorf("column %q: %w", column.Name, err)
 		}
 	}
-	return r
+	return r, nil
 }
 
 // Next moves to the next row. When it returns false, Err tells whether the table was read to its end.
 func (r *Reader) Next() bool {
-	r.fault = nil
-	err := r.source.next(r)
+	row, err := r.source.Next()
+	r.row, r.fault = row, nil
 	if err != nil && !errors.Is(err, io.EOF) {
 		r.err = fmt.Errorf("row %d: %w", r.row, err)
 	}
@@ -76,7 +104,7 @@ func (r *Reader) Next() bool {
 }
 
 // Close releases the reader's buffers; it does not close the file.
-func (r *Reader) Close() { r.source.close() }
+func (r *Reader) Close() { r.source.Close() }
 
 // Err returns what stopped Next, if not the end of the table.
 func (r *Reader) Err() error { return r.err }
@@ -88,12 +116,13 @@ func (r *Reader) Fault() error { return r.fault }
 func (r *Reader) Row() int64 { return r.row }
 
 // Unended reports whether the file ends in this row without a line end.
-func (r *Reader) Unended() bool { return r.unended }
+func (r *Reader) Unended() bool { return r.csv != nil && r.csv.unended }
 
 // Cut reports whether the file ends in this row before the cells that every other row has.
-func (r *Reader) Cut() bool { return r.cut }
+func (r *Reader) Cut() bool { return r.csv != nil && r.csv.cut }
 
-// Reject sets Fault for a cell whose value the caller cannot use; cause reads on from the value.
+// Reject sets Fault for a cell whose value the caller cannot use; cause completes a sentence that
+// begins with the column and the value.
 func (r *Reader) Reject(column int, cause string) {
 	if r.fault != nil {
 		return
@@ -106,12 +135,12 @@ func (r *Reader) Reject(column int, cause string) {
 }
 
 // Empty reports whether a cell has nothing in it, or the file lacks its column.
-func (r *Reader) Empty(column int) bool { return r.cells[column].kind == emptyCell }
+func (r *Reader) Empty(column int) bool { return r.cells[column].Kind == EmptyCell }
 
 // Absent is Empty for a column of numbers, where words such as n/a and NaN also mean no value.
 func (r *Reader) Absent(column int) bool {
 	c := &r.cells[column]
-	return c.kind == emptyCell || c.kind == textCell && meansNothing(c.text)
+	return c.Kind == EmptyCell || c.Kind == TextCell && meansNothing(c.Text)
 }
 
 func meansNothing(text []byte) bool {
@@ -126,25 +155,12 @@ func meansNothing(text []byte) bool {
 }
 
 // Bytes returns a cell's text as it is stored, good until the next row.
-func (r *Reader) Bytes(column int) []byte {
-	switch c := &r.cells[column]; c.kind {
-	case textCell:
-		return c.text
-	case intCell:
-		return strconv.AppendInt(nil, c.whole, 10)
-	case uintCell:
-		return strconv.AppendUint(nil, uint64(c.whole), 10)
-	case floatCell:
-		return strconv.AppendFloat(nil, c.float, 'f', -1, 64)
-	default:
-		return nil
-	}
-}
+func (r *Reader) Bytes(column int) []byte { return r.cells[column].Bytes() }
 
-// Text returns a cell as UTF-8.
+// Text returns a cell's text. Bytes that are not UTF-8 are kept, so ids in any code page stay apart.
 func (r *Reader) Text(column int) string {
-	text := string(toUTF8(r.Bytes(column)))
-	if r.escaped {
+	text := string(r.Bytes(column))
+	if r.csv != nil {
 		return unescape(text)
 	}
 	return text
@@ -153,8 +169,8 @@ func (r *Reader) Text(column int) string {
 // Index returns a cell's value if Text would give it as the plain digits of a number from 0.
 func (r *Reader) Index(column int) (int64, bool) {
 	c := &r.cells[column]
-	if c.kind == intCell {
-		return c.whole, c.whole >= 0 && c.whole < 1e18
+	if c.Kind == IntCell {
+		return c.Whole, c.Whole >= 0 && c.Whole < 1e18
 	}
 	return ParseIndex(r.Bytes(column))
 }
@@ -182,16 +198,16 @@ func (r *Reader) Count(column int, most int64) int64 {
 // Size returns a count of bytes, which may be written with a unit.
 func (r *Reader) Size(column int) units.Bytes {
 	size := r.within(column, r.integer(column, withUnit), int64(units.MaxBytes))
-	if rows, ok := r.source.(*csvRows); ok && size > 0 && size < 1000 {
-		rows.checkUnsplit(r, column)
+	if r.csv != nil && size > 0 && size < 1000 {
+		r.csv.checkUnsplit(r, column)
 	}
 	return units.Bytes(size)
 }
 
 // Uint returns an address or a handle, which may be hexadecimal.
 func (r *Reader) Uint(column int) uint64 {
-	if c := &r.cells[column]; c.kind == uintCell || c.kind == intCell && c.whole >= 0 {
-		return uint64(c.whole)
+	if c := &r.cells[column]; c.Kind == UintCell || c.Kind == IntCell && c.Whole >= 0 {
+		return uint64(c.Whole)
 	}
 	if r.Absent(column) {
 		return 0
@@ -200,7 +216,7 @@ func (r *Reader) Uint(column int) uint64 {
 	if n, ok := plainDigits(text); ok {
 		return uint64(n)
 	}
-	if r.cells[column].kind == textCell {
+	if r.cells[column].Kind == TextCell {
 		if n, ok := parseUint(string(text)); ok {
 			return n
 		}
@@ -211,8 +227,8 @@ func (r *Reader) Uint(column int) uint64 {
 // Float returns any finite number.
 func (r *Reader) Float(column int) float64 {
 	c := &r.cells[column]
-	if c.kind == floatCell && !math.IsInf(c.float, 0) {
-		return c.float
+	if c.Kind == FloatCell && !math.IsInf(c.Float, 0) {
+		return c.Float
 	}
 	if r.Absent(column) {
 		return 0
@@ -226,8 +242,8 @@ func (r *Reader) Float(column int) float64 {
 
 // Bool returns a truth value: true, yes or 1; false, no or 0.
 func (r *Reader) Bool(column int) bool {
-	if c := &r.cells[column]; c.kind == intCell && uint64(c.whole) <= 1 {
-		return c.whole == 1
+	if c := &r.cells[column]; c.Kind == IntCell && uint64(c.Whole) <= 1 {
+		return c.Whole == 1
 	}
 	if r.Absent(column) {
 		return false
@@ -255,15 +271,15 @@ func (r *Reader) within(column int, n, most int64) int64 {
 }
 
 func (r *Reader) integer(column int, mode wholeMode) int64 {
-	switch c := &r.cells[column]; c.kind {
-	case intCell:
-		return c.whole
-	case floatCell:
-		if c.float == math.Trunc(c.float) && math.Abs(c.float) < 1<<63 {
-			return int64(c.float)
+	switch c := &r.cells[column]; c.Kind {
+	case IntCell:
+		return c.Whole
+	case FloatCell:
+		if c.Float == math.Trunc(c.Float) && math.Abs(c.Float) < 1<<63 {
+			return int64(c.Float)
 		}
-	case textCell:
-		if n, ok := plainDigits(c.text); ok {
+	case TextCell:
+		if n, ok := plainDigits(c.Text); ok {
 			return n
 		}
 	default:
@@ -282,7 +298,7 @@ func (r *Reader) integer(column int, mode wholeMode) int64 {
 
 // notation returns how to read a cell's text: as the file writes numbers, or as Bytes does.
 func (r *Reader) notation(column int) *numbers {
-	if r.cells[column].kind == textCell {
+	if r.cells[column].Kind == TextCell {
 		return &r.numbers
 	}
 	return &numbers{decimalMark: '.'}

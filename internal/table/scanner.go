@@ -14,8 +14,8 @@ var (
 	errLongRow   = errors.New("the row is longer than 4 MiB: a quote is never closed, or this is not a table")
 )
 
-// scanner splits delimited text into rows of cells. Unlike encoding/csv, it takes any line end,
-// allocates nothing for a row and tells whether the last row was ended.
+// scanner splits delimited text into rows of cells. It stands in for encoding/csv because it is
+// much faster (see BenchmarkSplit), takes any line end and tells whether the last row was ended.
 type scanner struct {
 	input     io.Reader
 	delimiter byte

@@ -2,6 +2,7 @@ package table
 
 import (
 	"encoding/csv"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 	"pgregory.net/rapid"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -39,25 +41,38 @@ func readBlocks(text string) (blocks []sizedBlock, notes []string, err error) {
 	return blocks, notes, rows.Err()
 }
 
-func TestEncodings(t *testing.T) {
-	const clean = "block_id,size\ncafé,1\n"
+func TestByteOrderMarksChooseTheEncoding(t *testing.T) {
 	for _, charset := range []encoding.Encoding{
-		unicode.UTF8, unicode.UTF8BOM, charmap.Windows1252,
-		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-		unicode.UTF16(unicode.BigEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-		utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+		unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
-		saved, err := charset.NewEncoder().String(clean)
+		saved, err := charset.NewEncoder().String("block_id,size\ncafé,1\n")
 		require.NoError(t, err)
-		text, err := Text([]byte(saved))
-		require.NoError(t, err)
-		assert.Equal(t, clean, string(text))
 		blocks, _, err := readBlocks(saved)
 		require.NoError(t, err)
 		assert.Equal(t, []sizedBlock{{"café", 1}}, blocks)
 	}
-	_, err := Text([]byte("\x7fELF\x02\x01\x01\x00\x00\x00\x00"))
-	require.ErrorContains(t, err, "not a text file")
+}
+
+func TestCodePagesKeepTheirBytes(t *testing.T) {
+	saved, err := charmap.Windows1252.NewEncoder().String("Block\u00a0ID;size\ncafé;1\u00a0024\ncafè;2’048\n")
+	require.NoError(t, err)
+	blocks, _, err := readBlocks(saved)
+	require.NoError(t, err)
+	assert.Equal(t, []sizedBlock{{"caf\xe9", 1024}, {"caf\xe8", 2048}}, blocks)
+}
+
+func TestOtherWideEncodingsAreRefused(t *testing.T) {
+	for _, charset := range []encoding.Encoding{
+		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+		utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+	} {
+		saved, err := charset.NewEncoder().String("block_id,size\na,1\n")
+		require.NoError(t, err)
+		_, _, err = readBlocks(saved)
+		require.ErrorContains(t, err, "no row names the columns")
+		_, err = plaintext.Text([]byte(saved))
+		require.ErrorContains(t, err, "save it as UTF-8")
+	}
 }
 
 func TestLayouts(t *testing.T) {
@@ -141,23 +156,6 @@ func TestNumbers(t *testing.T) {
 	}
 }
 
-func TestLoneSizes(t *testing.T) {
-	for text, want := range map[string]int64{
-		"5,788,663,808": 5788663808, "5.788.663.808": 5788663808, "5 788 663 808 B": 5788663808, "4,096": 4096,
-		"1,5 GiB": 3 << 29, "1.500 GiB": 3 << 29, "1,024.5 KiB": 1049088, "1.0e6": 1e6,
-	} {
-		size, err := ParseSize(text)
-		require.NoError(t, err, text)
-		assert.EqualValues(t, want, size, text)
-	}
-	for text, cause := range map[string]string{
-		"1,500 GiB": "ambiguous", "1.024": "not a whole number", "-1,024": "not a size", "8,16": "not a size", "4,8,16": "not a size", "": "not a size",
-	} {
-		_, err := ParseSize(text)
-		assert.ErrorContains(t, err, cause, text)
-	}
-}
-
 func TestEscapeSurvivesReading(t *testing.T) {
 	for text, want := range map[string]string{"=1+1": "'=1+1", "@x": "'@x", "'-a": "''-a", "'a": "'a", "a=": "a="} {
 		assert.Equal(t, want, Escape(text))
@@ -191,6 +189,28 @@ func TestScannerReadsWhatEncodingCSVWrites(t *testing.T) {
 			require.Equal(t, row, got)
 		}
 		require.ErrorIs(t, rows.scan(), io.EOF)
+	})
+}
+
+// BenchmarkSplit shows why the scanner is kept: encoding/csv, at its fastest, splits the same rows.
+func BenchmarkSplit(b *testing.B) {
+	var text strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&text, "alloc,%d,%d,0,%d\nfree,%[1]d,,0,%[3]d\n", i, i*7919%(1<<22), i*1000)
+	}
+	b.Run("scanner", func(b *testing.B) {
+		for b.Loop() {
+			for rows := newScanner(strings.NewReader(text.String()), ','); rows.scan() == nil; {
+			}
+		}
+	})
+	b.Run("encoding-csv", func(b *testing.B) {
+		for b.Loop() {
+			rows := csv.NewReader(strings.NewReader(text.String()))
+			rows.ReuseRecord, rows.FieldsPerRecord = true, -1
+			for _, err := rows.Read(); err == nil; _, err = rows.Read() {
+			}
+		}
 	})
 }
 

@@ -11,11 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
-	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -30,38 +28,41 @@ func ParseUpTo(name string, data []byte, limit units.Bytes) (*Value, error) {
 	if units.Bytes(len(data)) > limit {
 		return nil, fmt.Errorf("%s: it is larger than %v, so it is not a TOML file of settings", name, limit)
 	}
-	data, err := table.Text(data)
+	data, err := plaintext.Text(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	b := builder{root: &Value{Kind: Table, Line: 1, Text: string(data), file: name}}
 	if !bytes.ContainsRune(data, '\n') {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-	}
-	b := builder{root: &Value{Kind: Table, Line: 1, file: name}, lines: strings.Split(string(data), "\n")}
-	// The decoder enforces what the parser does not: no key twice, numbers in range.
-	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
-		return nil, b.syntaxError(err)
 	}
 	return b.build(data)
 }
 
-// builder makes the tree of a document that is known to be valid.
+// builder makes the tree. The library's parser checks the syntax; its decoder, which would check
+// that no key is defined twice, keeps neither order nor lines, so the builder checks that itself.
 type builder struct {
 	root   *Value
 	lines  []string
 	starts []int // the offset of each line
 }
 
-func (b *builder) syntaxError(err error) error {
-	cause := printable(strings.TrimPrefix(err.Error(), "toml: "))
-	decodeErr, ok := errors.AsType[*toml.DecodeError](err)
-	if !ok {
-		return fmt.Errorf("%s: not valid TOML: %s", b.root.file, cause)
-	}
-	line, _ := decodeErr.Position()
-	line = min(max(line, 1), len(b.lines))
+// origin is what defined a value, which decides what may add to it later.
+type origin uint8
+
+const (
+	// implied is a table that a longer header has passed through, as [a.b] does through a.
+	implied origin = iota
+	byHeader
+	byArrayHeader
+	byDottedKey
+	// byAssignment is the right side of an =, to which nothing can be added.
+	byAssignment
+)
+
+func (b *builder) syntaxError(line int, cause string) error {
 	text := strings.TrimSpace(b.lines[line-1])
-	return fmt.Errorf("%s:%d: not valid TOML: %s%s\n    %s", b.root.file, line, cause, syntaxHint(text), printable(text))
+	return fmt.Errorf("%s:%d: not valid TOML: %s%s\n    %s", b.root.file, line, printable(cause), syntaxHint(text), printable(text))
 }
 
 var bareGroups = regexp.MustCompile(`^\d{1,3}([,. ']\d{3})+\s*(#|$)`)
@@ -99,6 +100,7 @@ func printable(text string) string {
 }
 
 func (b *builder) build(data []byte) (*Value, error) {
+	b.lines = strings.Split(string(data), "\n")
 	offset := 0
 	for _, line := range b.lines {
 		b.starts = append(b.starts, offset)
@@ -106,74 +108,103 @@ func (b *builder) build(data []byte) (*Value, error) {
 	}
 	var parser unstable.Parser
 	parser.Reset(data)
-	current := b.root
-	for parser.NextExpression() {
+	for current := b.root; parser.NextExpression(); {
+		var err error
 		switch node := parser.Expression(); node.Kind {
 		case unstable.KeyValue:
-			b.assign(current, node)
+			err = b.assign(current, node)
 		case unstable.Table:
-			current = b.descend(b.root, node)
+			current, err = b.define(b.root, node, byHeader)
 		case unstable.ArrayTable:
-			array := b.descend(b.root, node)
-			array.Kind = Array
-			current = array.add(array.Key, b.lineOf(node.Child()))
+			if current, err = b.define(b.root, node, byArrayHeader); err == nil {
+				current.Kind = Array
+				current = current.add(current.Key, b.lineOf(node.Child()))
+			}
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	if err := parser.Error(); err != nil {
-		return nil, b.syntaxError(err)
+	if fault, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
+		// The highlight is a slice of data, so their capacities differ by its offset.
+		return nil, b.syntaxError(b.lineAt(cap(data)-cap(fault.Highlight)), fault.Message)
 	}
-	return b.root, nil
+	return b.root, parser.Error()
 }
 
-func (b *builder) lineOf(node *unstable.Node) int {
-	line, _ := slices.BinarySearch(b.starts, int(node.Raw.Offset)+1)
-	return line
+func (b *builder) lineAt(offset int) int {
+	line, _ := slices.BinarySearch(b.starts, offset+1)
+	return max(line, 1)
 }
 
-// descend follows a node's dotted key from a table, making the tables that are missing.
-func (b *builder) descend(at *Value, node *unstable.Node) *Value {
+func (b *builder) lineOf(node *unstable.Node) int { return b.lineAt(int(node.Raw.Offset)) }
+
+// define follows a node's dotted key from a table, making the tables that are missing, and returns
+// the value that it names.
+func (b *builder) define(at *Value, node *unstable.Node, by origin) (*Value, error) {
 	for keys := node.Key(); keys.Next(); {
 		if at.Kind == Array {
 			at = at.Items[len(at.Items)-1]
 		}
-		key := string(keys.Node().Data)
-		next := at.Get(key)
-		if next == nil {
-			next = at.add(key, b.lineOf(keys.Node()))
+		key, line := string(keys.Node().Data), b.lineOf(keys.Node())
+		next, allowed := at.Get(key), true
+		switch {
+		case next == nil:
+			if next = at.add(key, line); by == byAssignment {
+				next.origin = byDottedKey
+			}
+		case keys.IsLast():
+			allowed = by == byHeader && next.origin == implied || by == byArrayHeader && next.origin == by
+		case by == byAssignment:
+			allowed = next.origin == byDottedKey
+		default:
+			allowed = next.origin != byAssignment
+		}
+		if !allowed {
+			return nil, b.syntaxError(line, fmt.Sprintf("key %s is already defined, in line %d", key, next.Line))
 		}
 		at = next
 	}
-	return at
+	at.origin = by
+	return at, nil
 }
 
-func (b *builder) assign(into *Value, keyValue *unstable.Node) {
-	b.fill(b.descend(into, keyValue), keyValue.Value())
+func (b *builder) assign(into *Value, keyValue *unstable.Node) error {
+	v, err := b.define(into, keyValue, byAssignment)
+	if err != nil {
+		return err
+	}
+	return b.fill(v, keyValue.Value())
 }
 
-func (b *builder) fill(v *Value, node *unstable.Node) {
+func (b *builder) fill(v *Value, node *unstable.Node) (err error) {
 	text := string(node.Data)
 	switch node.Kind {
 	case unstable.InlineTable:
-		for children := node.Children(); children.Next(); {
-			b.assign(v, children.Node())
+		for children := node.Children(); err == nil && children.Next(); {
+			err = b.assign(v, children.Node())
 		}
 	case unstable.Array:
 		v.Kind = Array
-		for children := node.Children(); children.Next(); {
-			b.fill(v.add(v.Key, max(v.Line, b.firstLine(children.Node()))), children.Node())
+		for children := node.Children(); err == nil && children.Next(); {
+			err = b.fill(v.add(v.Key, max(v.Line, b.firstLine(children.Node()))), children.Node())
 		}
 	case unstable.String:
 		v.Kind, v.Text = String, text
 	case unstable.Bool:
 		v.Kind, v.Text = Bool, text
 	case unstable.Integer:
-		n, _ := strconv.ParseInt(text, 0, 64)
+		n, err := strconv.ParseInt(text, 0, 64)
+		if err != nil {
+			return b.syntaxError(v.Line, "the number does not fit in 64 bits")
+		}
 		v.Kind, v.Text = Integer, strconv.FormatInt(n, 10)
 	case unstable.Float:
 		v.Kind, v.Text = Float, strings.ReplaceAll(text, "_", "")
 	default:
 		v.Kind, v.Text = Date, text
 	}
+	return err
 }
 
 // firstLine is lineOf for any value: an array has no place of its own, so its first item's counts.

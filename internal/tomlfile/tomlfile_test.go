@@ -5,8 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 )
 
 const document = `z = 0x10
@@ -86,6 +88,35 @@ func TestBadDocumentsAreRefusedWithPlaceAndCause(t *testing.T) {
 		require.ErrorContains(t, err, want, text)
 		assert.NotContains(t, err.Error(), "\x1b")
 	}
+}
+
+// The builder's twin is the library's decoder.
+func TestKeysAreRedefinedAsTheLibraryAllows(t *testing.T) {
+	const key = `[ab](\.[ab]){0,2}`
+	line := rapid.StringMatching(`\[` + key + `\]|\[\[` + key + `\]\]|` + key + `=(1|01|\[\]|\[\{a=1\}\]|\{` + key + `=1,` + key + `=\{\}\})`)
+	rapid.Check(t, func(t *rapid.T) {
+		text := []byte(strings.Join(rapid.SliceOfN(line, 1, 4).Draw(t, "lines"), "\n"))
+		_, err := Parse("f.toml", text)
+		require.Equal(t, toml.Unmarshal(text, new(map[string]any)) == nil, err == nil, "%s\n%v", text, err)
+	})
+}
+
+func TestBytesOfACodePageDoNotStopADocument(t *testing.T) {
+	root, err := Parse("f.toml", []byte("# 50 \xb5s\nname = 'caf\xe9'"))
+	require.NoError(t, err)
+	assert.Equal(t, "caf\ufffd", root.Get("name").Text)
+}
+
+func TestUngrouped(t *testing.T) {
+	for text, want := range map[string]string{
+		"1,024": "1024", "1,048,576 B": "1048576B", "1,024.5 KiB": "1024.5KiB", "16,32,128": "16,32,128", "1,5": "1,5", "a,b": "a,b", "0x10": "0x10",
+	} {
+		got, err := (&Value{Text: text}).Ungrouped()
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	_, err := (&Value{Text: "1,008 GB/s"}).Ungrouped()
+	assert.ErrorContains(t, err, "ambiguous")
 }
 
 func TestHugeDocumentsAreRefused(t *testing.T) {

@@ -1,16 +1,15 @@
 package tomlfile
 
 import (
+	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/suggest"
-	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -40,11 +39,13 @@ type Value struct {
 	Key  string
 	Line int
 	// Text is a scalar as a SPEC would spell it: a string without quotes, an integer in decimal.
+	// For the top-level table it is the whole document, as UTF-8.
 	Text string
 	// Items are a table's entries or an array's items, in the file's order.
 	Items []*Value
 
 	file   string
+	origin origin
 	parent *Value
 	byKey  map[string]*Value
 }
@@ -191,26 +192,24 @@ func (v *Value) Bytes() (units.Bytes, error) {
 	if v.Kind == Table || v.Kind == Array {
 		return 0, v.Errorf(`expected a size such as "8GiB", found %v`, v.Kind)
 	}
-	size, err := table.ParseSize(v.Text)
+	size, err := units.ParseBytes(v.Text)
 	if err != nil {
 		return 0, v.Errorf("%w", err)
 	}
 	return size, nil
 }
 
-var groupedNumber = regexp.MustCompile(`^([1-9]\d{0,2}(?:,\d{3})+)(\.\d+)?( *[A-Za-z][A-Za-z/]*)?$`)
-
-// Ungrouped returns Text without its commas, if it is a number in groups of three digits, with or
-// without a unit. It refuses one that could be read in two ways, as 1,008 GB/s can.
+// Ungrouped returns Text without its commas, which a SPEC cannot hold, if it is a number in groups
+// of three digits, with or without a unit. It refuses one that could be read in two ways.
 func (v *Value) Ungrouped() (string, error) {
-	parts := groupedNumber.FindStringSubmatch(strings.TrimSpace(v.Text))
-	if parts == nil {
+	n, err := units.ParseAlone(v.Text)
+	if errors.Is(err, units.ErrAmbiguous) {
+		return "", v.Errorf("%q %w", v.Text, err)
+	}
+	if err != nil || n.MayBeList || !strings.Contains(v.Text, ",") {
 		return v.Text, nil
 	}
-	if strings.Count(parts[1], ",") == 1 && parts[2] == "" && parts[3] != "" {
-		return "", v.Errorf("%q is ambiguous: its comma could separate thousands or decimals; write it without one", v.Text)
-	}
-	return strings.ReplaceAll(parts[0], ",", ""), nil
+	return n.Plain + n.Unit, nil
 }
 
 // Nanos returns a span of time, which needs a unit unless it is 0.

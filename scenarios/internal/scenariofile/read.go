@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/parse"
-	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
 	"github.com/allocsim/allocsim/units"
@@ -40,11 +40,11 @@ type reader struct {
 // as it is plain that the grid has more than maxRuns runs.
 func Read(path string, maxRuns int) (*sweep.Grid, error) {
 	limit := tomlfile.MaxSize
-	data, err := table.ReadFile(path, limit)
+	data, err := plaintext.ReadFile(path, limit)
 	// A resolved scenario may have a table for each run, and so be far larger than one that was typed.
 	if units.Bytes(len(data)) > limit && bytes.HasPrefix(data, []byte(heading)) {
 		limit += bytesPerRun * min(units.Bytes(maxRuns), units.MaxBytes/bytesPerRun)
-		data, err = table.ReadFile(path, limit)
+		data, err = plaintext.ReadFile(path, limit)
 	}
 	if err != nil {
 		return nil, err

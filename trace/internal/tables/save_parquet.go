@@ -1,15 +1,16 @@
-package trace
+package tables
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"reflect"
 	"strconv"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/model"
 )
 
 // rowGroupLength bounds the writer's memory, which holds a row group until it is complete.
@@ -50,7 +51,8 @@ type parquetWriter struct {
 	rows    int64
 }
 
-func writeParquet(t *Trace, w io.Writer) error {
+// WriteParquet writes the whole trace, with its header in the file's metadata.
+func WriteParquet(t *model.Trace, w io.Writer) error {
 	used, err := usedColumns(t, (*outRow).filled)
 	if err != nil {
 		return err

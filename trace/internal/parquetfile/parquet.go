@@ -1,4 +1,5 @@
-package table
+// Package parquetfile reads a Parquet file that any program may have written, or damaged, as a table.
+package parquetfile
 
 import (
 	"bufio"
@@ -9,20 +10,22 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/allocsim/allocsim/internal/table"
 )
 
 // ErrTooLarge is the cause when a Parquet file holds more than its limit allows.
 var ErrTooLarge = errors.New("its data is too large")
 
-// Parquet is an open Parquet file.
-type Parquet struct {
+// File is an open Parquet file.
+type File struct {
 	file *parquet.File
 	// limit bounds the count of rows, and the bytes that the pages in use at one time decode to.
 	limit int64
 }
 
-// OpenParquet reads a Parquet file's footer.
-func OpenParquet(input io.ReaderAt, size, limit int64) (opened *Parquet, err error) {
+// Open reads a Parquet file's footer.
+func Open(input io.ReaderAt, size, limit int64) (opened *File, err error) {
 	defer catch(&err)
 	var end [4]byte
 	if _, err := input.ReadAt(end[:], max(size-4, 0)); err != nil || size < 12 || string(end[:]) != "PAR1" {
@@ -33,83 +36,75 @@ func OpenParquet(input io.ReaderAt, size, limit int64) (opened *Parquet, err err
 	if err != nil {
 		return nil, damaged(err)
 	}
-	var rows int64
+	var total int64
 	for _, group := range file.RowGroups() {
-		if group.NumRows() < 0 || group.NumRows() > file.NumRows()-rows {
+		if group.NumRows() < 0 || group.NumRows() > file.NumRows()-total {
 			return nil, damaged(errors.New("its row groups hold more rows than the file"))
 		}
-		rows += group.NumRows()
+		total += group.NumRows()
 	}
-	if rows != file.NumRows() {
+	if total != file.NumRows() {
 		return nil, damaged(errors.New("its row groups hold fewer rows than the file"))
 	}
-	if rows > limit {
+	if total > limit {
 		return nil, ErrTooLarge
 	}
-	return &Parquet{file: file, limit: limit}, nil
+	return &File{file: file, limit: limit}, nil
 }
 
 // Lookup returns a value of the file's metadata.
-func (p *Parquet) Lookup(key string) (string, bool) { return p.file.Lookup(key) }
+func (p *File) Lookup(key string) (string, bool) { return p.file.Lookup(key) }
 
 // Rows returns a reader that streams the columns, a page of each at a time. Rows count from 1.
-func (p *Parquet) Rows(columns []Column) (reader *Reader, err error) {
+func (p *File) Rows(columns []table.Column) (reader *table.Reader, err error) {
 	defer catch(&err)
 	fields := p.file.Root().Columns()
 	titles := make([]string, len(fields))
 	for i, field := range fields {
 		titles[i] = field.Name()
 	}
-	layout, err := newLayout(titles, columns)
-	if err != nil {
-		return nil, err
-	}
-	rows := &parquetRows{Parquet: p}
-	reader = newReader(layout, rows)
-	reader.numbers.decimalMark = '.'
-	for _, column := range reader.present {
-		cursor, err := newCursor(p.file, fields[layout.position[column]], &reader.cells[column])
-		if err != nil {
-			return nil, fmt.Errorf("column %q: %w", columns[column].Name, err)
-		}
-		rows.cursors = append(rows.cursors, cursor)
-	}
-	return reader, nil
+	return table.NewReader(titles, columns, &rows{File: p})
 }
 
-type parquetRows struct {
-	*Parquet
+type rows struct {
+	*File
 	cursors []*cursor
 	// nextGroup is the row group to begin once the rows left in this one are read.
 	nextGroup int
-	left      int64
+	left, row int64
 }
 
-func (p *parquetRows) next(r *Reader) error {
-	r.row++
+func (p *rows) Bind(position int, cell *table.Cell) error {
+	cursor, err := newCursor(p.file, p.file.Root().Columns()[position], cell)
+	p.cursors = append(p.cursors, cursor)
+	return err
+}
+
+func (p *rows) Next() (int64, error) {
+	p.row++
 	for p.left == 0 {
 		if p.nextGroup == len(p.file.RowGroups()) {
-			return io.EOF
+			return p.row, io.EOF
 		}
 		if err := p.beginGroup(); err != nil {
-			return err
+			return p.row, err
 		}
 	}
 	p.left--
 	for _, c := range p.cursors {
 		if c.row == c.rows {
 			if err := c.nextPage(); err != nil {
-				return err
+				return p.row, err
 			}
 		}
 		c.advance()
 	}
-	return nil
+	return p.row, nil
 }
 
-func (p *parquetRows) beginGroup() (err error) {
+func (p *rows) beginGroup() (err error) {
 	defer catch(&err)
-	p.close()
+	p.Close()
 	group, stored := p.file.RowGroups()[p.nextGroup], &p.file.Metadata().RowGroups[p.nextGroup]
 	p.nextGroup++
 	if p.left = group.NumRows(); p.left == 0 {
@@ -135,7 +130,7 @@ func (p *parquetRows) beginGroup() (err error) {
 
 // largestPage estimates from their headers the memory that a column's largest page takes to
 // decode. The library allocates whatever a header claims, so the claims are checked first.
-func (p *parquetRows) largestPage(chunk *format.ColumnMetaData) (int64, error) {
+func (p *rows) largestPage(chunk *format.ColumnMetaData) (int64, error) {
 	start := chunk.DataPageOffset
 	if chunk.DictionaryPageOffset != 0 {
 		start = chunk.DictionaryPageOffset
@@ -165,7 +160,7 @@ func (p *parquetRows) largestPage(chunk *format.ColumnMetaData) (int64, error) {
 	return largest, nil
 }
 
-func (p *parquetRows) close() {
+func (p *rows) Close() {
 	for _, c := range p.cursors {
 		c.close()
 	}

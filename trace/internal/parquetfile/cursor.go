@@ -1,21 +1,23 @@
-package table
+package parquetfile
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/allocsim/allocsim/internal/table"
 )
 
 // cursor walks one Parquet column, and keeps its cell filled with the current row's value.
 type cursor struct {
 	name string
 	leaf *parquet.Column
-	cell *cell
+	cell *table.Cell
 	// list says that each row is a list, which reads as a JSON array of texts.
 	list bool
 	// defined is the definition level of a value that is not null.
@@ -35,7 +37,7 @@ type cursor struct {
 	row, rows, value  int
 }
 
-func newCursor(file *parquet.File, field *parquet.Column, cell *cell) (*cursor, error) {
+func newCursor(file *parquet.File, field *parquet.Column, cell *table.Cell) (*cursor, error) {
 	leaf := field
 	for len(leaf.Columns()) == 1 {
 		leaf = leaf.Columns()[0]
@@ -57,7 +59,7 @@ func (c *cursor) advance() {
 	row := c.row
 	c.row++
 	if c.levels != nil && c.levels[row] != c.defined {
-		c.cell.kind = emptyCell
+		c.cell.Kind = table.EmptyCell
 		return
 	}
 	at := c.value
@@ -66,19 +68,19 @@ func (c *cursor) advance() {
 		at = int(c.indexes[at])
 	}
 	switch v, cell := c.values, c.cell; v.kind {
-	case intCell:
-		cell.kind, cell.whole = intCell, v.ints[at]
-	case uintCell:
-		if cell.kind, cell.whole = intCell, v.ints[at]; cell.whole < 0 {
-			cell.kind = uintCell
+	case table.IntCell:
+		cell.Kind, cell.Whole = table.IntCell, v.ints[at]
+	case table.UintCell:
+		if cell.Kind, cell.Whole = table.IntCell, v.ints[at]; cell.Whole < 0 {
+			cell.Kind = table.UintCell
 		}
-	case floatCell:
-		if cell.kind, cell.float = floatCell, v.floats[at]; math.IsNaN(cell.float) {
-			cell.kind = emptyCell
+	case table.FloatCell:
+		if cell.Kind, cell.Float = table.FloatCell, v.floats[at]; math.IsNaN(cell.Float) {
+			cell.Kind = table.EmptyCell
 		}
 	default:
-		if cell.kind, cell.text = textCell, v.texts[at]; len(cell.text) == 0 {
-			cell.kind = emptyCell
+		if cell.Kind, cell.Text = table.TextCell, v.texts[at]; len(cell.Text) == 0 {
+			cell.Kind = table.EmptyCell
 		}
 	}
 }
@@ -150,9 +152,8 @@ func (c *cursor) decodeValues(count int) error {
 // joinLists replaces a page of list elements by one of texts, a row each.
 func (c *cursor) joinLists() error {
 	var lists [][]string
-	element := Reader{cells: make([]cell, 1)}
 	target := c.cell
-	c.cell = &element.cells[0]
+	c.cell = &table.Cell{}
 	defer func() { c.cell = target }()
 	for _, repetition := range c.page.RepetitionLevels() {
 		if repetition == 0 {
@@ -160,11 +161,11 @@ func (c *cursor) joinLists() error {
 		} else if lists == nil {
 			return errors.New("a list runs from one page into the next")
 		}
-		if c.advance(); !element.Empty(0) {
-			lists[len(lists)-1] = append(lists[len(lists)-1], element.Text(0))
+		if c.advance(); c.cell.Kind != table.EmptyCell {
+			lists[len(lists)-1] = append(lists[len(lists)-1], string(c.cell.Bytes()))
 		}
 	}
-	joined := &values{kind: textCell, texts: make([][]byte, len(lists))}
+	joined := &values{kind: table.TextCell, texts: make([][]byte, len(lists))}
 	for i, list := range lists {
 		if list != nil {
 			joined.texts[i], _ = json.Marshal(list) // Strings always marshal.

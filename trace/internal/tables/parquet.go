@@ -1,14 +1,17 @@
-package trace
+package tables
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 
+	json "github.com/go-json-experiment/json/v1"
+
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/parquetfile"
+	"github.com/allocsim/allocsim/trace/model"
 )
 
 // The metadata of a Parquet trace that we wrote.
@@ -18,22 +21,24 @@ const (
 	parquetHeaderKey  = "allocsim.trace.header"
 )
 
-func isParquet(head []byte) bool { return bytes.HasPrefix(head, []byte("PAR1")) }
+// IsParquet reports whether a file begins with Parquet's signature.
+func IsParquet(head []byte) bool { return bytes.HasPrefix(head, []byte("PAR1")) }
 
-func readParquet(in *input.File, _ *int) (*Header, Source, error) {
+// ReadParquet reads the event table from Parquet, whichever program wrote it.
+func ReadParquet(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	in, err := in.Seekable()
 	if err != nil {
 		return nil, nil, err
 	}
-	var header *Header
-	if err := withParquet(in, func(file *table.Parquet) (err error) {
+	var header *model.Header
+	if err := withParquet(in, func(file *parquetfile.File) (err error) {
 		header, err = storedHeader(file)
 		return err
 	}); err != nil {
 		return nil, nil, err
 	}
 	return readEventTable(func(use func(*table.Reader) error) error {
-		return withParquet(in, func(file *table.Parquet) error {
+		return withParquet(in, func(file *parquetfile.File) error {
 			rows, err := file.Rows(eventColumns)
 			if err != nil {
 				return notATrace(file, err)
@@ -44,24 +49,24 @@ func readParquet(in *input.File, _ *int) (*Header, Source, error) {
 	}, header)
 }
 
-func withParquet(in *input.File, use func(*table.Parquet) error) error {
+func withParquet(in *input.File, use func(*parquetfile.File) error) error {
 	stored, err := in.Stored()
 	if err != nil {
 		return err
 	}
 	defer stored.Close()
-	file, err := table.OpenParquet(stored, in.Size, int64(in.Limits.Decompressed))
+	file, err := parquetfile.Open(stored, in.Size, int64(in.Limits.Decompressed))
 	if err == nil {
 		err = use(file)
 	}
-	if errors.Is(err, table.ErrTooLarge) {
+	if errors.Is(err, parquetfile.ErrTooLarge) {
 		return in.Limits.TooLarge("its Parquet data decompresses to more than")
 	}
 	return err
 }
 
 // storedHeader returns the header in a file's metadata, or nil if another program wrote the file.
-func storedHeader(file *table.Parquet) (*Header, error) {
+func storedHeader(file *parquetfile.File) (*model.Header, error) {
 	text, versioned := file.Lookup(parquetVersionKey)
 	stored, hasHeader := file.Lookup(parquetHeaderKey)
 	if !versioned && !hasHeader {
@@ -75,18 +80,18 @@ func storedHeader(file *table.Parquet) (*Header, error) {
 		return nil, fmt.Errorf("it has trace format version %d, which is newer than version %d that this allocsim reads: update allocsim",
 			version, parquetVersion)
 	}
-	header := &Header{}
+	header := &model.Header{}
 	if err := json.Unmarshal([]byte(stored), header); err != nil {
 		return nil, fmt.Errorf("its header is damaged: %w", err)
 	}
-	if header.Clock != NoClock && header.Clock != HostClock && header.Clock != TickClock {
+	if header.Clock != model.NoClock && header.Clock != model.HostClock && header.Clock != model.TickClock {
 		return nil, fmt.Errorf("its header is damaged: there is no clock %.20q", header.Clock)
 	}
 	return header, nil
 }
 
 // notATrace adds to an error about columns that the file is a table of results, if it is one.
-func notATrace(file *table.Parquet, err error) error {
+func notATrace(file *parquetfile.File, err error) error {
 	if _, runErr := file.Rows([]table.Column{{Name: "run_id", Required: true}}); runErr == nil {
 		return errors.New("it is a table of results, not a trace: simulate report reads a result folder")
 	}

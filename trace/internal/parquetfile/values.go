@@ -1,19 +1,21 @@
-package table
+package parquetfile
 
 import (
-	"encoding/json"
 	"math/big"
 	"slices"
 	"strings"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/allocsim/allocsim/internal/table"
 )
 
 // values are a Parquet page's or dictionary's, whatever their stored type, as one kind of cell.
 type values struct {
-	kind   cellKind
+	kind   table.CellKind
 	length int
 	ints   []int64
 	floats []float64
@@ -28,7 +30,7 @@ func (v *values) set(typ parquet.Type, data encoding.Values, count int) {
 	}
 	integer, _ := logical.(*format.IntType)
 	unsigned := integer != nil && !integer.IsSigned
-	v.kind, v.ints, v.floats, v.texts = intCell, v.ints[:0], v.floats[:0], v.texts[:0]
+	v.kind, v.ints, v.floats, v.texts = table.IntCell, v.ints[:0], v.floats[:0], v.texts[:0]
 	switch typ.Kind() {
 	case parquet.Boolean:
 		bits := data.Boolean()
@@ -43,18 +45,18 @@ func (v *values) set(typ parquet.Type, data encoding.Values, count int) {
 		}
 	case parquet.Int64:
 		if v.ints = append(v.ints, data.Int64()...); unsigned {
-			v.kind = uintCell
+			v.kind = table.UintCell
 		}
 	case parquet.Float:
-		v.kind, v.floats = floatCell, widen(v.floats, data.Float())
+		v.kind, v.floats = table.FloatCell, widen(v.floats, data.Float())
 	case parquet.Double:
-		v.kind, v.floats = floatCell, append(v.floats, data.Double()...)
+		v.kind, v.floats = table.FloatCell, append(v.floats, data.Double()...)
 	case parquet.FixedLenByteArray:
 		stored, size := data.FixedLenByteArray()
-		v.kind, v.texts = textCell, slices.AppendSeq(v.texts, slices.Chunk(stored, size))
+		v.kind, v.texts = table.TextCell, slices.AppendSeq(v.texts, slices.Chunk(stored, size))
 	default:
 		stored, offsets := data.ByteArray()
-		v.kind = textCell
+		v.kind = table.TextCell
 		for i := 1; i < len(offsets); i++ {
 			v.texts = append(v.texts, stored[offsets[i-1]:offsets[i]])
 		}
@@ -131,5 +133,5 @@ func (v *values) spellDecimals(scale int) {
 	for _, unscaled := range v.ints {
 		v.texts = append(v.texts, spell(big.NewInt(unscaled)))
 	}
-	v.kind, v.length = textCell, len(v.texts)
+	v.kind, v.length = table.TextCell, len(v.texts)
 }

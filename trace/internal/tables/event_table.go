@@ -1,4 +1,6 @@
-package trace
+// Package tables reads the traces that are tables (the event CSV and Parquet, the lifetime CSV and
+// RMM's log) and writes the first two.
+package tables
 
 import (
 	"errors"
@@ -7,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -28,6 +31,13 @@ func csvFile(in *input.File, columns []table.Column) tableFile {
 	}
 }
 
+// These tell the kinds of CSV apart by a file's first bytes.
+var (
+	IsEventCSV    = isTableOf(eventColumns)
+	IsLifetimeCSV = isTableOf(lifetimeColumns)
+	IsRMMLog      = isTableOf(rmmColumns)
+)
+
 // isTableOf returns a test for whether a file's header suits columns better than those of any other
 // format. One missing column is allowed, so that the reader gets to name it.
 func isTableOf(columns []table.Column) func(head []byte) bool {
@@ -44,15 +54,17 @@ func isTableOf(columns []table.Column) func(head []byte) bool {
 
 func atRow(rows *table.Reader, err error) error { return fmt.Errorf("row %d: %w", rows.Row(), err) }
 
-func readEventCSV(in *input.File, _ *int) (*Header, Source, error) {
+// ReadEventCSV reads a CSV with a row for each event.
+func ReadEventCSV(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	return readEventTable(csvFile(in, eventColumns), nil)
 }
 
 // eventTable is an event CSV or a Parquet file.
 type eventTable struct {
 	file   tableFile
-	header *Header
-	// native says that the file came with its header. Any other is made from what the rows show.
+	header *model.Header
+	// native says that allocsim wrote the file, with its header. Any other file's header is made
+	// from what its rows show.
 	native bool
 	// firstTime is the time of the rows before the first that has one.
 	firstTime units.Nanos
@@ -60,10 +72,10 @@ type eventTable struct {
 }
 
 // readEventTable streams the event table. stored is the header that the file holds, if any.
-func readEventTable(file tableFile, stored *Header) (*Header, Source, error) {
+func readEventTable(file tableFile, stored *model.Header) (*model.Header, model.Source, error) {
 	t := &eventTable{file: file, header: stored, native: stored != nil}
 	if !t.native {
-		t.header = &Header{}
+		t.header = &model.Header{}
 	}
 	if err := file(t.readStart); err != nil {
 		return nil, nil, err
@@ -81,12 +93,12 @@ func (t *eventTable) readStart(reader *table.Reader) error {
 	t.header.Start.Blocks = nil
 	for row := &rows.row; rows.Next() && rows.parse() == nil && !rows.Cut(); {
 		switch {
-		case isOld(row.Op) && row.Size > 0:
+		case isStarting(row.Op) && row.Size > 0:
 			t.header.Start.Blocks = append(t.header.Start.Blocks, t.startBlock(row))
-		case isOld(row.Op):
+		case isStarting(row.Op):
 		case row.hasTime:
 			if t.firstTime = row.Time; !t.native {
-				t.header.Clock = HostClock
+				t.header.Clock = model.HostClock
 			}
 			return nil
 		case !rows.Has(colTime):
@@ -96,8 +108,8 @@ func (t *eventTable) readStart(reader *table.Reader) error {
 	return nil
 }
 
-func (t *eventTable) startBlock(row *eventRow) Block {
-	block := Block{
+func (t *eventTable) startBlock(row *eventRow) model.Block {
+	block := model.Block{
 		ID: row.work.Name, Address: row.Address, Size: row.Size, Held: row.work.Bytes,
 		Stream: row.Stream, Pool: row.Pool, Stack: row.Stack, Pending: row.Op == opLivePending,
 	}
@@ -128,9 +140,10 @@ func (t *eventTable) walk(out *input.Batcher) error {
 func decodeRows(rows *eventRows, decoder *eventDecoder) error {
 	for row := &rows.row; rows.Next() && !decoder.out.Stopped; {
 		err := rows.parse()
-		// A size or a name that the file ends in may have lost its end. A cut id would not be live.
+		// If the file ends inside this row, its size or name may have lost characters, so the row is
+		// left out. A shortened id needs no test of its own: it fails as one that is not live.
 		cut := rows.Unended() && (begins(row.Op) && rows.Empty(colSize) ||
-			rows.Cut() && (begins(row.Op) || isEvidence(row.Op) || hasWork(row.Op) && !rows.Empty(colName)))
+			rows.Cut() && (begins(row.Op) || isDriverCall(row.Op) || hasWork(row.Op) && !rows.Empty(colName)))
 		if err == nil && !cut {
 			err = decoder.add(row, rows.Row())
 		}
@@ -160,7 +173,7 @@ func (t *eventTable) explain(fault *notLiveError, at int64) error {
 	switch {
 	case previous.Failed:
 		return fmt.Errorf("row %d: %v of id %.60q, whose alloc in row %d failed", at, fault.op, fault.id, previousAt)
-	case previousAt > 0 && fault.op == Claim:
+	case previousAt > 0 && fault.op == model.Claim:
 		return fmt.Errorf("row %d: claim of id %.60q, which was given up in row %d", at, fault.id, previousAt)
 	case previousAt > 0:
 		return fmt.Errorf("row %d: double free of id %.60q, which was already freed in row %d", at, fault.id, previousAt)

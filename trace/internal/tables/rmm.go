@@ -1,4 +1,4 @@
-package trace
+package tables
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -36,11 +37,11 @@ var rmmColumns = []table.Column{
 // RMM's Python package puts the device in the log's name.
 var rmmDevice = regexp.MustCompile(`\.dev(\d{1,3})(\.|$)`)
 
-// readRMMLog reads the log twice: a first pass checks it and finds the blocks that are older than
-// the log, which show only when they are freed; each walk then streams it.
-func readRMMLog(in *input.File, _ *int) (*Header, Source, error) {
+// ReadRMMLog reads the log twice: a first pass checks it and finds the blocks that were allocated
+// before it began, which show only when they are freed; each walk then streams it.
+func ReadRMMLog(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	file := csvFile(in, rmmColumns)
-	header := &Header{Clock: HostClock, Recorded: Recorded{
+	header := &model.Header{Clock: model.HostClock, Recorded: model.Recorded{
 		Presumed:     "rmm-pool",
 		Addresses:    true,
 		Unverifiable: "an RMM log says neither which memory resource served the requests nor what that took from the driver",
@@ -49,20 +50,20 @@ func readRMMLog(in *input.File, _ *int) (*Header, Source, error) {
 		device, _ := strconv.Atoi(match[1])
 		header.Device = &device
 	}
-	if err := surveyRMM(file, header); err != nil {
+	if err := checkRMMLog(file, header); err != nil {
 		return nil, nil, err
 	}
-	older := header.Start.Blocks
+	starting := header.Start.Blocks
 	return header, input.Streamed(func(out *input.Batcher) error {
 		var live input.Pairing[units.Address]
-		for _, block := range older {
+		for _, block := range starting {
 			live.Begin(block.Address)
 		}
-		return eachRMMCall(file, &input.Tally{}, func(e Event, _ int64) (bool, error) {
+		return eachRMMCall(file, &input.Tally{}, func(e model.Event, _ int64) (bool, error) {
 			switch {
 			case e.Failed:
 				e.Slot = live.Vacant()
-			case e.Op == Alloc:
+			case e.Op == model.Alloc:
 				e.Slot, _ = live.Begin(e.Address)
 			default:
 				e.Slot, _ = live.End(e.Address)
@@ -73,38 +74,38 @@ func readRMMLog(in *input.File, _ *int) (*Header, Source, error) {
 	}), nil
 }
 
-func surveyRMM(file tableFile, header *Header) error {
+func checkRMMLog(file tableFile, header *model.Header) error {
 	type use struct {
 		row  int64
 		live bool
 	}
 	var notes input.Tally
 	last := map[units.Address]use{}
-	err := eachRMMCall(file, &notes, func(e Event, row int64) (bool, error) {
+	err := eachRMMCall(file, &notes, func(e model.Event, row int64) (bool, error) {
 		previous, seen := last[e.Address]
 		switch {
 		case e.Failed:
-			header.Recorded.OOM = &OOM{Size: e.Size}
+			header.Recorded.OOM = &model.OOM{Size: e.Size}
 			return true, nil
-		case e.Op == Alloc && previous.live:
+		case e.Op == model.Alloc && previous.live:
 			return false, fmt.Errorf("pointer %v is still live: it was allocated in row %d and has not been freed", e.Address, previous.row)
-		case e.Op == Free && seen && !previous.live:
+		case e.Op == model.Free && seen && !previous.live:
 			return false, fmt.Errorf("double free of pointer %v, which was already freed in row %d", e.Address, previous.row)
-		case e.Op == Free && !seen:
+		case e.Op == model.Free && !seen:
 			notes.Note("Blocks that are freed but never allocated are older than the log, and count as live from its start; "+
 				"older blocks that it never frees are unknown", "row", row)
-			header.Start.Blocks = append(header.Start.Blocks, Block{Address: e.Address, Size: e.Size, Stream: e.Stream})
+			header.Start.Blocks = append(header.Start.Blocks, model.Block{Address: e.Address, Size: e.Size, Stream: e.Stream})
 		}
-		last[e.Address] = use{row: row, live: e.Op == Alloc}
+		last[e.Address] = use{row: row, live: e.Op == model.Alloc}
 		return true, nil
 	})
-	slices.SortFunc(header.Start.Blocks, func(a, b Block) int { return cmp.Compare(a.Address, b.Address) })
+	slices.SortFunc(header.Start.Blocks, func(a, b model.Block) int { return cmp.Compare(a.Address, b.Address) })
 	header.Warnings = notes.Warnings()
 	return err
 }
 
 // eachRMMCall visits the log's calls in file order, as events without slots, while visit wants more.
-func eachRMMCall(file tableFile, notes *input.Tally, visit func(e Event, row int64) (bool, error)) error {
+func eachRMMCall(file tableFile, notes *input.Tally, visit func(e model.Event, row int64) (bool, error)) error {
 	return file(func(rows *table.Reader) error {
 		rows.Note = func(what string, row int64) { notes.Note(what, "row", row) }
 		var clock dayClock
@@ -119,7 +120,7 @@ func eachRMMCall(file tableFile, notes *input.Tally, visit func(e Event, row int
 			case err != nil:
 			case e.Size == 0:
 				rows.Note(noteZeroSize, rows.Row())
-			case e.Address == 0 && e.Op == Free:
+			case e.Address == 0 && e.Op == model.Free:
 				rows.Note("Frees of a null pointer were left out", rows.Row())
 			default:
 				e.Failed = e.Failed || e.Address == 0
@@ -135,15 +136,15 @@ func eachRMMCall(file tableFile, notes *input.Tally, visit func(e Event, row int
 }
 
 // parseRMMCall reads a row; the event's Time is the time of day.
-func parseRMMCall(rows *table.Reader) (Event, error) {
-	var e Event
+func parseRMMCall(rows *table.Reader) (model.Event, error) {
+	var e model.Event
 	switch action := rows.Bytes(rmmAction); {
 	case bytes.EqualFold(action, []byte("allocate")):
-		e.Op = Alloc
+		e.Op = model.Alloc
 	case bytes.EqualFold(action, []byte("free")):
-		e.Op = Free
+		e.Op = model.Free
 	case keyword(string(action)) == "allocate_failure":
-		e.Op, e.Failed = Alloc, true
+		e.Op, e.Failed = model.Alloc, true
 	default:
 		rows.Reject(rmmAction, "is unknown: an RMM log has allocate, free and allocate failure")
 	}
@@ -154,13 +155,13 @@ func parseRMMCall(rows *table.Reader) (Event, error) {
 	if e.Size = rows.Size(rmmSize); rows.Absent(rmmSize) {
 		rows.Reject(rmmSize, "is not a number")
 	}
-	e.Address, e.Stream = units.Address(rmmHandle(rows, rmmPointer)), Stream(rmmHandle(rows, rmmStream))
+	e.Address, e.Stream = units.Address(rmmHandle(rows, rmmPointer)), model.Stream(rmmHandle(rows, rmmStream))
 	// CUDA's handles for the legacy default stream, and for the default stream of each thread.
 	const legacy, perThread = 1, 2
 	if e.Stream == legacy {
 		e.Stream = 0
 	} else if e.Stream == perThread && rows.Has(rmmThread) {
-		e.Stream = Stream(rows.Uint(rmmThread) | 1<<63)
+		e.Stream = model.Stream(rows.Uint(rmmThread) | 1<<63)
 	}
 	return e, rows.Fault()
 }

@@ -3,13 +3,15 @@ package calibrate
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 
+	json "github.com/go-json-experiment/json/v1"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
@@ -54,7 +56,7 @@ const largestFile = units.MiB
 func Read(paths ...string) (*Measurements, error) {
 	m := &Measurements{}
 	for _, path := range paths {
-		data, err := table.ReadFile(path, largestFile)
+		data, err := plaintext.ReadFile(path, largestFile)
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +71,7 @@ func (m *Measurements) add(data []byte) error {
 	if units.Bytes(len(data)) > largestFile {
 		return fmt.Errorf("it is larger than %v, so it is not a calibration program's output", largestFile)
 	}
-	text, err := table.Text(data)
+	text, err := plaintext.Text(data)
 	if err != nil {
 		return err
 	}

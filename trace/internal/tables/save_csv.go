@@ -1,4 +1,4 @@
-package trace
+package tables
 
 import (
 	"io"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/model"
 )
 
 // csvWriter writes the event CSV. A block goes by its name, or else by the number of its request.
@@ -21,12 +22,13 @@ type csvWriter struct {
 	renamed  bool
 }
 
-func writeCSV(t *Trace, w io.Writer) (warnings []string, err error) {
+// WriteCSV writes the event CSV, and warns of what it cannot hold.
+func WriteCSV(t *model.Trace, w io.Writer) (warnings []string, err error) {
 	used, err := usedColumns(t, csvCells)
 	if err != nil {
 		return nil, err
 	}
-	if t.Clock == TickClock {
+	if t.Clock == model.TickClock {
 		used &^= 1 << colTime // Steps would read back as nanoseconds.
 	}
 	out := &csvWriter{out: w, columns: used.list(), taken: newIDIndex()}
@@ -61,7 +63,7 @@ func csvCells(row *outRow) columnSet {
 	return cells
 }
 
-func lostInCSV(t *Trace) []string {
+func lostInCSV(t *model.Trace) []string {
 	var lost []string
 	recorded := &t.Recorded
 	for _, part := range []struct {
@@ -72,9 +74,9 @@ func lostInCSV(t *Trace) []string {
 		{len(recorded.Policies) > 0 || recorded.Presumed != "", "the recorded allocator and its settings"},
 		{recorded.Capacity > 0 || recorded.Limit > 0 || recorded.LimitBelow > 0, "the recorded capacity and limit"},
 		{recorded.PeakPoolBytes > 0, "the recorded peak"},
-		{recorded.OOM != nil && (t.Summary.Failures == 0 || *recorded.OOM != OOM{Size: recorded.OOM.Size}), "the state at the recorded OOM"},
+		{recorded.OOM != nil && (t.Summary.Failures == 0 || *recorded.OOM != model.OOM{Size: recorded.OOM.Size}), "the state at the recorded OOM"},
 		{recorded.Hardware != "" || t.Device != nil, "which device was recorded"},
-		{t.Clock == TickClock, "the steps, only their order"},
+		{t.Clock == model.TickClock, "the steps, only their order"},
 		{len(t.Stacks) > 0, "call stacks"},
 		{t.Seed != nil, "the generator's seed"},
 		{len(t.Warnings) > 0, "the reader's warnings"},
@@ -99,7 +101,7 @@ func (w *csvWriter) add(row *outRow) error {
 		w.line = append(w.line, ',')
 	}
 	w.line[len(w.line)-1] = '\n'
-	if row.Op == Free || row.Op == FreeComplete || row.Op == Release || row.Op == Alloc && row.Failed {
+	if row.Op == model.Free || row.Op == model.FreeComplete || row.Op == model.Release || row.Op == model.Alloc && row.Failed {
 		w.taken.remove(w.ids[row.Slot])
 	}
 	_, err := w.out.Write(w.line)
@@ -111,7 +113,7 @@ func (w *csvWriter) name(row *outRow) {
 	id := blockID{number: w.requests}
 	if name := strings.TrimSpace(strings.ReplaceAll(row.name, "\x00", "")); name != "" {
 		id, w.renamed = parseBlockID(name), w.renamed || name != row.name
-	} else if isOld(row.Op) {
+	} else if isStarting(row.Op) {
 		id = blockID{text: "old" + strconv.Itoa(int(row.Slot))}
 	}
 	for _, live := w.taken.find(id); live; _, live = w.taken.find(id) {
@@ -154,7 +156,7 @@ func (w *csvWriter) appendCell(row *outRow, column int) {
 	}
 }
 
-func (w *csvWriter) bufferList(buffers []Slot) string {
+func (w *csvWriter) bufferList(buffers []model.Slot) string {
 	ids := make([]string, len(buffers))
 	for i, slot := range buffers {
 		ids[i] = w.ids[slot].String()

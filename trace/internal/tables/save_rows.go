@@ -1,30 +1,35 @@
-package trace
+package tables
+
+import (
+	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/trace/model"
+)
 
 // outRow is a row of the event table on its way out.
 type outRow struct {
-	*Event
-	// name is a block's, or that of the work, which is never nil.
+	*model.Event
+	// name is the block's or the work's, as UTF-8. work is never nil.
 	name string
-	work *Work
+	work *model.Work
 }
 
 // eachRow visits the trace as rows of the event table: the starting blocks, then the events.
-func eachRow(t *Trace, visit func(row *outRow) error) error {
+func eachRow(t *model.Trace, visit func(row *outRow) error) error {
 	var row outRow
 	for i, block := range t.Start.Blocks {
-		e := Event{
-			Op: opLive, Slot: Slot(i), Size: block.Size, Address: block.Address,
+		e := model.Event{
+			Op: opLive, Slot: model.Slot(i), Size: block.Size, Address: block.Address,
 			Stream: block.Stream, Pool: block.Pool, Stack: block.Stack,
 		}
 		if block.Pending {
 			e.Op = opLivePending
 		}
-		row = outRow{Event: &e, name: block.ID, work: &Work{Bytes: block.Held}}
+		row = outRow{Event: &e, name: plaintext.Valid(block.ID), work: &model.Work{Bytes: block.Held}}
 		if err := visit(&row); err != nil {
 			return err
 		}
 	}
-	noWork := &Work{}
+	noWork := &model.Work{}
 	for batch, err := range t.Batches() {
 		if err != nil {
 			return err
@@ -32,9 +37,9 @@ func eachRow(t *Trace, visit func(row *outRow) error) error {
 		for i := range batch.Events {
 			row = outRow{Event: &batch.Events[i], work: noWork}
 			if work := batch.WorkOf(row.Event); work != nil && hasWork(row.Op) {
-				row.work, row.name = work, work.Name
+				row.work, row.name = work, plaintext.Valid(work.Name)
 			} else if batch.IDs != nil && begins(row.Op) {
-				row.name = batch.IDs[i]
+				row.name = plaintext.Valid(batch.IDs[i])
 			}
 			if err := visit(&row); err != nil {
 				return err
@@ -70,12 +75,12 @@ func (row *outRow) filled() columnSet {
 		return 0
 	}
 	cells := bit(colOp, true) | bit(colID, hasBlock(row.Op)) | bit(colSize, row.Size != 0) | bit(colStream, true) |
-		bit(colTime, !isOld(row.Op)) | bit(colAlignment, row.Alignment != 0) | bit(colPool, row.Pool != 0) |
-		bit(colPinned, row.Pinned) | bit(colFailed, row.Failed && row.Op == Alloc) | bit(colAddress, row.Address != 0) |
+		bit(colTime, !isStarting(row.Op)) | bit(colAlignment, row.Alignment != 0) | bit(colPool, row.Pool != 0) |
+		bit(colPinned, row.Pinned) | bit(colFailed, row.Failed && row.Op == model.Alloc) | bit(colAddress, row.Address != 0) |
 		bit(colName, row.name != "") | bit(colStack, row.Stack != 0)
-	if hasWork(row.Op) || isOld(row.Op) {
+	if hasWork(row.Op) || isStarting(row.Op) {
 		work := row.work
-		cells |= bit(colKind, work.Kind != Kernel) | bit(colOperations, work.Operations != 0) | bit(colBytes, work.Bytes != 0) |
+		cells |= bit(colKind, work.Kind != model.Kernel) | bit(colOperations, work.Operations != 0) | bit(colBytes, work.Bytes != 0) |
 			bit(colDuration, work.Duration != 0) | bit(colOccupancy, work.Occupancy != 0) | bit(colBuffers, len(work.Buffers) > 0)
 	}
 	return cells
@@ -110,9 +115,9 @@ func (row *outRow) number(column int) int64 {
 }
 
 // usedColumns walks the trace to find the columns that it needs. cells gives a row's filled cells.
-func usedColumns(t *Trace, cells func(*outRow) columnSet) (columnSet, error) {
+func usedColumns(t *model.Trace, cells func(*outRow) columnSet) (columnSet, error) {
 	var used columnSet = 1<<colOp | 1<<colID | 1<<colSize
-	if t.Clock != NoClock || t.Summary.FirstTime != 0 || t.Summary.LastTime != 0 {
+	if t.Clock != model.NoClock || t.Summary.FirstTime != 0 || t.Summary.LastTime != 0 {
 		used |= 1 << colTime
 	}
 	err := eachRow(t, func(row *outRow) error {

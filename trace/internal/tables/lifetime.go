@@ -1,4 +1,4 @@
-package trace
+package tables
 
 import (
 	"cmp"
@@ -45,8 +45,9 @@ type lifetime struct {
 	alignment    uint32
 }
 
-func readLifetimeCSV(in *input.File, _ *int) (*Header, Source, error) {
-	header := &Header{Clock: TickClock}
+// ReadLifetimeCSV reads a CSV with a row for each buffer and the steps during which it is live.
+func ReadLifetimeCSV(in *input.File, _ *int) (*model.Header, model.Source, error) {
+	header := &model.Header{Clock: model.TickClock}
 	var buffers []lifetime
 	var total units.Bytes
 	var notes input.Tally
@@ -136,7 +137,7 @@ func noteUnmodelled(rows *table.Reader) {
 
 // lifetimeEvents orders the allocs and frees by step. Within a step, frees come first, since
 // lifetimes are half-open, and ties keep the file's order.
-func lifetimeEvents(buffers []lifetime) (Source, error) {
+func lifetimeEvents(buffers []lifetime) (model.Source, error) {
 	ending := slices.Clone(buffers)
 	slices.SortFunc(buffers, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.lower, b.lower), cmp.Compare(a.row, b.row)) })
 	slices.SortFunc(ending, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.upper, b.upper), cmp.Compare(a.row, b.row)) })
@@ -149,10 +150,10 @@ func lifetimeEvents(buffers []lifetime) (Source, error) {
 			if !fresh {
 				return nil, fmt.Errorf("row %d: id %.60q is still live at step %d, from another row", next.row, next.id, next.lower)
 			}
-			out.AddNamed(Event{Op: Alloc, Time: units.Nanos(next.lower), Size: next.size, Alignment: next.alignment, Slot: slot}, next.id)
+			out.AddNamed(model.Event{Op: model.Alloc, Time: units.Nanos(next.lower), Size: next.size, Alignment: next.alignment, Slot: slot}, next.id)
 		}
 		slot, _ := live.End(last.id)
-		out.Add(Event{Op: Free, Time: units.Nanos(last.upper), Slot: slot})
+		out.Add(model.Event{Op: model.Free, Time: units.Nanos(last.upper), Slot: slot})
 	}
 	return out.Source(), nil
 }

@@ -1,7 +1,8 @@
-package trace
+package tables
 
 import (
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/model"
 )
 
 // The columns of the event table, which the event CSV and Parquet share, in the order written.
@@ -51,15 +52,15 @@ var eventColumns = []table.Column{
 
 // Rows that come before every event and stand for the blocks of Header.Start.
 const (
-	opLive Op = iota + 64
+	opLive model.Op = iota + 64
 	opLivePending
 )
 
 var (
-	rowOpNames = func() map[Op]string {
-		names := map[Op]string{}
-		for op := Alloc; op <= SegmentUnmap; op++ {
-			if op <= Phase || isEvidence(op) {
+	rowOpNames = func() map[model.Op]string {
+		names := map[model.Op]string{}
+		for op := model.Alloc; op <= model.SegmentUnmap; op++ {
+			if op <= model.Phase || isDriverCall(op) {
 				names[op] = op.String()
 			}
 		}
@@ -67,11 +68,11 @@ var (
 		return names
 	}()
 	kindNames = []string{
-		Kernel: "kernel", Memset: "memset",
-		CopyOnDevice: "copy_on_device", CopyToDevice: "copy_to_device", CopyToHost: "copy_to_host",
+		model.Kernel: "kernel", model.Memset: "memset",
+		model.CopyOnDevice: "copy_on_device", model.CopyToDevice: "copy_to_device", model.CopyToHost: "copy_to_host",
 	}
-	opsByName = func() map[string]Op {
-		ops := map[string]Op{}
+	opsByName = func() map[string]model.Op {
+		ops := map[string]model.Op{}
 		for op, name := range rowOpNames {
 			ops[name] = op
 		}
@@ -80,11 +81,11 @@ var (
 )
 
 // begins reports whether the operation brings a block into being.
-func begins(op Op) bool { return op == Alloc || op == Reserve || isOld(op) }
+func begins(op model.Op) bool { return op == model.Alloc || op == model.Reserve || isStarting(op) }
 
-// old reports whether the row is a block that is older than the history.
-func isOld(op Op) bool { return op >= opLive }
+// isStarting reports whether the row is a block that was live when the trace began.
+func isStarting(op model.Op) bool { return op >= opLive }
 
-func isEvidence(op Op) bool { return op >= SegmentAlloc && op <= SegmentUnmap }
-func hasWork(op Op) bool    { return op == Compute || op == Sync || op == Phase }
-func hasBlock(op Op) bool   { return op != EmptyCache && !hasWork(op) && !isEvidence(op) }
+func isDriverCall(op model.Op) bool { return op >= model.SegmentAlloc && op <= model.SegmentUnmap }
+func hasWork(op model.Op) bool      { return op == model.Compute || op == model.Sync || op == model.Phase }
+func hasBlock(op model.Op) bool     { return op != model.EmptyCache && !hasWork(op) && !isDriverCall(op) }

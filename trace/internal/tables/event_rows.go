@@ -1,4 +1,4 @@
-package trace
+package tables
 
 import (
 	"hash/fnv"
@@ -16,10 +16,10 @@ import (
 
 // eventRow is a row of the event table, not yet paired with other rows.
 type eventRow struct {
-	Event
+	model.Event
 	id blockID
 	// work.Name also holds a block's name in Parquet that we wrote, and work.Bytes a Block's Held.
-	work               Work
+	work               model.Work
 	buffers            string
 	hasStream, hasTime bool
 }
@@ -35,11 +35,11 @@ type eventRows struct {
 // parse fills row from the current row's cells.
 func (r *eventRows) parse() error {
 	row := &r.row
-	row.Event = Event{Op: r.op()}
+	row.Event = model.Event{Op: r.op()}
 	if hasBlock(row.Op) {
 		row.id = r.id()
 	}
-	if row.Size = r.Size(colSize); row.Size == 0 && (begins(row.Op) || isEvidence(row.Op)) && r.Absent(colSize) {
+	if row.Size = r.Size(colSize); row.Size == 0 && (begins(row.Op) || isDriverCall(row.Op)) && r.Absent(colSize) {
 		r.Reject(colSize, "is not a number")
 	}
 	if row.hasStream = !r.Absent(colStream); row.hasStream {
@@ -50,7 +50,7 @@ func (r *eventRows) parse() error {
 	}
 	r.parseAttributes(&row.Event)
 	switch {
-	case hasWork(row.Op) || isOld(row.Op):
+	case hasWork(row.Op) || isStarting(row.Op):
 		r.parseWork(row)
 	case r.native && !r.Empty(colName):
 		row.work.Name = r.Text(colName)
@@ -60,7 +60,7 @@ func (r *eventRows) parse() error {
 	return r.Fault()
 }
 
-func (r *eventRows) parseAttributes(e *Event) {
+func (r *eventRows) parseAttributes(e *model.Event) {
 	if !r.Empty(colAlignment) {
 		alignment := r.Size(colAlignment)
 		if alignment > math.MaxUint32 {
@@ -69,7 +69,7 @@ func (r *eventRows) parseAttributes(e *Event) {
 		e.Alignment = uint32(alignment)
 	}
 	if !r.Empty(colPool) {
-		e.Pool = Pool(r.Count(colPool, math.MaxUint16))
+		e.Pool = model.Pool(r.Count(colPool, math.MaxUint16))
 	}
 	if !r.Empty(colAddress) {
 		e.Address = units.Address(r.Uint(colAddress))
@@ -79,14 +79,14 @@ func (r *eventRows) parseAttributes(e *Event) {
 	}
 	e.Pinned = !r.Empty(colPinned) && r.Bool(colPinned)
 	e.Failed = !r.Empty(colFailed) && r.Bool(colFailed)
-	if e.Failed && e.Op != Alloc {
+	if e.Failed && e.Op != model.Alloc {
 		r.Reject(colFailed, "is only for an alloc")
 	}
 }
 
 func (r *eventRows) parseWork(row *eventRow) {
 	row.buffers = r.Text(colBuffers)
-	row.work = Work{
+	row.work = model.Work{
 		Name:       r.Text(colName),
 		Operations: r.Count(colOperations, math.MaxInt64),
 		Bytes:      r.Size(colBytes),
@@ -99,23 +99,23 @@ func (r *eventRows) parseWork(row *eventRow) {
 	if row.work.Occupancy < 0 || row.work.Occupancy > 100 {
 		r.Reject(colOccupancy, "is not a percentage from 0 to 100")
 	}
-	if row.Op == Compute && !r.Empty(colKind) {
+	if row.Op == model.Compute && !r.Empty(colKind) {
 		name := keyword(r.Text(colKind))
 		kind := slices.Index(kindNames, name)
 		if kind < 0 {
 			r.Reject(colKind, "is unknown: "+suggest.Hint(name, kindNames))
 		}
-		row.work.Kind = WorkKind(kind)
+		row.work.Kind = model.WorkKind(kind)
 	}
 }
 
-func (r *eventRows) op() Op {
+func (r *eventRows) op() model.Op {
 	text := r.Bytes(colOp)
 	switch string(text) {
 	case "alloc":
-		return Alloc
+		return model.Alloc
 	case "free":
-		return Free
+		return model.Free
 	}
 	if op, ok := opsByName[string(text)]; ok {
 		return op
@@ -148,18 +148,18 @@ func (r *eventRows) id() blockID {
 }
 
 // stream reads a handle, or makes one of a name such as "copy".
-func (r *eventRows) stream() Stream {
+func (r *eventRows) stream() model.Stream {
 	if number, ok := r.Index(colStream); ok {
-		return Stream(number)
+		return model.Stream(number)
 	}
 	name := r.Bytes(colStream)
 	if !unicode.IsLetter(rune(name[0])) {
-		return Stream(r.Uint(colStream))
+		return model.Stream(r.Uint(colStream))
 	}
 	if strings.EqualFold(string(name), "default") {
 		return 0
 	}
 	hash := fnv.New64a()
 	_, _ = hash.Write(name) // A hash never fails.
-	return Stream(hash.Sum64() | 1<<63)
+	return model.Stream(hash.Sum64() | 1<<63)
 }

@@ -1,4 +1,4 @@
-package trace
+package tables
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -16,20 +17,20 @@ const (
 )
 
 // noSlot is the slot of a request for zero bytes, whose id is live although no event is made of it.
-const noSlot Slot = -1
+const noSlot model.Slot = -1
 
 // liveID is what the decoder remembers of a block.
 type liveID struct {
 	row    int64
 	size   units.Bytes
-	stream Stream
-	slot   Slot
+	stream model.Stream
+	slot   model.Slot
 	state  slots.State
 }
 
 // notLiveError is a row that uses an id which is not live. Telling why takes another look at the file.
 type notLiveError struct {
-	op Op
+	op model.Op
 	id blockID
 }
 
@@ -46,7 +47,7 @@ type eventDecoder struct {
 	// entries are the live ids, numbered by entryPool; slots leaves out those of zero bytes.
 	entries   []liveID
 	entryPool slots.Pool[int32]
-	slots     slots.Pool[Slot]
+	slots     slots.Pool[model.Slot]
 
 	now     units.Nanos
 	started bool
@@ -54,12 +55,12 @@ type eventDecoder struct {
 	requests int64
 	// What the file shows of the recorded run.
 	unaddressed, segments bool
-	oom                   *OOM
+	oom                   *model.OOM
 }
 
 // add takes the row with the given number.
 func (d *eventDecoder) add(row *eventRow, at int64) error {
-	if isOld(row.Op) {
+	if isStarting(row.Op) {
 		if d.started {
 			return errors.New("live rows must come before every other row")
 		}
@@ -74,21 +75,21 @@ func (d *eventDecoder) add(row *eventRow, at int64) error {
 	}
 	row.Time = d.now
 	switch row.Op {
-	case Alloc, Reserve:
+	case model.Alloc, model.Reserve:
 		return d.begin(row, at)
-	case Free:
+	case model.Free:
 		return d.change(row, at, slots.Allocated, slots.Vacant)
-	case FreeRequest:
+	case model.FreeRequest:
 		return d.change(row, at, slots.Allocated, slots.Pending)
-	case FreeComplete:
+	case model.FreeComplete:
 		return d.change(row, at, slots.Pending, slots.Vacant)
-	case Claim:
+	case model.Claim:
 		return d.change(row, at, slots.Reserved, slots.Allocated)
-	case Release:
+	case model.Release:
 		return d.change(row, at, slots.Reserved, slots.Vacant)
-	case Compute, Sync, Phase:
+	case model.Compute, model.Sync, model.Phase:
 		return d.work(row)
-	case EmptyCache:
+	case model.EmptyCache:
 	default:
 		if d.segments = true; row.Size == 0 {
 			return fmt.Errorf("%v needs a size above 0", row.Op)
@@ -116,12 +117,12 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 		return nil
 	}
 	number := d.requests
-	if d.requests++; isOld(row.Op) {
+	if d.requests++; isStarting(row.Op) {
 		return nil
 	}
 	if row.Failed {
 		d.slots.Give(row.Slot)
-		d.oom = &OOM{Size: row.Size}
+		d.oom = &model.OOM{Size: row.Size}
 	} else if row.Address == 0 {
 		d.unaddressed = true
 	}
@@ -136,9 +137,9 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 	return nil
 }
 
-func firstState(op Op) slots.State {
+func firstState(op model.Op) slots.State {
 	switch op {
-	case Reserve:
+	case model.Reserve:
 		return slots.Reserved
 	case opLivePending:
 		return slots.Pending
@@ -180,7 +181,7 @@ func (d *eventDecoder) change(row *eventRow, at int64, from, to slots.State) err
 func wrongState(row *eventRow, state slots.State) error {
 	cause := "a claim or a release must come first"
 	switch {
-	case row.Op == Claim || row.Op == Release:
+	case row.Op == model.Claim || row.Op == model.Release:
 		cause = "only a reservation can be claimed or released"
 	case state == slots.Pending:
 		cause = "a double free; free_complete ends a free_request"
@@ -208,7 +209,7 @@ func (d *eventDecoder) work(row *eventRow) error {
 			work.Buffers = append(work.Buffers, slot)
 		}
 	}
-	if row.Op == Compute || work.Name != "" || work.Duration != 0 {
+	if row.Op == model.Compute || work.Name != "" || work.Duration != 0 {
 		d.out.AddWork(row.Event, work)
 	} else {
 		d.out.Add(row.Event)

@@ -1,4 +1,4 @@
-package trace
+package tables
 
 import (
 	"github.com/allocsim/allocsim/internal/table"
