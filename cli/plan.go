@@ -29,17 +29,10 @@ type planFlags struct {
 
 // planSummary is the JSON of plan.
 type planSummary struct {
-	Status string `json:"status"`
-	// HeightBytes is that of the lowest plan found, even if it does not fit.
-	HeightBytes     units.Bytes  `json:"height_bytes"`
-	LowerBoundBytes units.Bytes  `json:"lower_bound_bytes"`
-	CapacityBytes   *units.Bytes `json:"capacity_bytes"`
-	Buffers         int          `json:"buffers"`
-	Steps           int64        `json:"steps"`
+	*policies.OfflinePlan
 	// Out is the file that was written, if one was.
 	Out      *string  `json:"out"`
 	Warnings []string `json:"warnings"`
-	plan     *policies.OfflinePlan
 }
 
 func planCommand(c *console.Console) *cobra.Command {
@@ -120,10 +113,7 @@ func (f *planFlags) plan(cmd *cobra.Command, c *console.Console, path string) (*
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	summary := &planSummary{
-		Status: plan.Status, HeightBytes: plan.Height, LowerBoundBytes: plan.LowerBound, CapacityBytes: f.capacity.Pointer(),
-		Buffers: plan.Blocks, Steps: plan.Steps, Warnings: append([]string{}, t.Warnings...), plan: plan,
-	}
+	summary := &planSummary{OfflinePlan: plan, Warnings: append([]string{}, t.Warnings...)}
 	if t.Summary.Failures > 0 {
 		summary.Warnings = append(summary.Warnings, fmt.Sprintf(
 			"Requests that ran out of memory in the recording (%s) are planned too, each live for an instant.", console.Grouped(t.Summary.Failures)))
@@ -153,20 +143,20 @@ func isPartOfInput(out, input string) bool {
 }
 
 func showPlan(c *console.Console, s *planSummary) {
-	height := console.Exactly(s.HeightBytes)
-	if excess := s.HeightBytes - s.LowerBoundBytes; excess > 0 {
+	height := console.Exactly(s.Height)
+	if excess := s.Height - s.LowerBound; excess > 0 {
 		// Rounded up, so that no excess reads as 0%.
-		height += fmt.Sprintf(", %.2f%% above the lower bound", math.Ceil(1e4*float64(excess)/float64(s.LowerBoundBytes))/100)
+		height += fmt.Sprintf(", %.2f%% above the lower bound", math.Ceil(1e4*float64(excess)/float64(s.LowerBound))/100)
 	}
 	rows := [][]string{
 		{"status", s.Status + ": " + explainPlan(s)},
 		{"lowest plan", height},
-		{"lower bound", console.Exactly(s.LowerBoundBytes) + ", the peak of live bytes"},
+		{"lower bound", console.Exactly(s.LowerBound) + ", the peak of live bytes"},
 	}
-	if s.CapacityBytes != nil {
-		rows = append(rows, []string{"capacity", console.Exactly(*s.CapacityBytes)})
+	if s.Capacity != nil {
+		rows = append(rows, []string{"capacity", console.Exactly(*s.Capacity)})
 	}
-	rows = append(rows, []string{"buffers", console.Grouped(s.Buffers)}, []string{"search steps", console.Grouped(s.Steps)})
+	rows = append(rows, []string{"buffers", console.Grouped(s.Blocks)}, []string{"search steps", console.Grouped(s.Steps)})
 	if s.Out != nil {
 		rows = append(rows, []string{"wrote", *s.Out})
 	}
@@ -175,15 +165,15 @@ func showPlan(c *console.Console, s *planSummary) {
 
 func explainPlan(s *planSummary) string {
 	switch {
-	case s.plan.Fits && s.plan.Proved:
+	case s.Fits && s.Proved:
 		return "no plan is lower"
-	case s.plan.Fits && s.CapacityBytes != nil:
+	case s.Fits && s.Capacity != nil:
 		return "the plan fits, and a lower one may exist"
-	case s.plan.Fits:
+	case s.Fits:
 		return "a lower plan may exist"
-	case !s.plan.Proved:
+	case !s.Proved:
 		return "a plan that fits may exist; raise --steps to look further"
-	case s.LowerBoundBytes > *s.CapacityBytes:
+	case s.LowerBound > *s.Capacity:
 		return "the live bytes alone exceed the capacity"
 	}
 	return "the live bytes fit, but it is proved that no placement of them does"

@@ -2,7 +2,12 @@ package policies
 
 import (
 	"context"
+	"encoding/csv"
+	"io"
+	"strconv"
 
+	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/policies/internal/planner"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -22,13 +27,16 @@ type OfflineOptions struct {
 type OfflinePlan struct {
 	// Status is "optimal" or "feasible" if the plan fits, "infeasible" if it is proved that none
 	// does, and "not_found" if the steps ran out first.
-	Status string
+	Status string `json:"status"`
 	// Fits says that the plan lies within the capacity, and Proved that more steps could not change Status.
-	Fits, Proved bool
+	Fits, Proved bool `json:"-"`
 	// Height is that of the lowest plan found, even if it does not fit. LowerBound is the peak of live bytes.
-	Height, LowerBound units.Bytes
-	Blocks             int
-	Steps              int64
+	Height     units.Bytes `json:"height_bytes"`
+	LowerBound units.Bytes `json:"lower_bound_bytes"`
+	// Capacity is what the plan had to fit in, or nil.
+	Capacity *units.Bytes `json:"capacity_bytes"`
+	Blocks   int          `json:"buffers"`
+	Steps    int64        `json:"steps"`
 
 	buffers []planner.Buffer
 	offsets []units.Bytes
@@ -44,13 +52,27 @@ func PlanOffline(ctx context.Context, t *trace.Trace, o OfflineOptions) (*Offlin
 	if err != nil {
 		return nil, err
 	}
-	return &OfflinePlan{
+	plan := &OfflinePlan{
 		Status: string(s.Status), Fits: s.Status.Fits(), Proved: s.Status == planner.Optimal || s.Status == planner.Infeasible,
 		Height: s.Height, LowerBound: s.LowerBound, Blocks: len(buffers), Steps: s.Steps, buffers: buffers, offsets: s.Offsets,
-	}, nil
+	}
+	if o.Capacity > 0 {
+		plan.Capacity = &o.Capacity
+	}
+	return plan, nil
 }
 
 // WriteCSV writes the plan as rows of id,lower,upper,size,offset, whole or not at all.
 func (p *OfflinePlan) WriteCSV(path string) error {
-	return planner.WriteCSV(path, p.buffers, p.offsets)
+	number := func(n int64) string { return strconv.FormatInt(n, 10) }
+	return safefile.Write(path, func(file io.Writer) error {
+		// The writer keeps its first error for Error.
+		w := csv.NewWriter(file)
+		_ = w.Write([]string{"id", "lower", "upper", "size", "offset"})
+		for i, b := range p.buffers {
+			_ = w.Write([]string{table.Escape(b.ID), number(b.Lower), number(b.Upper), number(int64(b.Size)), number(int64(p.offsets[i]))})
+		}
+		w.Flush()
+		return w.Error()
+	})
 }

@@ -15,8 +15,8 @@ import (
 // Prediction is a workload's default run replayed under the settings and limit of another run,
 // which shows what really happened.
 type Prediction struct {
-	From, Real *TorchRun
-	Model      result.Run
+	Real  *TorchRun
+	Model result.Run
 }
 
 // Predict makes every prediction that the runs can check. The default run must be complete and
@@ -32,7 +32,7 @@ func Predict(ctx context.Context, runs []*TorchRun) ([]Prediction, error) {
 		if err != nil {
 			return nil, err
 		}
-		predictions = append(predictions, Prediction{From: runs[i], Real: run, Model: model})
+		predictions = append(predictions, Prediction{Real: run, Model: model})
 	}
 	return predictions, nil
 }

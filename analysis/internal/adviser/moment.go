@@ -32,7 +32,8 @@ func describe(t *trace.Trace, state sim.State, request *int64) (advice.Moment, e
 	if request != nil {
 		m.FailedRequest = new(units.Bytes(*request))
 	}
-	sources, holders := sourceLines{trace: t}, map[string]int{}
+	// Many blocks share a stack, so each is searched once. Stack 0 stands for none.
+	sources, holders := map[int32]*string{0: nil}, map[string]int{}
 	for _, region := range state.Regions {
 		m.Reserved += region.Size
 		holes := holesOf(region)
@@ -43,7 +44,11 @@ func describe(t *trace.Trace, state sim.State, request *int64) (advice.Moment, e
 			}
 			m.Live += block.Requested
 			from := origins[block.Slot]
-			source := sources.of(from.stack)
+			source, known := sources[from.stack]
+			if !known {
+				source = sourceLine(t.Stacks[from.stack-1])
+				sources[from.stack] = source
+			}
 			if pinned := holes[i] + holes[i+1]; pinned > 0 {
 				m.PinningBlocks = append(m.PinningBlocks, advice.Pin{ID: from.name(), Size: block.Requested, Pinned: pinned, Source: source})
 			}

@@ -22,22 +22,18 @@ func (a *adviser) remedy(ctx context.Context) error {
 	}
 	helpless := a.Verdict == advice.Fragmented && len(a.Recommendations) == 0
 	if a.Limited && need <= units.Bytes(a.Run.CapacityBytes) {
-		a.remedyf("If the device has room, %s: %s at least %v.", cmp.Or(a.tuning.RaiseLimit, "raise the allocator's limit"), who, need)
+		addf(&a.Remedies, "If the device has room, %s: %s at least %v.", cmp.Or(a.tuning.RaiseLimit, "raise the allocator's limit"), who, need)
 	} else if helpless {
-		a.remedyf("It takes more memory, or asking for less: %s at least %v.", who, need)
+		addf(&a.Remedies, "It takes more memory, or asking for less: %s at least %v.", who, need)
 	}
 	if !helpless {
 		return nil
 	}
 	ranked, err := a.rankIn(ctx, a.Current.Safe)
 	if len(ranked) > 0 && ranked[0].Safe < scale(a.Current.Safe, 1-equalShare) {
-		a.remedyf("%s comes closest, and needs %v.", ranked[0].Env, ranked[0].Safe)
+		addf(&a.Remedies, "%s comes closest, and needs %v.", ranked[0].Env, ranked[0].Safe)
 	}
 	return err
-}
-
-func (a *adviser) remedyf(format string, args ...any) {
-	a.Remedies = append(a.Remedies, fmt.Sprintf(format, args...))
 }
 
 // caution warns of each popular setting that fails in the job's memory, or makes the pool much
@@ -56,18 +52,18 @@ func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
 		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
 		switch swells := growth > 1+harmShare; {
 		case own.OOM && swells:
-			a.cautionf("%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", name, growth)
+			addf(&a.Cautions, "%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", name, growth)
 		case own.OOM:
-			a.cautionf("%s runs out of memory here.", name)
+			addf(&a.Cautions, "%s runs out of memory here.", name)
 		case swells && slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Env == c.Line }):
-			a.cautionf("%s suits only tight memory: with memory to spare it reserves %.1f times as much.", name, growth)
+			addf(&a.Cautions, "%s suits only tight memory: with memory to spare it reserves %.1f times as much.", name, growth)
 		case swells:
-			a.cautionf("%s reserves %.1f times as much as the present settings when no limit holds it back.", name, growth)
+			addf(&a.Cautions, "%s reserves %.1f times as much as the present settings when no limit holds it back.", name, growth)
 		}
 	}
 	return nil
 }
 
-func (a *adviser) cautionf(format string, args ...any) {
-	a.Cautions = append(a.Cautions, fmt.Sprintf(format, args...))
+func addf(sentences *[]string, format string, args ...any) {
+	*sentences = append(*sentences, fmt.Sprintf(format, args...))
 }

@@ -3,6 +3,7 @@ package adviser
 import (
 	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/allocsim/allocsim/trace"
 )
@@ -13,40 +14,17 @@ var (
 	libraryFile = regexp.MustCompile(`(?i)(^|[/\\])((site|dist)-packages|lib(64)?[/\\]python[\d.]*|torch|torch_npu)[/\\]`)
 )
 
-// sourceLines finds the user's own line in each stack, once.
-type sourceLines struct {
-	trace *trace.Trace
-	found map[int32]*string
-}
-
-func (s *sourceLines) of(stack int32) *string {
-	line, known := s.found[stack]
-	if known || stack == 0 {
-		return line
-	}
-	if frame, ok := ownFrame(s.trace.Stacks[stack-1]); ok {
-		line = new(fmt.Sprintf("%s:%d in %s", frame.File, frame.Line, frame.Function))
-	}
-	if s.found == nil {
-		s.found = map[int32]*string{}
-	}
-	s.found[stack] = line
-	return line
-}
-
-// ownFrame returns the innermost frame of Python outside installed packages; failing that, of any
-// Python; failing that, any frame with a line.
-func ownFrame(stack []trace.Frame) (trace.Frame, bool) {
+// sourceLine names the user's own line in a stack: the innermost frame of Python outside installed
+// packages; failing that, of any Python; failing that, any frame with a line; or else nil.
+func sourceLine(stack []trace.Frame) *string {
 	for _, suits := range []func(trace.Frame) bool{
 		func(f trace.Frame) bool { return pythonFile.MatchString(f.File) && !libraryFile.MatchString(f.File) },
 		func(f trace.Frame) bool { return pythonFile.MatchString(f.File) },
 		func(f trace.Frame) bool { return f.Line > 0 },
 	} {
-		for _, frame := range stack {
-			if suits(frame) {
-				return frame, true
-			}
+		if i := slices.IndexFunc(stack, suits); i >= 0 {
+			return new(fmt.Sprintf("%s:%d in %s", stack[i].File, stack[i].Line, stack[i].Function))
 		}
 	}
-	return trace.Frame{}, false
+	return nil
 }

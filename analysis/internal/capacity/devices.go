@@ -12,15 +12,14 @@ import (
 // the device's total, such as the driver's context and NCCL; if it is nil, the profile's own
 // allowance holds.
 func Room(device *hw.Profile, outside *units.Bytes) units.Bytes {
-	switch {
-	case device.SRAM != nil && outside != nil:
-		return device.SRAM.Capacity - *outside
-	case device.SRAM != nil:
-		return device.SRAM.Capacity
-	case outside != nil:
-		return max(device.TotalBytes, device.Capacity) - *outside
+	total, room := max(device.TotalBytes, device.Capacity), device.Capacity
+	if device.SRAM != nil {
+		total, room = device.SRAM.Capacity, device.SRAM.Capacity
 	}
-	return device.Capacity
+	if outside != nil {
+		return total - *outside
+	}
+	return room
 }
 
 // Devices names the devices that have room for memory, smallest first: the shipped ones, and the

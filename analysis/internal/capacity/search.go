@@ -74,8 +74,9 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 		if suspect := s.Suspect.RoundDown(s.page()); suspect > 0 && suspect < ample {
 			p.passes(ctx, suspect)
 		}
-		found.Smallest = p.bisect(ctx, p.firstPass())
-		found.Safe = p.bisect(ctx, p.passAfterLastFailure())
+		found.Smallest = p.bisect(ctx, p.brackets()[0])
+		brackets := p.brackets()
+		found.Safe = p.bisect(ctx, brackets[len(brackets)-1])
 		found.Run = p.runs[found.Smallest]
 	}
 	if p.fault != nil {
@@ -138,8 +139,8 @@ func (p *prober) shareTaken(ctx context.Context, ample, footprint units.Bytes) f
 // bracket is a size that failed, or 0, and the next larger that was probed, which passed.
 type bracket struct{ failed, passed units.Bytes }
 
-func (p *prober) brackets() []bracket {
-	var found []bracket
+// brackets lists the steps from failing to passing among the probes so far, smallest first.
+func (p *prober) brackets() (found []bracket) {
 	var failed units.Bytes
 	open := true
 	for _, memory := range slices.Sorted(maps.Keys(p.runs)) {
@@ -150,13 +151,6 @@ func (p *prober) brackets() []bracket {
 		}
 	}
 	return found
-}
-
-func (p *prober) firstPass() bracket { return p.brackets()[0] }
-
-func (p *prober) passAfterLastFailure() bracket {
-	all := p.brackets()
-	return all[len(all)-1]
 }
 
 func (p *prober) bisect(ctx context.Context, b bracket) units.Bytes {

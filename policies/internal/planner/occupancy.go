@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/allocsim/allocsim/units"
 )
@@ -20,14 +21,7 @@ type intervals []interval
 // add joins r into the set, and returns the steps that it took.
 func (set *intervals) add(r interval) int {
 	s := *set
-	from, high := 0, len(s)
-	for from < high {
-		if middle := (from + high) / 2; s[middle].end < r.start {
-			from = middle + 1
-		} else {
-			high = middle
-		}
-	}
+	from := sort.Search(len(s), func(i int) bool { return s[i].end >= r.start })
 	to := from
 	for ; to < len(s) && s[to].start <= r.end; to++ {
 		r = interval{min(r.start, s[to].start), max(r.end, s[to].end)}

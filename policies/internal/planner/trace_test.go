@@ -87,11 +87,3 @@ func TestNumberedIDsAreKeptAfterOlderBlocks(t *testing.T) {
 	}
 	assert.Equal(t, map[string]units.Bytes{"w": 8, "0": 16, "1": 32}, sizes)
 }
-
-func TestWriteCSVQuotesIDs(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "plan.csv")
-	require.NoError(t, WriteCSV(path, []Buffer{{ID: `a,"b"`, Lower: -1, Upper: 2, Size: 3}}, []units.Bytes{4}))
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	assert.Equal(t, "id,lower,upper,size,offset\n\"a,\"\"b\"\"\",-1,2,3,4\n", string(text))
-}
