@@ -93,7 +93,7 @@ func around(name string, unit study.Unit, values []float64) axis {
 	return linear(name, unit, low-margin, high+margin)
 }
 
-// fitting is fromZero, or logarithmic if that would flatten most of the values.
+// fitting returns a linear axis from zero, or a logarithmic one if a linear one would flatten most values.
 func fitting(name string, unit study.Unit, values []float64) axis {
 	least, _ := extent(values)
 	low, high := extent(study.Filter(values, func(v float64) bool { return v > 0 }))

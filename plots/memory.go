@@ -10,12 +10,13 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-// usualTop returns the greatest footprint that is not so far above most as to flatten them.
+// usualTop returns the greatest footprint, leaving out outliers that would flatten the other lines.
 func usualTop(runs []*study.Row) float64 {
 	return usualMax(runs, func(r *study.Row) float64 { return float64(max(r.PeakPoolBytes, r.PeakRequestedBytes)) })
 }
 
-// usualMax judges what is usual by the completed runs, since the others stop short.
+// usualMax returns the greatest value within 2.5 times the median. The median is that of the
+// completed runs, since the others stop short.
 func usualMax(runs []*study.Row, of func(*study.Row) float64) (top float64) {
 	typical := study.Filter(runs, (*study.Row).Completed)
 	if len(typical) == 0 {

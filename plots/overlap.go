@@ -43,7 +43,7 @@ func (p pen) together(a, b []xy) bool {
 	return 3*near > 2*seen
 }
 
-// apply leaves gaps in a line through which those under it show, so that together they are striped.
+// apply leaves gaps in a line so that the lines under it show through as stripes.
 func (o overlap) apply(l look) look {
 	const stripe = 5
 	if o.index > 0 {

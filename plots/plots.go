@@ -21,7 +21,7 @@ const (
 	featuredRuns = 16
 )
 
-// Figure is one picture. Different figures may be written side by side.
+// Figure is one picture. Different figures may be written concurrently.
 type Figure struct {
 	// Name is unique among a folder's figures, and is made of lower-case letters, digits, "-" and "_".
 	Name string

@@ -28,8 +28,8 @@ func sweepMeasures(sweep study.Sweep) []study.Measure {
 	case sweep.IsOption: // its series may be different traces, which only a ratio can compare
 		measures = []study.Measure{study.Overhead, study.Stall, study.Moved}
 	}
-	rest := study.Filter(measures[1:], func(m study.Measure) bool { return len(m.Values(runs)) > 0 })
-	return append(measures[:1], rest[:min(len(rest), 3)]...)
+	others := study.Filter(measures[1:], func(m study.Measure) bool { return len(m.Values(runs)) > 0 })
+	return append(measures[:1], others[:min(len(others), 3)]...)
 }
 
 // sweepChart is the lines of one sweep.
@@ -38,7 +38,7 @@ type sweepChart struct {
 	named, others []study.Series
 	looks         []look
 	x             axis
-	// places has the position of each level. Unless ordered, there is nothing between them.
+	// places has the position of each level. Only numeric levels are ordered, and joined by lines.
 	places  []float64
 	ordered bool
 	// hasMarkers says that some panel draws markers in place of bars.

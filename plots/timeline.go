@@ -1,6 +1,7 @@
 package plots
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -65,13 +66,7 @@ func thinned(points []xy, width float64, reduce func([]xy) xy) []xy {
 }
 
 func highest(points []xy) xy {
-	top := points[0]
-	for _, p := range points {
-		if p.y > top.y {
-			top = p
-		}
-	}
-	return top
+	return slices.MaxFunc(points, func(a, b xy) int { return cmp.Compare(a.y, b.y) })
 }
 
 func average(points []xy) (mean xy) {

@@ -80,14 +80,14 @@ func (s *subject) moved() []Figure {
 	if !slices.ContainsFunc(movers, func(r *study.Row) bool { return r.BytesMoved > 0 }) {
 		return nil
 	}
-	still := study.Footprint.Sorted(study.Filter(s.Ranked(), (*study.Row).Ordinary))
+	unmoved := study.Footprint.Sorted(study.Filter(s.Ranked(), (*study.Row).Ordinary))
 	y := study.Measure{Name: "peak footprint saved", Unit: study.Bytes, Of: func(r *study.Row) float64 {
-		twin := max(slices.IndexFunc(still, func(other *study.Row) bool { return other.Policy == r.Policy }), 0)
-		return float64(still[twin].PeakPoolBytes - r.PeakPoolBytes)
+		samePolicy := max(slices.IndexFunc(unmoved, func(other *study.Row) bool { return other.Policy == r.Policy }), 0)
+		return float64(unmoved[samePolicy].PeakPoolBytes - r.PeakPoolBytes)
 	}}
 	title, caption := "Memory saved against bytes moved", "Up and left is better. The saving is against the best run of the same policy "+
 		"that moves no data, or, if none completed, against the best such run of any policy."
-	if len(still) == 0 {
+	if len(unmoved) == 0 {
 		y, title = study.Footprint, "Peak footprint against bytes moved"
 		caption = "Down and left is better. No run completed without moving data, so there is no saving to state."
 	}

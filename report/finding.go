@@ -32,7 +32,7 @@ func (f finding) Rest() string { return strings.Join(f[1:], " ") }
 func (f finding) String() string { return strings.Join(f, " ") }
 
 // studyFinding ranks only completed runs, keeps policies that move data or know the future apart
-// from the others, and owns up to failures and estimates.
+// from the others, and mentions failures and estimates.
 func studyFinding(s *study.Study) finding {
 	switch {
 	case len(s.Runs) == 0:
@@ -73,7 +73,7 @@ func caseFinding(c *study.Case) finding {
 	return newFinding(clauses, []string{failures(c.Runs), unranked(c), estimates(c.Runs)})
 }
 
-// smallest names the winner by footprint, and a policy that beats it by means that it lacks.
+// smallest names the winner by footprint, and a policy that beats it by moving data or knowing the future.
 func smallest(c *study.Case) []string {
 	ranked := c.Ranked()
 	best := study.Elapsed.Sorted(c.Best(study.Footprint))
@@ -204,7 +204,7 @@ func leadersHave(leaders []study.Standing, s *study.Study) string {
 	return who + " each have"
 }
 
-// betterStill says how often a policy that is not ordinary beats all that are, and which most often.
+// betterStill says how often moving data or knowing the future wins, and which policy does so most often.
 func betterStill(s *study.Study) string {
 	by := study.Objective(s.Runs)
 	var winners []*study.Row

@@ -26,7 +26,7 @@ type picture struct {
 	svg []byte
 }
 
-// writePlots draws the figures side by side, as PNG and SVG.
+// writePlots draws the figures concurrently, as PNG and SVG.
 func writePlots(dir string, figures []plots.Figure) ([]picture, error) {
 	pictures := make([]picture, len(figures))
 	var group errgroup.Group
@@ -62,8 +62,8 @@ func signature(name string) string { return "drawn by allocsim as " + name + ";"
 const signatureWithin = 256
 
 func signSVG(svg []byte, name string) []byte {
-	declaration, rest, _ := bytes.Cut(svg, []byte("\n"))
-	return slices.Concat(declaration, []byte("\n<!-- "+signature(name)+" -->\n"), rest)
+	declaration, body, _ := bytes.Cut(svg, []byte("\n"))
+	return slices.Concat(declaration, []byte("\n<!-- "+signature(name)+" -->\n"), body)
 }
 
 func signPNG(png []byte, name string) []byte {

@@ -1,5 +1,5 @@
 // Package report presents results: as a table for the terminal, and as the plots, report.html and
-// report.md of a result folder.
+// report.md of a result folder. It works from stored rows alone, and replays nothing.
 package report
 
 import (

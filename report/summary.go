@@ -23,13 +23,13 @@ const (
 // newExcerpt lists every run if there are few; else the leading runs of a few cases, or else the
 // standing of each policy over all cases.
 func newExcerpt(s *study.Study, columns []column[*study.Row]) excerpt {
-	const rest = " Every run is in report.html and runs.parquet, or in the output of --json."
+	const seeAlso = " Every run is in report.html and runs.parquet, or in the output of --json."
 	if len(s.Runs) <= maxListedRuns {
 		return excerpt{grid: runGrid(s.Cases, maxListedRuns, columns)}
 	}
 	if len(s.Cases) <= 3 {
 		g := runGrid(s.Cases, maxSummaryRows/len(s.Cases), columns)
-		return excerpt{g, []string{fmt.Sprintf("These are the leading %d of %s.", len(g.Rows), study.Count(len(s.Runs), "run")) + rest}}
+		return excerpt{g, []string{fmt.Sprintf("These are the leading %d of %s.", len(g.Rows), study.Count(len(s.Runs), "run")) + seeAlso}}
 	}
 	standings := s.Standings()
 	note := fmt.Sprintf("This sums up %s in %s", study.Count(len(s.Runs), "run"), study.Count(len(s.Cases), "case"))
@@ -37,7 +37,7 @@ func newExcerpt(s *study.Study, columns []column[*study.Row]) excerpt {
 		note += fmt.Sprintf(", for the best %d of %s", maxSummaryRows, study.Count(len(standings), "policy"))
 		standings = standings[:maxSummaryRows]
 	}
-	return excerpt{standingsGrid(standings), []string{note + "." + rest, standingsNote}}
+	return excerpt{standingsGrid(standings), []string{note + "." + seeAlso, standingsNote}}
 }
 
 // standingsGrid sums up each policy over all cases.

@@ -68,7 +68,7 @@ func (e *Experiment) Len() int { return e.grid.Len() }
 // Run replays the experiment, and returns its rows as the function [Run] describes them.
 func (e *Experiment) Run(ctx context.Context) ([]result.Run, error) {
 	opts := e.Options
-	how := sweep.Options{Jobs: opts.Jobs, Input: trace.Options{Limits: opts.Limits}, Progress: opts.Progress}
+	how := sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress}
 	if opts.Out == "" {
 		if opts.Shard != nil {
 			return nil, hint.Usagef("shards share a result folder, so %s needs %s", hint.Shard, hint.Out)

@@ -105,3 +105,41 @@ func TestRunWritesAResultFolder(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(report), "How much memory do real training jobs take")
 }
+
+func writeScenario(t *testing.T) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "twice.toml")
+	require.NoError(t, os.WriteFile(file, []byte("[[trace]]\ngenerator = 'churn:live=5'\n[[policy]]\nuse = ['tlsf', 'buddy', 'tlsf']\n"), 0o644))
+	return file
+}
+
+func TestRunReturnsTheScenariosWarnings(t *testing.T) {
+	runs, err := scenarios.Run(t.Context(), writeScenario(t), scenarios.Options{})
+	require.NoError(t, err)
+	require.Len(t, runs, 2)
+	assert.Contains(t, runs[0].Warnings, "policy tlsf is asked for more than once, and runs once")
+}
+
+func TestShardsOfAnOverriddenScenarioMergeToTheWhole(t *testing.T) {
+	file, out := writeScenario(t), t.TempDir()
+	run := func(opts scenarios.Options) ([]result.Run, error) {
+		experiment, err := scenarios.Load(file, scenarios.Overrides{Hardware: []string{"l4", "h200"}}, opts)
+		require.NoError(t, err)
+		return experiment.Run(t.Context())
+	}
+	whole, err := run(scenarios.Options{})
+	require.NoError(t, err)
+	require.Len(t, whole, 4)
+	for index := range 3 {
+		_, err = run(scenarios.Options{Out: out, Shard: &scenarios.Shard{Index: index, Count: 3}})
+		require.NoError(t, err)
+	}
+	merged, err := scenarios.Merge(t.Context(), out)
+	require.NoError(t, err)
+	assert.Equal(t, whole, merged)
+
+	_, err = run(scenarios.Options{Shard: &scenarios.Shard{Count: 3}})
+	require.ErrorContains(t, err, "the Shard option needs the Out option")
+	_, err = run(scenarios.Options{Out: out, Shard: &scenarios.Shard{}})
+	require.ErrorContains(t, err, "the number of shards")
+}

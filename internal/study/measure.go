@@ -42,7 +42,7 @@ func overhead(r *Row) float64 {
 	return float64(r.PeakPoolBytes)/float64(r.PeakRequestedBytes) - 1
 }
 
-// An estimate may have started from a tidier pool than the baseline did, so it is not compared.
+// vsBaseline leaves out estimates, which may have started from a less fragmented pool than the baseline.
 func vsBaseline(r *Row) float64 {
 	base := r.Case.baseline
 	if base == nil || r.Baseline || r.Estimate || math.IsNaN(overhead(r)+overhead(base)) || base.PeakPoolBytes == 0 {
@@ -75,12 +75,20 @@ func (m Measure) Values(runs []*Row) []float64 {
 // Sorted returns the runs with the least figure first, and those that did not complete last.
 func (m Measure) Sorted(runs []*Row) []*Row {
 	key := func(r *Row) float64 {
-		if v := m.Of(r); r.Completed() && !math.IsNaN(v) {
-			return v
+		if r.Completed() {
+			return nanLast(m.Of(r))
 		}
 		return math.Inf(1)
 	}
 	return slices.SortedStableFunc(slices.Values(runs), func(a, b *Row) int { return cmp.Compare(key(a), key(b)) })
+}
+
+// nanLast makes a missing figure sort after all others.
+func nanLast(v float64) float64 {
+	if math.IsNaN(v) {
+		return math.Inf(1)
+	}
+	return v
 }
 
 // Least returns the completed runs that share the least figure.

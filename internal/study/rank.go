@@ -2,12 +2,11 @@ package study
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
-// Objective returns what runs are ranked by: the footprint, unless blocks were spilled from a pool
-// that was simply full.
+// Objective returns what runs are ranked by: the footprint or, if blocks were spilled, the time,
+// since a pool that spills is full under every policy.
 func Objective(runs []*Row) Measure {
 	if AnySpilled(runs) {
 		return Elapsed
@@ -65,17 +64,17 @@ func (c *Case) Front() []*Row {
 // It prefers the baseline, the winner, the best run of each policy, and the Pareto front.
 func (c *Case) Featured(limit int) []*Row {
 	by := Objective(c.Runs)
-	var wishes []*Row
+	var preferred []*Row
 	if c.baseline != nil {
-		wishes = append(wishes, c.baseline)
+		preferred = append(preferred, c.baseline)
 	}
 	if best := c.Best(by); len(best) > 0 {
-		wishes = append(wishes, best[0])
+		preferred = append(preferred, best[0])
 	}
 	ofPolicy := GroupBy(by.Sorted(c.Runs), func(r *Row) string { return r.Policy })
 	inTurn := Interleave(ofPolicy)
 	chosen := map[string]*Row{}
-	for _, r := range slices.Concat(wishes, inTurn[:len(ofPolicy)], c.Front(), inTurn) {
+	for _, r := range slices.Concat(preferred, inTurn[:len(ofPolicy)], c.Front(), inTurn) {
 		if len(chosen) < limit && chosen[r.RunID] == nil {
 			chosen[r.RunID] = r
 		}
@@ -105,14 +104,8 @@ func (s *Study) Standings() []Standing {
 		mean, _ := Spread(Overhead.Values(runs))
 		standings = append(standings, Standing{Series{runs[0].Name(), runs}, len(Filter(runs, (*Row).Completed)), wins[runs[0].Name()], mean})
 	}
-	last := func(v float64) float64 {
-		if math.IsNaN(v) {
-			return math.Inf(1)
-		}
-		return v
-	}
 	slices.SortStableFunc(standings, func(a, b Standing) int {
-		return cmp.Or(cmp.Compare(len(a.Runs)-a.Completed, len(b.Runs)-b.Completed), cmp.Compare(last(a.Overhead), last(b.Overhead)))
+		return cmp.Or(cmp.Compare(len(a.Runs)-a.Completed, len(b.Runs)-b.Completed), cmp.Compare(nanLast(a.Overhead), nanLast(b.Overhead)))
 	})
 	return standings
 }

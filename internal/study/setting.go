@@ -45,7 +45,7 @@ func (l Level) compare(other Level) int {
 	return 0
 }
 
-// A generated trace is named by its SPEC. Without the seed, that names all its siblings.
+// A generated trace is named by its SPEC. With the seed removed, all its seeds share a name.
 var seedOption = regexp.MustCompile(`([:,])seed=-?\d+(?:,|$)`)
 
 func settingsOf(r *result.Run) [settingAxes]Level {
@@ -79,11 +79,11 @@ func tellTracesApart(runs []*Row) {
 	}
 	hash := func(r *Row) string { return fmt.Sprintf(" (%.8s)", plaintext.Line(r.TraceHash)) }
 	for _, suffix := range []func(*Row) string{device, hash} {
-		for _, namesakes := range GroupBy(runs, func(r *Row) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
-			if Distinct(namesakes, suffix) == 1 {
+		for _, sameName := range GroupBy(runs, func(r *Row) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
+			if Distinct(sameName, suffix) == 1 {
 				continue
 			}
-			for _, r := range namesakes {
+			for _, r := range sameName {
 				r.Settings[Trace].Text += suffix(r)
 			}
 		}

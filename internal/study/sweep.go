@@ -1,20 +1,21 @@
 package study
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/v1"
+
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/plaintext"
 )
 
-// Sweep is an axis along which some runs differ in nothing else, but for their seeds.
+// Sweep is an axis along which some runs differ, while all else but their seeds is equal.
 type Sweep struct {
-	// Axis is a setting or an option. Subject is the trace of the one, or the policy of the other.
+	// Axis is a setting or an option. Subject is the trace, for a setting, or the policy, for an option.
 	Axis, Subject string
 	IsOption      bool
 	// Unit is that of the levels' numbers.
@@ -205,8 +206,8 @@ func (t optionTable) sweep(runs []*Row, key string) Sweep {
 			return strings.Join(parts, ", ")
 		}
 	}
-	rest := others(runs)
-	groups := s.swept(GroupBy(runs, func(r *Row) place { return r.place(rest(r)) }))
+	otherOptions := others(runs)
+	groups := s.swept(GroupBy(runs, func(r *Row) place { return r.place(otherOptions(r)) }))
 	s.Series = labelled(groups, others(slices.Concat(groups...)))
 	return s
 }

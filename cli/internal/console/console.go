@@ -2,7 +2,6 @@
 package console
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -11,12 +10,13 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/go-json-experiment/json/v1"
 	"golang.org/x/term"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
 )
 
-// Console is where commands speak: results on stdout, all else on stderr. Text may come from a
+// Console is where commands write: results on stdout, all else on stderr. Text may come from a
 // user's file, so whatever passes through its methods has its control characters escaped.
 type Console struct {
 	out stickyWriter

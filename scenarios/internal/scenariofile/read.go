@@ -109,7 +109,7 @@ func (r *reader) readSetting(entry *tomlfile.Value) (err error) {
 
 func (r *reader) hardware(nameOrPath string) (sweep.Hardware, error) {
 	if path := r.locate(nameOrPath); !sweep.IsShipped(nameOrPath) && (exists(path) || strings.ContainsAny(nameOrPath, `./\`)) {
-		if sweep.IsShipped(path) { // as "./l4" has become
+		if sweep.IsShipped(path) { // cleaning has made "./l4" look like the shipped "l4"
 			path = "." + string(filepath.Separator) + path
 		}
 		return sweep.LoadHardware(path)

@@ -41,7 +41,7 @@ func others(table *tomlfile.Value, keys ...string) []*tomlfile.Value {
 type specParser func(spec string) (keep func(), err error)
 
 // eachSpec adds a SPEC for every combination of the values of name and of the options, the last
-// varying fastest. The grid has already that many of their kind.
+// varying fastest. already counts the policies or traces that the grid has so far.
 func (r *reader) eachSpec(name *tomlfile.Value, entries []*tomlfile.Value, already int, parse specParser) error {
 	axes, count := make([][]*tomlfile.Value, 1+len(entries)), 1.0
 	for i, entry := range append([]*tomlfile.Value{name}, entries...) {
@@ -87,7 +87,7 @@ func specOf(choice []*tomlfile.Value) (string, error) {
 			return "", err
 		}
 		setting := options.Setting{Key: option.Key, Value: value}
-		// A key or a value must not smuggle in a second setting, or vanish.
+		// Written into a SPEC, the pair must read back as exactly one setting with the same key.
 		if _, back, err := options.ParseSpec(options.FormatSpec("", []options.Setting{setting})); err != nil {
 			return "", option.Errorf("%w", err)
 		} else if len(back) != 1 || back[0].Key != option.Key {
@@ -98,7 +98,7 @@ func specOf(choice []*tomlfile.Value) (string, error) {
 	return options.FormatSpec(name, settings), nil
 }
 
-// blame puts a SPEC's fault at the line of the value that causes it: the option that the error
+// blame reports a SPEC's fault at the line of the value that causes it: the option that the error
 // names, or else the first value with which the same error shows.
 func blame(choice []*tomlfile.Value, err error, parse specParser) error {
 	if bad, ok := errors.AsType[*options.Error](err); ok {

@@ -16,8 +16,8 @@ import (
 // ScenarioFile is the resolved scenario in a result folder.
 const ScenarioFile = "scenario.toml"
 
-// The sweep's own state in a result folder. The state folder is made before anything else, so it
-// marks the folder as ours even to a shard that starts at the same moment.
+// The sweep's own state in a result folder. The state folder is made before anything else, so that
+// a shard that starts at the same moment never takes the folder for a stranger's.
 const (
 	stateDir = ".sweep"
 	nameFile = "name"
@@ -87,7 +87,7 @@ func (f Folder) checkOwner(name string) error {
 }
 
 // WriteRecords makes the folder hold runs that no scenario describes, such as a verification's.
-// As a scenario's does, the name tells this command's own folder from another's.
+// The name marks the folder's owner, as a scenario's name does.
 func (f Folder) WriteRecords(name string, records []result.Record) error {
 	store, err := f.claim(name)
 	if err != nil {

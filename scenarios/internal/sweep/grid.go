@@ -1,15 +1,14 @@
 // Package sweep runs every combination of an experiment's traces and settings, in parallel, and
 // keeps the results in a folder so that a broken sweep resumes and shards can be merged.
 //
-// Runs are numbered in the order of the grid, and tables list them in that order. Nothing else,
-// neither the number of workers, nor the sharding, nor an interruption, reaches a table.
+// Runs are numbered in the order of the grid, and tables list them in that order. The tables are
+// the same whatever the number of workers, the sharding or the interruptions.
 package sweep
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/hint"
@@ -103,7 +102,7 @@ func (g *Grid) count() float64 {
 	for _, h := range orDefault(g.Hardware) {
 		devices += float64(len(g.spillsOn(h)))
 	}
-	sizes := math.Max(1, float64(len(g.Capacities))) * math.Max(1, float64(len(g.Limits)))
+	sizes := float64(max(1, len(g.Capacities))) * float64(max(1, len(g.Limits)))
 	return traces * devices * sizes * float64(len(g.Policies))
 }
 

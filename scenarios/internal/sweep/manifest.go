@@ -3,11 +3,12 @@ package sweep
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/go-json-experiment/json/v1"
 
 	"github.com/allocsim/allocsim/internal/safefile"
 )
@@ -26,8 +27,8 @@ func shardOfFile(name string) (Shard, bool) {
 
 const manifestVersion = 1
 
-// manifest is what a shard tells the merge. It is written when the shard starts, so that an older
-// one is never taken for it, and again when the shard has finished.
+// manifest is what a shard tells the merge. It is written when the shard starts, so that one from an
+// earlier sweep is never taken for it, and again when the shard has finished.
 type manifest struct {
 	Version int    `json:"version"`
 	Build   string `json:"build"`
@@ -104,9 +105,10 @@ func (s *store) loadManifest(shard Shard) (manifest, error) {
 	return m, nil
 }
 
-func (s *store) removeManifests(unwanted func(Shard) bool) {
+// removeManifestsExcept keeps only the manifests of a sweep that is cut into count parts.
+func (s *store) removeManifestsExcept(count int) {
 	removeWhere(s.path(), func(name string) bool {
 		shard, ok := shardOfFile(name)
-		return ok && unwanted(shard)
+		return ok && shard.Count != count
 	})
 }

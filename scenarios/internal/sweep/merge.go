@@ -46,12 +46,9 @@ func Merge(ctx context.Context, dir string) ([]result.Run, error) {
 	return tables.finish(whole.Description)
 }
 
+// shardOfRun is the inverse of Shard.Range.
 func shardOfRun(index, runs, count int) Shard {
-	shard := Shard{Count: count}
-	for _, to := shard.Range(runs); to <= index; _, to = shard.Range(runs) {
-		shard.Index++
-	}
-	return shard
+	return Shard{Index: ((index+1)*count - 1) / runs, Count: count}
 }
 
 // shardCount returns the number of parts that the sweep in the store was cut into.

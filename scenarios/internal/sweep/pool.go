@@ -2,11 +2,8 @@ package sweep
 
 import (
 	"context"
-	"os"
 	"sync"
 
-	"github.com/allocsim/allocsim/sim"
-	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -14,22 +11,20 @@ import (
 // proportion. A larger file is decoded alone.
 const decodeBudget = 512 * units.MiB
 
-// group is the runs of one source, numbered from first, of which [next, end) are still to start.
+// group is a batch whose jobs are numbered from first, and of which [next, end) are still to start.
 type group struct {
-	source           Source
-	fileSize         units.Bytes
+	batch
 	first, next, end int
-	traces           []*trace.Trace
+	// jobAt holds the input, from when it is read until the last job has started.
+	jobAt func(int) job
 }
 
-// pool hands out the runs of a grid, and the reading of their traces, to workers.
+// pool hands out jobs, and the reading of their inputs, to workers.
 //
-// A worker reads a trace only when no run is ready. So no more traces are in memory than there
-// are workers, each is read once, and it is let go when its last run ends.
+// A worker reads an input only when no job is ready. So no more inputs are in memory than there
+// are workers, each is read once, and it is let go when its last job ends.
 type pool struct {
-	settings []sim.Config
-	input    trace.Options
-	run      func(ctx context.Context, index int, config sim.Config) error
+	run func(ctx context.Context, index int, j job) error
 
 	lock          sync.Mutex
 	changed       *sync.Cond
@@ -38,26 +33,21 @@ type pool struct {
 	readingBytes  units.Bytes
 }
 
-// runRange calls run for the runs numbered [from, to), on opts.Jobs workers. The first error
-// stops the rest.
-func runRange(ctx context.Context, grid *Grid, from, to int, opts Options, run func(context.Context, int, sim.Config) error) error {
-	p := &pool{settings: grid.settings(), input: opts.Input, run: run}
+// runRange calls run for the jobs numbered [from, to). The first error stops the others.
+func runRange(ctx context.Context, batches []batch, from, to, workerCount int, run func(context.Context, int, job) error) error {
+	p := &pool{run: run}
 	p.changed = sync.NewCond(&p.lock)
 	first := 0
-	for _, source := range grid.Sources {
-		end := first + len(source.repeats())*len(p.settings)
-		if g := (&group{source: source, first: first, next: max(first, from), end: min(end, to)}); g.next < g.end {
-			if info, err := os.Stat(source.Path); err == nil {
-				g.fileSize = units.Bytes(info.Size())
-			}
+	for _, b := range batches {
+		if g := (&group{batch: b, first: first, next: max(first, from), end: min(first+b.jobs, to)}); g.next < g.end {
 			p.unread = append(p.unread, g)
 		}
-		first = end
+		first += b.jobs
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var workers sync.WaitGroup
-	for range min(opts.jobs(), to-from) {
+	for range min(workerCount, to-from) {
 		workers.Go(func() {
 			for task := p.take(ctx); task != nil; task = p.take(ctx) {
 				if err := task(); err != nil {
@@ -90,13 +80,11 @@ func (p *pool) take(ctx context.Context) func() error {
 
 func (p *pool) takeRun(ctx context.Context) func() error {
 	g := p.ready[0]
-	index, offset := g.next, g.next-g.first
-	config := p.settings[offset%len(p.settings)]
-	config.Trace = g.traces[offset/len(p.settings)]
+	index, j := g.next, g.jobAt(g.next-g.first)
 	if g.next++; g.next == g.end {
-		g.traces, p.ready = nil, p.ready[1:]
+		g.jobAt, p.ready = nil, p.ready[1:]
 	}
-	return func() error { return p.run(ctx, index, config) }
+	return func() error { return p.run(ctx, index, j) }
 }
 
 func (p *pool) takeRead() func() error {
@@ -105,13 +93,13 @@ func (p *pool) takeRead() func() error {
 	p.reading++
 	p.readingBytes += g.fileSize
 	return func() error {
-		traces, err := g.source.open(p.input)
+		jobAt, err := g.read()
 		p.lock.Lock()
 		defer p.lock.Unlock()
 		p.reading--
 		p.readingBytes -= g.fileSize
 		if err == nil {
-			g.traces, p.ready = traces, append(p.ready, g)
+			g.jobAt, p.ready = jobAt, append(p.ready, g)
 		}
 		p.changed.Broadcast()
 		return err

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -55,7 +54,7 @@ func WriteShard(ctx context.Context, grid *Grid, shard Shard, folder Folder, opt
 	if err != nil {
 		return nil, err
 	}
-	store.removeManifests(func(other Shard) bool { return other.Count != shard.Count })
+	store.removeManifestsExcept(shard.Count)
 	m := manifest{Version: manifestVersion, Description: folder.Description}
 	if err := store.saveManifest(shard, m); err != nil {
 		return nil, err
@@ -69,8 +68,8 @@ func WriteShard(ctx context.Context, grid *Grid, shard Shard, folder Folder, opt
 	from, to := shard.Range(grid.Len())
 	m.Keys = make([]string, to-from)
 	runs := make([]result.Run, to-from)
-	err = runRange(ctx, grid, from, to, opts, func(ctx context.Context, index int, config sim.Config) error {
-		key, record, err := store.obtain(ctx, withDetail(config, grid), opts.Progress)
+	err = runRange(ctx, grid.batches(opts.Limits, true), from, to, opts.jobs(), func(ctx context.Context, index int, j job) error {
+		key, record, err := store.obtain(ctx, j, opts)
 		if err == nil {
 			m.Keys[index-from], runs[index-from] = key, record.Run
 		}

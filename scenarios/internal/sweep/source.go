@@ -50,8 +50,8 @@ func (s Source) repeats() []int {
 }
 
 // open reads the source once, and returns a trace for each of its repeats.
-func (s Source) open(opts trace.Options) ([]*trace.Trace, error) {
-	read, err := s.read(opts)
+func (s Source) open(limits trace.Limits) ([]*trace.Trace, error) {
+	read, err := s.read(limits)
 	if err != nil {
 		return nil, err
 	}
@@ -76,20 +76,19 @@ func (s Source) open(opts trace.Options) ([]*trace.Trace, error) {
 	return traces, nil
 }
 
-func (s Source) read(opts trace.Options) (*trace.Trace, error) {
+func (s Source) read(limits trace.Limits) (*trace.Trace, error) {
 	switch {
 	case s.Opened != nil:
 		return s.Opened, nil
 	case s.Generator != "":
 		return gen.Generate(s.Generator)
 	}
-	opts.Device = s.Device
-	return trace.Open(s.Path, opts)
+	return trace.Open(s.Path, trace.Options{Device: s.Device, Limits: limits})
 }
 
 // nameApart names the files that would share a name by as much of their paths as differs.
 func nameApart(sources []Source) error {
-	namesakes := map[string][]*Source{}
+	byName := map[string][]*Source{}
 	given := map[string]Source{}
 	for i := range sources {
 		s := &sources[i]
@@ -100,10 +99,10 @@ func nameApart(sources []Source) error {
 			given[s.Name] = *s
 		} else if s.Path != "" {
 			name := tracename.Of(s.Path)
-			namesakes[name] = append(namesakes[name], s)
+			byName[name] = append(byName[name], s)
 		}
 	}
-	for _, group := range namesakes {
+	for _, group := range byName {
 		nameByPath(group)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/scenarios/internal/recordfile"
-	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -45,18 +45,11 @@ func hashFile(hash io.Writer, path string) error {
 	return err
 }
 
-// keyOf covers the run's id, and what a record shows although its id does not depend on it.
-func keyOf(config sim.Config) (string, error) {
-	id, err := config.RunID()
-	if err != nil {
-		return "", err
-	}
-	simulator, err := build()
-	if err != nil {
-		return "", err
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q %v %v", id, simulator, config.Trace.Warnings, config.Policy.Notes(), config.Detail, config.Check))
-	return hex.EncodeToString(sum[:16]), nil
+func keyOf(j job) (string, error) {
+	identity, err := j.identity()
+	simulator, buildErr := build()
+	sum := sha256.Sum256([]byte(simulator + " " + identity))
+	return hex.EncodeToString(sum[:16]), cmp.Or(err, buildErr)
 }
 
 func (s *store) path(elements ...string) string {
@@ -68,20 +61,20 @@ func (s *store) load(key string) (*result.Record, error) {
 	return &record, err
 }
 
-// obtain returns a run from the store, or else replays and stores it. A stored run that cannot be
-// read is as good as none.
-func (s *store) obtain(ctx context.Context, config sim.Config, progress Progress) (string, *result.Record, error) {
-	key, err := keyOf(config)
+// obtain returns a run from the store, or else does the job and stores its record. A stored run
+// that cannot be read is done again.
+func (s *store) obtain(ctx context.Context, j job, opts Options) (string, *result.Record, error) {
+	key, err := keyOf(j)
 	if err != nil {
 		return "", nil, err
 	}
 	if record, err := s.load(key); err == nil {
-		if progress != nil {
-			progress.Reuse()
+		if opts.Progress != nil {
+			opts.Progress.Reuse()
 		}
 		return key, record, nil
 	}
-	record, err := replay(ctx, config, progress)
+	record, err := j.run(ctx, opts.advance)
 	if err != nil {
 		return "", nil, err
 	}

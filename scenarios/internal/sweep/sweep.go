@@ -1,10 +1,10 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 
-	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -12,8 +12,8 @@ import (
 // Options say how a grid is run. None of them changes a result.
 type Options struct {
 	// Jobs is the number of workers; 0 means one for each core.
-	Jobs  int
-	Input trace.Options
+	Jobs   int
+	Limits trace.Limits
 	// Progress may be nil.
 	Progress Progress
 }
@@ -26,18 +26,19 @@ type Progress interface {
 	Reuse()
 }
 
-func (o Options) jobs() int {
-	if o.Jobs > 0 {
-		return o.Jobs
+func (o Options) jobs() int { return cmp.Or(max(o.Jobs, 0), runtime.GOMAXPROCS(0)) }
+
+func (o Options) advance(share float64) {
+	if o.Progress != nil {
+		o.Progress.Advance(share)
 	}
-	return runtime.GOMAXPROCS(0)
 }
 
 // Rows runs a resolved grid and returns its rows. It writes nothing.
 func Rows(ctx context.Context, grid *Grid, opts Options) ([]result.Run, error) {
 	runs := make([]result.Run, grid.Len())
-	err := runRange(ctx, grid, 0, len(runs), opts, func(ctx context.Context, index int, config sim.Config) error {
-		record, err := replay(ctx, config, opts.Progress)
+	err := runRange(ctx, grid.batches(opts.Limits, false), 0, len(runs), opts.jobs(), func(ctx context.Context, index int, j job) error {
+		record, err := j.run(ctx, opts.advance)
 		runs[index] = record.Run
 		return err
 	})
@@ -60,8 +61,8 @@ func Write(ctx context.Context, grid *Grid, folder Folder, opts Options) ([]resu
 		return nil, err
 	}
 	defer tables.discard()
-	err = runRange(ctx, grid, 0, grid.Len(), opts, func(ctx context.Context, index int, config sim.Config) error {
-		key, record, err := store.obtain(ctx, withDetail(config, grid), opts.Progress)
+	err = runRange(ctx, grid.batches(opts.Limits, true), 0, grid.Len(), opts.jobs(), func(ctx context.Context, index int, j job) error {
+		key, record, err := store.obtain(ctx, j, opts)
 		if err != nil {
 			return err
 		}
@@ -70,24 +71,6 @@ func Write(ctx context.Context, grid *Grid, folder Folder, opts Options) ([]resu
 	if err != nil {
 		return nil, err
 	}
-	store.removeManifests(func(Shard) bool { return true })
+	store.removeManifestsExcept(0)
 	return tables.finish(folder.Description)
-}
-
-func withDetail(config sim.Config, grid *Grid) sim.Config {
-	config.Detail = sim.Detail{Timeline: true, Layout: true, Profiles: true, Allocations: grid.Allocations}
-	return config
-}
-
-func replay(ctx context.Context, config sim.Config, progress Progress) (result.Record, error) {
-	if progress != nil {
-		left, total := 1.0, float64(config.Trace.Summary.Events)
-		config.Progress = func(events int) {
-			share := min(left, float64(events)/total)
-			left -= share
-			progress.Advance(share)
-		}
-		defer func() { progress.Advance(left) }() // a run that fails stops early
-	}
-	return sim.Run(ctx, config)
 }

@@ -240,7 +240,8 @@ func TestEachTraceIsReadOnceAndLetGo(t *testing.T) {
 		grid.Sources = append(grid.Sources, Source{Generator: fmt.Sprintf("churn:live=5,seed=%d", seed)})
 	}
 	seen := map[weak.Pointer[trace.Trace]]bool{}
-	err := runRange(t.Context(), grid, 0, grid.Len(), Options{Jobs: 1}, func(_ context.Context, _ int, config sim.Config) error {
+	err := runRange(t.Context(), grid.batches(trace.Limits{}, false), 0, grid.Len(), 1, func(_ context.Context, _ int, j job) error {
+		config := j.(replay)
 		seen[weak.Make(config.Trace)] = true
 		runtime.GC()
 		for earlier := range seen {
@@ -289,4 +290,15 @@ func TestSpillRulesApplyOnlyWhereThereIsSRAM(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, rows, 3)
 	assert.Equal(t, []*string{nil, new("fifo"), new("lru")}, []*string{rows[0].Spill, rows[1].Spill, rows[2].Spill})
+}
+
+func TestShardOfRunInvertsRange(t *testing.T) {
+	for runs := range 20 {
+		for count := 1; count < 25; count++ {
+			for index := range runs {
+				from, to := shardOfRun(index, runs, count).Range(runs)
+				require.True(t, from <= index && index < to, "run %d of %d in %d shards", index, runs, count)
+			}
+		}
+	}
 }
