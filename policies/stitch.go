@@ -1,8 +1,8 @@
 package policies
 
 import (
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace"
@@ -34,7 +34,7 @@ type stitcher struct {
 	options  stitchOptions
 	page     units.Bytes
 	chunks   chunks.Table[stitchChunk]
-	free     fitindex.Index[chunks.ID]
+	free     blockindex.BySize
 	idle     units.Bytes
 	live     []chunks.ID // by slot; None for a block of the fallback's
 	fallback fallback
@@ -53,7 +53,7 @@ const (
 
 type stitchChunk struct {
 	state stitchState
-	entry fitindex.Handle
+	entry blockindex.Handle
 }
 
 func init() {
@@ -105,7 +105,7 @@ func (s *stitcher) allocSmall(r Request) (Placement, error) {
 }
 
 func (s *stitcher) allocPages(size units.Bytes) (chunks.ID, error) {
-	if fit := s.free.Ceiling(size); fit != fitindex.None {
+	if fit := s.free.Ceiling(size); fit != blockindex.None {
 		return s.take(fit, size), nil
 	}
 	var reused units.Bytes
@@ -144,7 +144,7 @@ func (s *stitcher) gather(into units.Extent) {
 }
 
 // take makes the low end of a free chunk live.
-func (s *stitcher) take(entry fitindex.Handle, size units.Bytes) chunks.ID {
+func (s *stitcher) take(entry blockindex.Handle, size units.Bytes) chunks.ID {
 	id := s.free.Value(entry)
 	s.unindex(id)
 	s.chunks.At(id).Data.state = stitchLive

@@ -55,17 +55,17 @@ func (t *Table[T]) Add(region units.Extent, data T) ID {
 	return id
 }
 
-// Split leaves a chunk its lowest size bytes, and returns a new chunk for the rest, with a copy
+// Split leaves a chunk its lowest size bytes, and returns a new chunk for the remainder, with a copy
 // of its data.
 func (t *Table[T]) Split(id ID, size units.Bytes) ID {
-	rest := t.take()
-	low, high := &t.chunks[id], &t.chunks[rest]
+	remainder := t.take()
+	low, high := &t.chunks[id], &t.chunks[remainder]
 	high.Address, high.Size, high.Prev, high.Next, high.Data = low.Address.Add(size), low.Size-size, id, low.Next, low.Data
 	if low.Next != None {
-		t.chunks[low.Next].Prev = rest
+		t.chunks[low.Next].Prev = remainder
 	}
-	low.Size, low.Next = size, rest
-	return rest
+	low.Size, low.Next = size, remainder
+	return remainder
 }
 
 // Merge makes a chunk absorb its Next, whose ID and data are lost.

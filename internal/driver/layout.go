@@ -1,8 +1,8 @@
 package driver
 
 import (
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -23,18 +23,18 @@ type layout struct {
 
 type layoutLevel struct {
 	pieces chunks.Table[layoutPiece]
-	free   fitindex.ByKey
+	free   blockindex.ByAddress
 	// highestFirst reverses the order in which free pieces are tried.
 	highestFirst bool
 }
 
 type layoutPiece struct {
-	entry fitindex.Handle // None unless the piece is free
+	entry blockindex.Handle // None unless the piece is free
 	// reservation is the outer piece that an inner one lies in.
 	reservation chunks.ID
 }
 
-func (p *layoutPiece) free() bool { return p.entry != fitindex.None }
+func (p *layoutPiece) free() bool { return p.entry != blockindex.None }
 
 // newLayout manages the addresses below top, which is at most firstAddress.
 func newLayout(top units.Address, page units.Bytes) *layout {
@@ -102,7 +102,7 @@ func (v *layoutLevel) offer(id chunks.ID) {
 func (v *layoutLevel) withdraw(id chunks.ID) {
 	piece := &v.pieces.At(id).Data
 	v.free.Remove(piece.entry)
-	piece.entry = fitindex.None
+	piece.entry = blockindex.None
 }
 
 // join merges a piece with its free neighbours, and returns the whole, which is in no index.

@@ -13,7 +13,7 @@ const (
 	incremental = "incremental"
 )
 
-// Any is what an option needs if only a defragmenter reads it.
+// Any names the defragmenters, for the message about an option that needs one.
 const Any = "defrag=compact, window or incremental"
 
 // NoThreshold is a fragmentation that is never exceeded.

@@ -3,8 +3,8 @@ package freelist
 import (
 	"math/bits"
 
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -16,14 +16,14 @@ import (
 // BuddyFit chooses the lowest hole with room for a block at a multiple of BuddyAlignment(size).
 func BuddyFit() Index { return new(buddyFit) }
 
-type buddyFit struct{ fitindex.ByKey }
+type buddyFit struct{ blockindex.ByAddress }
 
-func (x *buddyFit) Insert(size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle {
-	return x.ByKey.Insert(Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+func (x *buddyFit) Insert(size units.Bytes, offset uint64, hole chunks.ID) blockindex.Handle {
+	return x.ByAddress.Insert(Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
 }
 
-func (x *buddyFit) Replace(entry fitindex.Handle, size units.Bytes, offset uint64, hole chunks.ID) fitindex.Handle {
-	return x.ByKey.Replace(entry, Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+func (x *buddyFit) Replace(entry blockindex.Handle, size units.Bytes, offset uint64, hole chunks.ID) blockindex.Handle {
+	return x.ByAddress.Replace(entry, Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
 }
 
 // BuddyAlignment returns the size of the smallest buddy block that holds size bytes.

@@ -12,8 +12,8 @@ import (
 	"iter"
 	"math"
 
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
@@ -39,8 +39,8 @@ type List struct {
 }
 
 type use struct {
-	entry fitindex.Handle // None unless the chunk is a hole
-	slot  model.Slot      // of a block
+	entry blockindex.Handle // None unless the chunk is a hole
+	slot  model.Slot        // of a block
 }
 
 // Interval is a block or a hole.
@@ -133,7 +133,7 @@ func (l *List) Take(s Spot, size units.Bytes, slot model.Slot) chunks.ID {
 	if s.Offset > from {
 		id = l.chunks.Split(id, s.Offset-from)
 		l.indexHole(s.chunk, entry)
-		entry, c = fitindex.None, l.chunks.At(id)
+		entry, c = blockindex.None, l.chunks.At(id)
 	}
 	c.Data = use{slot: slot}
 	if s.chunk == l.open {
@@ -144,7 +144,7 @@ func (l *List) Take(s Spot, size units.Bytes, slot model.Slot) chunks.ID {
 	l.holeBytes -= size
 	if remainder > 0 {
 		l.indexHole(l.chunks.Split(id, size), entry)
-	} else if entry != fitindex.None {
+	} else if entry != blockindex.None {
 		l.index.Remove(entry)
 	}
 	return id
@@ -155,10 +155,10 @@ func (l *List) Release(id chunks.ID) Interval {
 	c := l.chunks.At(id)
 	l.holeBytes += c.Size
 	if l.rules.NoMerge {
-		return l.indexHole(id, fitindex.None)
+		return l.indexHole(id, blockindex.None)
 	}
 	entry := l.chunks.At(c.Prev).Data.entry
-	if entry != fitindex.None {
+	if entry != blockindex.None {
 		id = c.Prev
 		l.chunks.Merge(id)
 		c = l.chunks.At(id)
@@ -166,9 +166,9 @@ func (l *List) Release(id chunks.ID) Interval {
 	if c.Next == l.open {
 		return l.joinOpen(id)
 	}
-	if above := l.chunks.At(c.Next).Data.entry; above != fitindex.None {
+	if above := l.chunks.At(c.Next).Data.entry; above != blockindex.None {
 		l.chunks.Merge(id)
-		if entry == fitindex.None {
+		if entry == blockindex.None {
 			entry = above
 		} else {
 			l.index.Remove(above)
@@ -181,7 +181,7 @@ func (l *List) Release(id chunks.ID) Interval {
 func (l *List) LowerTop() {
 	for {
 		below := l.chunks.At(l.open).Prev
-		if l.chunks.At(below).Data.entry == fitindex.None {
+		if l.chunks.At(below).Data.entry == blockindex.None {
 			return
 		}
 		l.joinOpen(below)
@@ -196,7 +196,7 @@ func (l *List) MergeHoles() {
 	l.LowerTop()
 	for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
 		c := l.chunks.At(id)
-		if above := l.chunks.At(c.Next).Data.entry; c.Data.entry != fitindex.None && above != fitindex.None {
+		if above := l.chunks.At(c.Next).Data.entry; c.Data.entry != blockindex.None && above != blockindex.None {
 			l.index.Remove(above)
 			l.chunks.Merge(id)
 			l.indexHole(id, c.Data.entry)
@@ -216,7 +216,7 @@ func (l *List) Clear() {
 func (l *List) Blocks() iter.Seq2[model.Slot, Interval] {
 	return func(yield func(model.Slot, Interval) bool) {
 		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
-			if data := l.chunks.At(id).Data; data.entry == fitindex.None && !yield(data.slot, l.Interval(id)) {
+			if data := l.chunks.At(id).Data; data.entry == blockindex.None && !yield(data.slot, l.Interval(id)) {
 				return
 			}
 		}
@@ -227,7 +227,7 @@ func (l *List) Blocks() iter.Seq2[model.Slot, Interval] {
 func (l *List) Holes() iter.Seq[Interval] {
 	return func(yield func(Interval) bool) {
 		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
-			if l.chunks.At(id).Data.entry != fitindex.None && !yield(l.Interval(id)) {
+			if l.chunks.At(id).Data.entry != blockindex.None && !yield(l.Interval(id)) {
 				return
 			}
 		}
@@ -235,9 +235,9 @@ func (l *List) Holes() iter.Seq[Interval] {
 }
 
 // indexHole makes a chunk a hole. It takes over the entry of a hole that it overlaps, if one is given.
-func (l *List) indexHole(id chunks.ID, entry fitindex.Handle) Interval {
+func (l *List) indexHole(id chunks.ID, entry blockindex.Handle) Interval {
 	c := l.chunks.At(id)
-	if entry == fitindex.None {
+	if entry == blockindex.None {
 		c.Data.entry = l.index.Insert(c.Size, uint64(c.Address), id)
 	} else {
 		c.Data.entry = l.index.Replace(entry, c.Size, uint64(c.Address), id)
@@ -248,7 +248,7 @@ func (l *List) indexHole(id chunks.ID, entry fitindex.Handle) Interval {
 // joinOpen makes the chunk below the open space, whose bytes count as a hole's, part of it.
 func (l *List) joinOpen(id chunks.ID) Interval {
 	c := l.chunks.At(id)
-	if c.Data.entry != fitindex.None {
+	if c.Data.entry != blockindex.None {
 		l.index.Remove(c.Data.entry)
 	}
 	l.holeBytes -= c.Size

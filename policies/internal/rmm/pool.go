@@ -19,8 +19,8 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies/api"
@@ -41,12 +41,12 @@ type resource struct {
 
 type freeList struct {
 	id    int32 // from 1
-	index fitindex.Index[chunks.ID]
+	index blockindex.BySize
 }
 
 type chunkState struct {
 	list  int32 // 0 while in use
-	entry fitindex.Handle
+	entry blockindex.Handle
 }
 
 const leastGranule units.Bytes = 256
@@ -126,7 +126,7 @@ func (p *resource) listOf(stream model.Stream) *freeList {
 }
 
 func (p *resource) find(list *freeList, size, alignment units.Bytes) chunks.ID {
-	for entry := list.index.Ceiling(size); entry != fitindex.None; entry = list.index.Next(entry) {
+	for entry := list.index.Ceiling(size); entry != blockindex.None; entry = list.index.Next(entry) {
 		if id := list.index.Value(entry); p.chunks.At(id).Fits(size, alignment) {
 			return id
 		}

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/units"
 )
@@ -33,15 +33,15 @@ func (t *allocator) rangeSize(c *cache) units.Bytes {
 // passOverExpandable moves on from a best fit that is expandable. PyTorch adds to a block's size
 // the unmapped addresses after it, so it prefers a hole inside a range to the block at its end,
 // but stops at the first block that is no smaller. With the option off, it skips expandable blocks.
-func (t *allocator) passOverExpandable(c *cache, entry fitindex.Handle) fitindex.Handle {
-	for entry != fitindex.None {
+func (t *allocator) passOverExpandable(c *cache, entry blockindex.Handle) blockindex.Handle {
+	for entry != blockindex.None {
 		b := t.blocks.At(c.free.Value(entry))
 		// The blocks that follow are no smaller, so none beats one without unmapped addresses.
 		if !b.Data.expandable || t.expandable && t.blocks.At(b.Next).Data.state != stateUnmapped {
 			break
 		}
 		next := c.free.Next(entry)
-		if t.expandable && (next == fitindex.None || t.sizeWithUnmapped(c.free.Value(next)) >= t.sizeWithUnmapped(c.free.Value(entry))) {
+		if t.expandable && (next == blockindex.None || t.sizeWithUnmapped(c.free.Value(next)) >= t.sizeWithUnmapped(c.free.Value(entry))) {
 			break
 		}
 		entry = next

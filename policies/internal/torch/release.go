@@ -3,8 +3,8 @@ package torch
 import (
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -47,7 +47,7 @@ func (t *allocator) releaseIdle(p *pool, classes ...sizeClass) {
 func (t *allocator) freeBlocks(caches []*cache, want func(*chunks.Chunk[block]) bool) []chunks.ID {
 	t.listed = t.listed[:0]
 	for _, c := range caches {
-		for entry := c.free.Smallest(); entry != fitindex.None; entry = c.free.Next(entry) {
+		for entry := c.free.Smallest(); entry != blockindex.None; entry = c.free.Next(entry) {
 			if id := c.free.Value(entry); want(t.blocks.At(id)) {
 				t.listed = append(t.listed, id)
 			}
@@ -73,12 +73,12 @@ func (t *allocator) releaseOversize(c *cache, size units.Bytes) bool {
 	wanted := max(size, t.MaxSplit)
 	entry := c.free.Ceiling(wanted)
 	switch {
-	case entry == fitindex.None:
+	case entry == blockindex.None:
 		entry = c.free.Largest()
 	case !isIdleSegment(t.blocks.At(c.free.Value(entry))):
 		entry = c.free.Prev(entry)
 	}
-	for wanted > 0 && entry != fitindex.None && c.free.Size(entry) >= t.MaxSplit {
+	for wanted > 0 && entry != blockindex.None && c.free.Size(entry) >= t.MaxSplit {
 		id := c.free.Value(entry)
 		if entry = c.free.Prev(entry); isIdleSegment(t.blocks.At(id)) {
 			wanted -= t.freeSegment(id)

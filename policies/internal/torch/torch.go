@@ -20,8 +20,8 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/torchconf"
@@ -62,7 +62,7 @@ type block struct {
 	// keyShift is added to the address to break ties: 0, or what lines segments up by age.
 	keyShift uint64
 	cache    int32
-	entry    fitindex.Handle
+	entry    blockindex.Handle
 	// stamp is the pool's count of searches when the block last became free.
 	stamp      uint32
 	state      blockState
@@ -86,7 +86,7 @@ type pool struct {
 
 // cache holds the blocks of one pool, size class and stream.
 type cache struct {
-	free     fitindex.Index[chunks.ID]
+	free     blockindex.BySize
 	unmapped []chunks.ID     // by address
 	ranges   []units.Address // the bases of its expandable segments, rising
 	searches *uint32
@@ -176,10 +176,10 @@ func (t *allocator) cache(id model.Pool, class sizeClass, stream model.Stream) *
 func (t *allocator) search(c *cache, size units.Bytes) chunks.ID {
 	*c.searches++
 	entry := c.free.Ceiling(size)
-	if entry != fitindex.None && t.blocks.At(c.free.Value(entry)).Data.expandable {
+	if entry != blockindex.None && t.blocks.At(c.free.Value(entry)).Data.expandable {
 		entry = t.passOverExpandable(c, entry)
 	}
-	if entry == fitindex.None || !t.Serves(c.free.Size(entry), size) {
+	if entry == blockindex.None || !t.Serves(c.free.Size(entry), size) {
 		return chunks.None
 	}
 	id := c.free.Value(entry)

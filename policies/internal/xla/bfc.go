@@ -20,8 +20,8 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/fitindex"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/xlapool"
@@ -38,7 +38,7 @@ type bfc struct {
 	partitioned, collects bool
 
 	chunks  chunks.Table[chunkState]
-	index   fitindex.Index[chunks.ID]
+	index   blockindex.BySize
 	gap     chunks.ID
 	regions []chunks.ID // the lowest chunk of each, which no merge removes
 	bySlot  []chunks.ID
@@ -49,7 +49,7 @@ type bfc struct {
 }
 
 type chunkState struct {
-	entry fitindex.Handle
+	entry blockindex.Handle
 	free  bool
 }
 
@@ -146,7 +146,7 @@ func (b *bfc) Stats() api.Stats {
 }
 
 func (b *bfc) find(size, alignment units.Bytes) chunks.ID {
-	for entry := b.index.Ceiling(size); entry != fitindex.None; entry = b.index.Next(entry) {
+	for entry := b.index.Ceiling(size); entry != blockindex.None; entry = b.index.Next(entry) {
 		if id := b.index.Value(entry); b.chunks.At(id).Fits(size, alignment) {
 			return id
 		}

@@ -1,4 +1,4 @@
-package fitindex
+package blockindex
 
 import (
 	"math"
@@ -9,14 +9,15 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// ByKey is a set of entries with distinct keys below 1<<60 - 1, for exact first fit. The zero value is empty.
+// ByAddress is a set of entries for exact first fit. Their keys are their addresses, which must be
+// distinct and below 1<<60 - 1. The zero value is empty.
 //
 // It is a B+ tree in which each branch knows a bound on the sizes under each of its children. A
 // bound is left too high when an entry shrinks or goes, since the entry is often soon back; the
 // search that it misleads corrects it. So an operation takes amortised O(log n) time. The entries
 // within a leaf are in no order: they stay where they are put, and a scan of them has no branch
 // to mispredict.
-type ByKey struct {
+type ByAddress struct {
 	leaves   table[leaf]
 	branches table[branch]
 	// places maps a Handle to leaf*width + cell.
@@ -49,7 +50,7 @@ type leaf struct {
 
 // Find returns the value of the entry with the lowest key among those whose size is at least
 // size, which must be above 0. It returns chunks.None if there is none.
-func (x *ByKey) Find(size units.Bytes) chunks.ID {
+func (x *ByAddress) Find(size units.Bytes) chunks.ID {
 	for id := x.root; id != 0; {
 		b := &x.branches.items[id]
 		if id = b.firstHolding(size); id == 0 || !b.overLeaves {
@@ -66,7 +67,7 @@ func (x *ByKey) Find(size units.Bytes) chunks.ID {
 }
 
 // Insert adds an entry, whose size must be above 0.
-func (x *ByKey) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
+func (x *ByAddress) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
 	id := x.recent
 	if id == 0 || !x.leaves.items[id].covers(key) {
 		id = x.leafFor(key)
@@ -83,7 +84,7 @@ func (x *ByKey) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
 }
 
 // Replace removes an entry and inserts another. It is quickest if their keys are close.
-func (x *ByKey) Replace(h Handle, size units.Bytes, key uint64, value chunks.ID) Handle {
+func (x *ByAddress) Replace(h Handle, size units.Bytes, key uint64, value chunks.ID) Handle {
 	place := x.places.items[h]
 	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
 	if !l.covers(key) {
@@ -97,7 +98,7 @@ func (x *ByKey) Replace(h Handle, size units.Bytes, key uint64, value chunks.ID)
 }
 
 // Remove deletes an entry.
-func (x *ByKey) Remove(h Handle) {
+func (x *ByAddress) Remove(h Handle) {
 	place := x.places.items[h]
 	x.places.give(int32(h))
 	l, cell := &x.leaves.items[place>>cellBits], place&(width-1)
@@ -121,7 +122,7 @@ func (l *leaf) firstRank(size units.Bytes) uint64 {
 func (l *leaf) covers(key uint64) bool { return l.low <= key && key <= l.high }
 
 // put writes an entry into a leaf that has room.
-func (x *ByKey) put(id int32, h Handle, size units.Bytes, key uint64, value chunks.ID) {
+func (x *ByAddress) put(id int32, h Handle, size units.Bytes, key uint64, value chunks.ID) {
 	l := &x.leaves.items[id]
 	cell := bits.TrailingZeros32(^l.used) & (width - 1)
 	l.used |= 1 << cell
@@ -131,7 +132,7 @@ func (x *ByKey) put(id int32, h Handle, size units.Bytes, key uint64, value chun
 }
 
 // Prefetch loads an entry, if there is such a one.
-func (x *ByKey) Prefetch(h Handle) prefetch.Sum {
+func (x *ByAddress) Prefetch(h Handle) prefetch.Sum {
 	if h == None || int(h) >= len(x.places.items) {
 		return 0
 	}

@@ -1,19 +1,22 @@
-package fitindex
+package blockindex
 
-import "github.com/allocsim/allocsim/units"
+import (
+	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/units"
+)
 
 const left, right = 0, 1
 
 // node is an entry in a treap.
-type node[V ~int32] struct {
+type node struct {
 	size   units.Bytes
 	key    uint64
 	child  [2]Handle
 	parent Handle
-	value  V
+	value  chunks.ID
 }
 
-func (n *node[V]) sideOf(child Handle) int {
+func (n *node) sideOf(child Handle) int {
 	side := left
 	if n.child[right] == child {
 		side = right
@@ -21,8 +24,8 @@ func (n *node[V]) sideOf(child Handle) int {
 	return side
 }
 
-// seniorChild returns the one of two children that belongs above the other.
-func (n *node[V]) seniorChild() Handle {
+// higherChild returns the one of two children that belongs above the other.
+func (n *node) higherChild() Handle {
 	if priority(n.child[left]) > priority(n.child[right]) {
 		return n.child[left]
 	}

@@ -1,48 +1,48 @@
-// Package fitindex finds a free block for a request: Index by best fit, ByKey by first fit, and
-// Segregated by TLSF's good fit. None allocates once it has reached its greatest length.
-package fitindex
+// Package blockindex finds a free block for a request: BySize by best fit, ByAddress by first fit,
+// and ByClass by TLSF's good fit. None of them allocates once it has reached its greatest length.
+package blockindex
 
 import (
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/prefetch"
-	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
 )
 
 const fineness = 6
 
-// Handle names an entry of one Index until it is removed. Other insertions and removals leave it valid.
+// Handle names an entry of one index until it is removed. Other insertions and removals leave it valid.
 type Handle int32
 
 // None stands for no entry.
 const None Handle = 0
 
-// Index is an ordered set of entries, each with a size, a key that breaks ties (usually the
-// address) and a value of the caller's. The order of entries that agree in both size and key is
+// BySize is an ordered set of entries, each with a size, a key that breaks ties (usually the
+// address) and the chunk that it stands for. The order of entries that agree in both size and key is
 // that of insertion. The zero value is empty.
 //
 // Sizes fall into narrow classes, and a bitmap finds the next class that holds an entry. Each class
 // is a treap, so an operation takes constant time while classes hold few entries, and expected
 // O(log n) when thousands have one size.
-type Index[V ~int32] struct {
-	nodes    []node[V] // by Handle; nodes[None] is a scratch node that absorbs writes
-	roots    []Handle  // by class
-	spare    Handle    // removed nodes, linked through parent
+type BySize struct {
+	nodes    []node   // by Handle; nodes[None] is a scratch node that absorbs writes
+	roots    []Handle // by class
+	spare    Handle   // removed nodes, linked through parent
 	length   int
-	occupied sizeclass.Set
+	occupied classSet
 }
 
 // Len returns the number of entries.
-func (x *Index[V]) Len() int { return x.length }
+func (x *BySize) Len() int { return x.length }
 
 // Value returns the value that an entry was inserted with.
-func (x *Index[V]) Value(h Handle) V { return x.nodes[h].value }
+func (x *BySize) Value(h Handle) chunks.ID { return x.nodes[h].value }
 
 // Size returns the size that an entry was inserted with.
-func (x *Index[V]) Size(h Handle) units.Bytes { return x.nodes[h].size }
+func (x *BySize) Size(h Handle) units.Bytes { return x.nodes[h].size }
 
 // Insert adds an entry. The size must not be negative.
-func (x *Index[V]) Insert(size units.Bytes, key uint64, value V) Handle {
-	class := sizeclass.Of(size, fineness)
+func (x *BySize) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
+	class := classOf(size, fineness)
 	if x.spare == None || int(class) >= len(x.roots) {
 		x.makeRoom(class)
 	}
@@ -73,10 +73,10 @@ func (x *Index[V]) Insert(size units.Bytes, key uint64, value V) Handle {
 }
 
 // Remove deletes an entry.
-func (x *Index[V]) Remove(h Handle) {
+func (x *BySize) Remove(h Handle) {
 	n := &x.nodes[h]
 	for n.child[left] != None && n.child[right] != None {
-		x.raise(n.seniorChild())
+		x.raise(n.higherChild())
 	}
 	heir := n.child[left] | n.child[right]
 	x.nodes[heir].parent = n.parent
@@ -84,7 +84,7 @@ func (x *Index[V]) Remove(h Handle) {
 		p := &x.nodes[n.parent]
 		p.child[p.sideOf(h)] = heir
 	} else {
-		class := sizeclass.Of(n.size, fineness)
+		class := classOf(n.size, fineness)
 		if x.roots[class] = heir; heir == None {
 			x.occupied.Remove(class)
 		}
@@ -94,14 +94,14 @@ func (x *Index[V]) Remove(h Handle) {
 }
 
 // Replace removes an entry and inserts another.
-func (x *Index[V]) Replace(h Handle, size units.Bytes, key uint64, value V) Handle {
+func (x *BySize) Replace(h Handle, size units.Bytes, key uint64, value chunks.ID) Handle {
 	x.Remove(h)
 	return x.Insert(size, key, value)
 }
 
 // Ceiling returns the first entry whose size is at least size, or None: the best fit.
-func (x *Index[V]) Ceiling(size units.Bytes) Handle {
-	class := sizeclass.Of(size, fineness)
+func (x *BySize) Ceiling(size units.Bytes) Handle {
+	class := classOf(size, fineness)
 	if int(class) >= len(x.roots) {
 		return None
 	}
@@ -120,36 +120,36 @@ func (x *Index[V]) Ceiling(size units.Bytes) Handle {
 }
 
 // Smallest returns the first entry, or None.
-func (x *Index[V]) Smallest() Handle { return x.end(x.occupied.Next(0), left) }
+func (x *BySize) Smallest() Handle { return x.end(x.occupied.Next(0), left) }
 
 // Largest returns the last entry, or None.
-func (x *Index[V]) Largest() Handle { return x.end(x.occupied.Last(), right) }
+func (x *BySize) Largest() Handle { return x.end(x.occupied.Last(), right) }
 
 // Next returns the entry after h, or None. To remove entries during a walk, step first.
-func (x *Index[V]) Next(h Handle) Handle {
+func (x *BySize) Next(h Handle) Handle {
 	if next := x.neighbour(h, right); next != None {
 		return next
 	}
-	return x.end(x.occupied.Next(sizeclass.Of(x.nodes[h].size, fineness)+1), left)
+	return x.end(x.occupied.Next(classOf(x.nodes[h].size, fineness)+1), left)
 }
 
 // Prev returns the entry before h, or None.
-func (x *Index[V]) Prev(h Handle) Handle {
+func (x *BySize) Prev(h Handle) Handle {
 	if prev := x.neighbour(h, left); prev != None {
 		return prev
 	}
-	return x.end(x.occupied.Prev(sizeclass.Of(x.nodes[h].size, fineness)), right)
+	return x.end(x.occupied.Prev(classOf(x.nodes[h].size, fineness)), right)
 }
 
 // end returns the outermost entry of a class on one side.
-func (x *Index[V]) end(class sizeclass.Class, side int) Handle {
-	if class == sizeclass.None {
+func (x *BySize) end(class sizeClass, side int) Handle {
+	if class == noClass {
 		return None
 	}
 	return x.descend(x.roots[class], side)
 }
 
-func (x *Index[V]) descend(h Handle, side int) Handle {
+func (x *BySize) descend(h Handle, side int) Handle {
 	for x.nodes[h].child[side&1] != None {
 		h = x.nodes[h].child[side&1]
 	}
@@ -157,7 +157,7 @@ func (x *Index[V]) descend(h Handle, side int) Handle {
 }
 
 // neighbour returns the entry beside h within its class.
-func (x *Index[V]) neighbour(h Handle, side int) Handle {
+func (x *BySize) neighbour(h Handle, side int) Handle {
 	if child := x.nodes[h].child[side]; child != None {
 		return x.descend(child, side^1)
 	}
@@ -169,7 +169,7 @@ func (x *Index[V]) neighbour(h Handle, side int) Handle {
 }
 
 // raise rotates h above its parent.
-func (x *Index[V]) raise(h Handle) {
+func (x *BySize) raise(h Handle) {
 	nodes := x.nodes
 	n := &nodes[h]
 	parent := n.parent
@@ -182,23 +182,23 @@ func (x *Index[V]) raise(h Handle) {
 		above := &nodes[n.parent]
 		above.child[above.sideOf(parent)] = h
 	} else {
-		x.roots[sizeclass.Of(n.size, fineness)] = h
+		x.roots[classOf(n.size, fineness)] = h
 	}
 }
 
 // makeRoom provides a spare node and a root for the class.
-func (x *Index[V]) makeRoom(class sizeclass.Class) {
+func (x *BySize) makeRoom(class sizeClass) {
 	if missing := int(class) + 1 - len(x.roots); missing > 0 {
 		x.roots = append(x.roots, make([]Handle, missing)...)
 	}
 	for x.spare == None {
 		x.spare = Handle(len(x.nodes))
-		x.nodes = append(x.nodes, node[V]{})
+		x.nodes = append(x.nodes, node{})
 	}
 }
 
 // Prefetch loads an entry, if there is such a one.
-func (x *Index[V]) Prefetch(h Handle) prefetch.Sum {
+func (x *BySize) Prefetch(h Handle) prefetch.Sum {
 	if int(h) >= len(x.nodes) {
 		return 0
 	}

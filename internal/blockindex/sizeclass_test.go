@@ -1,4 +1,4 @@
-package sizeclass
+package blockindex
 
 import (
 	"math"
@@ -12,18 +12,18 @@ import (
 )
 
 func TestOf(t *testing.T) {
-	for size, want := range map[units.Bytes]Class{0: 0, 1: 1, 63: 63, 64: 64, 65: 64, 66: 65, 127: 95, 128: 96, 131: 96, 132: 97} {
-		require.Equal(t, want, Of(size, 5), "size %d", size)
+	for size, want := range map[units.Bytes]sizeClass{0: 0, 1: 1, 63: 63, 64: 64, 65: 64, 66: 65, 127: 95, 128: 96, 131: 96, 132: 97} {
+		require.Equal(t, want, classOf(size, 5), "size %d", size)
 	}
-	require.Less(t, Of(math.MaxInt64, 6)+1, Class(64*64), "every class and its successor fit a Set")
+	require.Less(t, classOf(math.MaxInt64, 6)+1, sizeClass(64*64), "every class and its successor fit a classSet")
 }
 
 func TestSetAgreesWithASortedSlice(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	var set Set
-	twin := []Class{None}
+	var set classSet
+	twin := []sizeClass{noClass}
 	for range 20000 {
-		c := Class(random.IntN(4096))
+		c := sizeClass(random.IntN(4096))
 		if i, found := slices.BinarySearch(twin, c); !found && random.IntN(30) >= len(twin) {
 			twin = slices.Insert(twin, i, c)
 			set.Add(c)

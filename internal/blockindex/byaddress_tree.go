@@ -1,4 +1,4 @@
-package fitindex
+package blockindex
 
 import (
 	"math"
@@ -7,7 +7,7 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// The branches of a ByKey. A full node is split in half; only an empty one is ever dropped.
+// The branches of a ByAddress. A full node is split in half; only an empty one is ever dropped.
 
 type branch struct {
 	uplink
@@ -36,7 +36,7 @@ func greatestOf(s *[width]units.Bytes) units.Bytes {
 	return max(max(s[0], s[1], s[2], s[3]), max(s[4], s[5], s[6], s[7]), max(s[8], s[9], s[10], s[11]), max(s[12], s[13], s[14], s[15]))
 }
 
-func (x *ByKey) leafFor(key uint64) int32 {
+func (x *ByAddress) leafFor(key uint64) int32 {
 	if x.root == 0 {
 		x.root = x.newBranch(true)
 		x.attach(uplink{parent: x.root}, x.newLeaf(), 0, 0)
@@ -53,12 +53,12 @@ func (x *ByKey) leafFor(key uint64) int32 {
 	}
 }
 
-func (x *ByKey) greatestAt(link uplink) *units.Bytes {
+func (x *ByAddress) greatestAt(link uplink) *units.Bytes {
 	return &x.branches.items[link.parent].greatest[link.at&(width-1)]
 }
 
 // raise tells the branches above a node that it holds an entry of this size.
-func (x *ByKey) raise(link uplink, size units.Bytes) {
+func (x *ByAddress) raise(link uplink, size units.Bytes) {
 	for link.parent != 0 {
 		b := &x.branches.items[link.parent]
 		if b.greatest[link.at&(width-1)] >= size {
@@ -69,7 +69,7 @@ func (x *ByKey) raise(link uplink, size units.Bytes) {
 }
 
 // lower tells the branches above a node that its greatest size is only this.
-func (x *ByKey) lower(link uplink, size units.Bytes) {
+func (x *ByAddress) lower(link uplink, size units.Bytes) {
 	for {
 		b, old := &x.branches.items[link.parent], *x.greatestAt(link)
 		*x.greatestAt(link) = size
@@ -80,20 +80,20 @@ func (x *ByKey) lower(link uplink, size units.Bytes) {
 	}
 }
 
-func (x *ByKey) newLeaf() int32 {
+func (x *ByAddress) newLeaf() int32 {
 	id := x.leaves.take()
 	x.leaves.items[id] = leaf{low: math.MaxUint64}
 	return id
 }
 
-func (x *ByKey) newBranch(overLeaves bool) int32 {
+func (x *ByAddress) newBranch(overLeaves bool) int32 {
 	id := x.branches.take()
 	x.branches.items[id] = branch{overLeaves: overLeaves}
 	return id
 }
 
 // splitLeaf moves the upper half of a full leaf to a new one.
-func (x *ByKey) splitLeaf(id int32) {
+func (x *ByAddress) splitLeaf(id int32) {
 	x.lower(x.leaves.items[id].uplink, greatestOf(&x.leaves.items[id].sizes))
 	x.makeRoomIn(x.leaves.items[id].parent)
 	upper := x.newLeaf()
@@ -113,7 +113,7 @@ func (x *ByKey) splitLeaf(id int32) {
 }
 
 // makeRoomIn moves the upper half of a branch to a new one, if it is full.
-func (x *ByKey) makeRoomIn(id int32) {
+func (x *ByAddress) makeRoomIn(id int32) {
 	if x.branches.items[id].count < width {
 		return
 	}
@@ -134,7 +134,7 @@ func (x *ByKey) makeRoomIn(id int32) {
 }
 
 // attach inserts a child into a branch that has room.
-func (x *ByKey) attach(link uplink, child int32, floor uint64, greatest units.Bytes) {
+func (x *ByAddress) attach(link uplink, child int32, floor uint64, greatest units.Bytes) {
 	b := &x.branches.items[link.parent]
 	for i := b.count; i > link.at; i-- {
 		x.setChild(uplink{link.parent, i}, b.children[i-1], b.floors[i-1], b.greatest[i-1])
@@ -144,7 +144,7 @@ func (x *ByKey) attach(link uplink, child int32, floor uint64, greatest units.By
 }
 
 // detach takes an empty child from a branch, and drops the branch if it was the last.
-func (x *ByKey) detach(link uplink) {
+func (x *ByAddress) detach(link uplink) {
 	b := &x.branches.items[link.parent]
 	b.count--
 	for i := link.at; i < b.count; i++ {
@@ -160,7 +160,7 @@ func (x *ByKey) detach(link uplink) {
 	}
 }
 
-func (x *ByKey) setChild(link uplink, child int32, floor uint64, greatest units.Bytes) {
+func (x *ByAddress) setChild(link uplink, child int32, floor uint64, greatest units.Bytes) {
 	b := &x.branches.items[link.parent]
 	b.children[link.at], b.floors[link.at], b.greatest[link.at] = child, floor, greatest
 	if b.overLeaves {

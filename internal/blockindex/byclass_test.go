@@ -1,4 +1,4 @@
-package fitindex
+package blockindex
 
 import (
 	"fmt"
@@ -9,13 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
 )
 
 // goodFit scans entries, which are in the order of insertion.
 func goodFit(entries []entry, size units.Bytes, fineness uint) chunks.ID {
-	class := func(size units.Bytes) sizeclass.Class { return sizeclass.Of(size, fineness) }
+	class := func(size units.Bytes) sizeClass { return classOf(size, fineness) }
 	var own, larger entry
 	for _, e := range entries {
 		if class(e.size) == class(size) {
@@ -30,12 +29,12 @@ func goodFit(entries []entry, size units.Bytes, fineness uint) chunks.ID {
 	return larger.value
 }
 
-func TestSegregatedAgreesWithAScan(t *testing.T) {
+func TestByClassAgreesWithAScan(t *testing.T) {
 	for name, draw := range distributions {
 		for _, fineness := range []uint{0, 5, 6} {
 			t.Run(fmt.Sprint(name, fineness), func(t *testing.T) {
 				random := rand.New(rand.NewPCG(5, 6))
-				index := NewSegregated(fineness)
+				index := NewByClass(fineness)
 				var twin []entry
 				for step := chunks.ID(1); step < 6000; step++ {
 					e := entry{size: draw(random) + 1, value: step}
@@ -57,11 +56,11 @@ func TestSegregatedAgreesWithAScan(t *testing.T) {
 	}
 }
 
-// BenchmarkSegregated times a search, a removal and an insertion.
-func BenchmarkSegregated(b *testing.B) {
+// BenchmarkByClass times a search, a removal and an insertion.
+func BenchmarkByClass(b *testing.B) {
 	for _, length := range []int{100, 10_000, 100_000} {
 		b.Run(fmt.Sprint(length), func(b *testing.B) {
-			index := NewSegregated(5)
+			index := NewByClass(5)
 			benchmark(b, length, "wide", index.Insert, index.Remove, func(size units.Bytes) { index.Find(size) })
 		})
 	}

@@ -1,4 +1,4 @@
-package fitindex
+package blockindex
 
 import (
 	"cmp"
@@ -35,7 +35,7 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 	for name, draw := range distributions {
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 2))
-			var index Index[chunks.ID]
+			var index BySize
 			var twin []entry
 			at := func(i int) Handle {
 				if i < 0 || i >= len(twin) {
@@ -67,7 +67,7 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 }
 
 func TestEqualSizesInAddressOrderStayShallow(t *testing.T) {
-	var index Index[chunks.ID]
+	var index BySize
 	deepest := 0
 	for i := range 100_000 {
 		index.Insert(512, uint64(i), 0)
@@ -83,7 +83,7 @@ func TestEqualSizesInAddressOrderStayShallow(t *testing.T) {
 }
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
-	var index Index[chunks.ID]
+	var index BySize
 	assert.Zero(t, testing.AllocsPerRun(100, func() { index.Remove(index.Insert(units.GiB, 1, 1)) }))
 }
 
@@ -92,7 +92,7 @@ func BenchmarkIndex(b *testing.B) {
 	for _, sizes := range []string{"equal", "narrow", "wide"} {
 		for _, length := range []int{100, 10_000, 100_000} {
 			b.Run(fmt.Sprintf("%s/%d", sizes, length), func(b *testing.B) {
-				var index Index[chunks.ID]
+				var index BySize
 				benchmark(b, length, sizes, index.Insert, index.Remove, func(size units.Bytes) { index.Ceiling(size) })
 			})
 		}

@@ -1,19 +1,18 @@
-package fitindex
+package blockindex
 
 import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/prefetch"
-	"github.com/allocsim/allocsim/internal/sizeclass"
 	"github.com/allocsim/allocsim/units"
 )
 
-// Segregated is the index of TLSF: a last-in first-out list for each size class, and a bitmap of
+// ByClass is the index of TLSF: a last-in first-out list for each size class, and a bitmap of
 // the lists that hold an entry. Every operation takes constant time. It has no use for keys.
-type Segregated struct {
+type ByClass struct {
 	nodes    []listNode // by Handle; nodes[None] has size 0 and absorbs writes to prev
 	spare    Handle     // removed nodes, linked through next
 	fineness uint
-	occupied sizeclass.Set
+	occupied classSet
 	heads    [classMask + 1]Handle
 }
 
@@ -23,50 +22,50 @@ const classMask = 1<<12 - 1
 type listNode struct {
 	size       units.Bytes
 	prev, next Handle
-	class      sizeclass.Class
+	class      sizeClass
 	value      chunks.ID
 }
 
-// NewSegregated returns an empty index with 1<<fineness lists for each power of two, 64 at most.
-func NewSegregated(fineness uint) *Segregated {
-	return &Segregated{nodes: make([]listNode, 1), fineness: fineness}
+// NewByClass returns an empty index with 1<<fineness lists for each power of two, 64 at most.
+func NewByClass(fineness uint) *ByClass {
+	return &ByClass{nodes: make([]listNode, 1), fineness: fineness}
 }
 
 // Find returns the value of the newest entry in the size's own class if that is large enough, and
 // otherwise of the newest in the next class that has any. It returns chunks.None if there is none.
-func (x *Segregated) Find(size units.Bytes) chunks.ID {
-	class := sizeclass.Of(size, x.fineness)
+func (x *ByClass) Find(size units.Bytes) chunks.ID {
+	class := classOf(size, x.fineness)
 	if own := &x.nodes[x.heads[class&classMask]]; own.size >= size {
 		return own.value
 	}
-	if class = x.occupied.Next(class + 1); class == sizeclass.None {
+	if class = x.occupied.Next(class + 1); class == noClass {
 		return chunks.None
 	}
 	return x.nodes[x.heads[class&classMask]].value
 }
 
 // Insert adds an entry.
-func (x *Segregated) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
+func (x *ByClass) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
 	h := x.spare
 	if h == None {
 		h = Handle(len(x.nodes))
 		x.nodes = append(x.nodes, listNode{})
 	}
 	x.spare = x.nodes[h].next
-	x.nodes[h].class = sizeclass.None
+	x.nodes[h].class = noClass
 	return x.Replace(h, size, key, value)
 }
 
 // Replace removes an entry and inserts another.
-func (x *Segregated) Replace(h Handle, size units.Bytes, _ uint64, value chunks.ID) Handle {
+func (x *ByClass) Replace(h Handle, size units.Bytes, _ uint64, value chunks.ID) Handle {
 	n := &x.nodes[h]
-	class := sizeclass.Of(size, x.fineness)
+	class := classOf(size, x.fineness)
 	n.size, n.value = size, value
 	head := &x.heads[class&classMask]
 	if *head == h {
 		return h
 	}
-	if n.class != sizeclass.None {
+	if n.class != noClass {
 		x.unlink(n)
 	}
 	n.class, n.prev, n.next = class, None, *head
@@ -76,13 +75,13 @@ func (x *Segregated) Replace(h Handle, size units.Bytes, _ uint64, value chunks.
 }
 
 // Remove deletes an entry.
-func (x *Segregated) Remove(h Handle) {
+func (x *ByClass) Remove(h Handle) {
 	n := &x.nodes[h]
 	x.unlink(n)
 	n.next, x.spare = x.spare, h
 }
 
-func (x *Segregated) unlink(n *listNode) {
+func (x *ByClass) unlink(n *listNode) {
 	x.nodes[n.next].prev = n.prev
 	if n.prev != None {
 		x.nodes[n.prev].next = n.next
@@ -92,4 +91,4 @@ func (x *Segregated) unlink(n *listNode) {
 }
 
 // Prefetch loads an entry.
-func (x *Segregated) Prefetch(h Handle) prefetch.Sum { return prefetch.Sum(x.nodes[h].next) }
+func (x *ByClass) Prefetch(h Handle) prefetch.Sum { return prefetch.Sum(x.nodes[h].next) }

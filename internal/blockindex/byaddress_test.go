@@ -1,4 +1,4 @@
-package fitindex
+package blockindex
 
 import (
 	"cmp"
@@ -13,11 +13,11 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-func TestByKeyAgreesWithAScan(t *testing.T) {
+func TestByAddressAgreesWithAScan(t *testing.T) {
 	for name, draw := range distributions {
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(3, 4))
-			var index ByKey
+			var index ByAddress
 			var twin []entry
 			for step := chunks.ID(1); step < 30000; step++ {
 				e := entry{size: draw(random) + 1, key: random.Uint64() >> 4, value: step}
@@ -44,11 +44,11 @@ func TestByKeyAgreesWithAScan(t *testing.T) {
 	}
 }
 
-// BenchmarkByKey times a search, a removal and an insertion.
-func BenchmarkByKey(b *testing.B) {
+// BenchmarkByAddress times a search, a removal and an insertion.
+func BenchmarkByAddress(b *testing.B) {
 	for _, length := range []int{100, 10_000, 100_000} {
 		b.Run(fmt.Sprint(length), func(b *testing.B) {
-			var index ByKey
+			var index ByAddress
 			benchmark(b, length, "wide", index.Insert, index.Remove, func(size units.Bytes) { index.Find(size) })
 		})
 	}
