@@ -6,6 +6,7 @@ package sim
 import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -29,6 +30,10 @@ type Config struct {
 	Check bool
 	// KeepGoing skips a request that fails, where the run would otherwise stop.
 	KeepGoing bool
+	// Baseline is the trace's recorded allocator with its recorded settings, from ChooseBaseline. If
+	// Policy is the same, the row is marked so, and a history that starts mid-run resumes from its
+	// exact layout. If Baseline is zero, any settings that the trace says it may have had count.
+	Baseline policies.Spec
 	// Repack starts even the recorded policy from the live blocks alone, as any other policy
 	// starts a history that begins mid-run, so that the two can be compared.
 	Repack bool
@@ -62,3 +67,10 @@ const (
 	// SpillLargest evicts the largest blocks.
 	SpillLargest Spill = "largest"
 )
+
+// Monitor adds up operations and energy over virtual time, through RecordOperations, RecordPower
+// and Advance, until Reset. The zero value is ready. Every run with compute events keeps one.
+type Monitor = engine.Monitor
+
+// Reading is what a Monitor's Snapshot returns.
+type Reading = engine.Reading

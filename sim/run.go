@@ -3,7 +3,9 @@ package sim
 import (
 	"context"
 
-	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim/internal/engine"
+	"github.com/allocsim/allocsim/sim/internal/observe"
+	"github.com/allocsim/allocsim/sim/internal/replay"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -11,49 +13,50 @@ import (
 // are all results, told by the row's status. The error is for a Config that cannot run, a trace
 // that cannot be read again, or a context that has ended.
 func Run(ctx context.Context, config Config) (result.Record, error) {
-	r, err := prepare(ctx, config)
+	return config.run(ctx, func(*engine.Engine) {})
+}
+
+// run replays the trace, after watch has added its observers.
+func (c Config) run(ctx context.Context, watch func(*engine.Engine)) (result.Record, error) {
+	c, err := c.resolve()
 	if err != nil {
 		return result.Record{}, err
 	}
-	return r.run(ctx)
+	player := replay.New(c.newEngine(nil), c.Trace)
+	watch(player.Engine)
+	return c.play(ctx, player, player, c.isBaseline() && c.layoutFits(c.Limit))
 }
 
-func prepare(ctx context.Context, config Config) (*replay, error) {
-	s, err := config.resolve()
-	if err != nil {
-		return nil, err
+// play adds the observers that the Config asks for, passes the events to feeder, and collects the record.
+func (c Config) play(ctx context.Context, player *replay.Player, feeder replay.Feeder, resume bool) (record result.Record, _ error) {
+	e, id := player.Engine, c.id()
+	profiler, log, audit := observe.NewProfiler(e, c.Detail.Profiles), &observe.AllocationLog{}, func() {}
+	var timeline *observe.Timeline
+	if c.Detail.Timeline || c.Detail.Layout {
+		timeline = observe.NewTimeline(e, id, c.Trace.Summary.Events, c.Detail.Layout)
 	}
-	if s.baseline, err = isRecorded(ctx, s.trace, s.Policy); err != nil {
-		return nil, err
+	if c.Detail.Allocations {
+		log = observe.NewAllocationLog(e, id, player.LastID)
 	}
-	return newReplay(s, nil), nil
-}
+	if c.Check {
+		audit = observe.Check(e)
+	}
 
-func (r *replay) run(ctx context.Context) (result.Record, error) {
-	if err := r.play(ctx); err != nil {
-		return result.Record{}, err
+	e.Guard(func() { player.Begin(resume && !c.Repack) })
+	if err := player.Play(ctx, feeder, c.Progress); err != nil {
+		return record, err
 	}
-	var record result.Record
-	row := &record.Run
-	row.Profile, record.Profiles = r.profiler.finish(r.runID, r.hardware, r.tally())
-	r.clock.host = max(r.clock.host, r.clock.deviceIdle)
-	row.MemoryStats = r.memoryStats()
-	if r.timeline != nil {
-		r.endStretch(max(r.event, r.timeline.layout.last.event, 0), true)
-		record.Layout = r.timeline.layout.cells
+	if !e.Stopped {
+		e.Guard(audit)
 	}
-	if r.Detail.Timeline {
-		record.Timeline = r.timeline.samples
+
+	profile, phases := profiler.Finish(id)
+	record = result.Record{Run: c.finish(e), Profiles: phases, Allocations: log.Rows}
+	record.Run.Profile = profile
+	if timeline != nil {
+		if record.Timeline, record.Layout = timeline.Finish(); !c.Detail.Timeline {
+			record.Timeline = nil
+		}
 	}
-	if r.log != nil {
-		record.Allocations = r.log.rows
-	}
-	row.Performance = r.performance()
-	var own policies.Stats
-	var other *string
-	r.guard(func() { own, other = r.policyStats() })
-	row.Identity, row.Outcome = r.identity(), r.outcomeRow()
-	row.PolicyStats = other
-	addPolicyStats(row, &own)
 	return record, nil
 }

@@ -10,65 +10,38 @@ import (
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/suggest"
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/sim/internal/driver"
+	"github.com/allocsim/allocsim/sim/internal/engine"
+	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
 )
-
-// setup is a Config with every default filled in, and what follows from it.
-type setup struct {
-	Config
-	runID    string
-	trace    *trace.Trace
-	hardware *hw.Profile
-	// recordedOn is the profile of the recording's device, or nil if there is none.
-	recordedOn    *hw.Profile
-	recordedCosts *hw.Costs
-	// timed says that the gaps between events are host time.
-	timed bool
-	// callCost is an allocator call here, and recordedCall one that the gaps already contain.
-	callCost, recordedCall units.Nanos
-	alignment              units.Bytes
-	// baseline says that the policy is the recorded one, with its recorded settings.
-	baseline bool
-}
 
 // RunID returns the run_id that the run will have, or the reason why it cannot start. The id
 // stands for all that the figures depend on; Check, Detail and the simulator's build are not in it.
 func (c Config) RunID() (string, error) {
-	s, err := c.resolve()
-	return s.runID, err
+	c, err := c.resolve()
+	if err != nil {
+		return "", err
+	}
+	return c.id(), nil
 }
 
-func (c Config) resolve() (setup, error) {
+// resolve fills in every default. The methods that follow validate need a resolved Config.
+func (c Config) resolve() (Config, error) {
 	if err := c.validate(); err != nil {
-		return setup{}, err
+		return c, err
 	}
-	s := setup{Config: c, trace: c.Trace, hardware: c.Hardware}
-	recorded := &c.Trace.Recorded
-	if s.hardware == nil {
-		s.hardware = hw.Default()
-		s.Capacity = cmp.Or(s.Capacity, recorded.Capacity)
+	if c.Hardware == nil {
+		c.Hardware, c.Capacity = hw.Default(), cmp.Or(c.Capacity, c.Trace.Recorded.Capacity)
 	}
-	if sram := s.hardware.SRAM; sram != nil {
-		s.Capacity, s.Spill = cmp.Or(s.Capacity, sram.Capacity), cmp.Or(s.Spill, SpillLRU)
-	} else if s.Spill != "" {
-		return setup{}, fmt.Errorf("spill=%s needs a device with SRAM, and %s has none", s.Spill, s.hardware.Name)
+	if sram := c.Hardware.SRAM; sram != nil {
+		c.Capacity, c.Spill = cmp.Or(c.Capacity, sram.Capacity), cmp.Or(c.Spill, SpillLRU)
+	} else if c.Spill != "" {
+		return c, fmt.Errorf("spill=%s needs a device with SRAM, and %s has none", c.Spill, c.Hardware.Name)
 	}
-	s.Capacity = cmp.Or(s.Capacity, s.hardware.Capacity)
-	s.Limit = max(cmp.Or(s.Limit, recorded.Limit), 0)
-
-	s.recordedOn, _ = hw.Recognize(recorded.Hardware)
-	if s.recordedOn == nil && s.hardware.Describes(recorded.Hardware) {
-		s.recordedOn = s.hardware
-	}
-	s.recordedCosts = &cmp.Or(s.recordedOn, hw.Default()).Costs
-	s.timed = c.Trace.Clock == trace.HostClock
-	s.callCost, s.alignment = s.hardware.Costs.Call, s.hardware.Alignment
-	if s.timed && len(recorded.Policies) > 0 {
-		s.recordedCall = s.recordedCosts.Call
-	}
-	s.runID = s.identify()
-	return s, nil
+	c.Capacity = cmp.Or(c.Capacity, c.Hardware.Capacity)
+	c.Limit = max(cmp.Or(c.Limit, c.Trace.Recorded.Limit), 0)
+	return c, nil
 }
 
 func (c Config) validate() error {
@@ -90,24 +63,54 @@ func (c Config) validate() error {
 	return nil
 }
 
-func (s *setup) identify() string {
+func (c Config) id() string {
 	device := -1
-	if s.trace.Device != nil {
-		device = *s.trace.Device
+	if c.Trace.Device != nil {
+		device = *c.Trace.Device
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %q %q %d %d %q %t %t",
-		s.trace.Name, s.trace.Hash, device, s.Policy.Name(), s.Policy.OptionsJSON(), s.hardware.Name, s.hardware.Hash,
-		int64(s.Capacity), int64(s.Limit), s.Spill, s.KeepGoing, s.Repack))
+		c.Trace.Name, c.Trace.Hash, device, c.Policy.Name(), c.Policy.OptionsJSON(), c.Hardware.Name, c.Hardware.Hash,
+		int64(c.Capacity), int64(c.Limit), c.Spill, c.KeepGoing, c.Repack))
 	return hex.EncodeToString(sum[:8])
 }
 
-// deviceBytes is all the memory of the device, of which frameworks take their fractions. A given
-// capacity stands for a device of that size.
-func (s *setup) deviceBytes() units.Bytes {
-	if s.Capacity == s.hardware.Capacity {
-		return max(s.hardware.TotalBytes, s.Capacity)
-	}
-	return s.Capacity
+// newEngine returns the run's device. script may be nil.
+func (c Config) newEngine(script driver.Script) *engine.Engine {
+	return engine.New(engine.Config{
+		Policy: c.Policy, Hardware: c.Hardware, Capacity: c.Capacity, Limit: c.Limit, Spill: engine.Spill(c.Spill),
+		KeepGoing: c.KeepGoing, Metered: c.Trace.Summary.Computes > 0, Script: script,
+	})
 }
 
-func (s *setup) hasPower() bool { return s.trace.Summary.Computes > 0 && s.hardware.Power.Idle > 0 }
+// layoutFits reports whether the device could hold the layout that the trace starts from, and within limit if that is not 0.
+func (c Config) layoutFits(limit units.Bytes) bool {
+	var pool units.Bytes
+	for _, segment := range c.Trace.Start.Segments {
+		pool += segment.Size
+	}
+	withinLimit := limit == 0 || pool <= limit || limit == c.Trace.Recorded.Limit
+	return c.Hardware.SRAM == nil && pool > 0 && pool <= c.Capacity && withinLimit
+}
+
+// finish ends a run and returns its row, apart from the profile.
+func (c Config) finish(e *engine.Engine) result.Run {
+	row, t, traits := e.Finish(), c.Trace, c.Policy.Traits()
+	warnings := append(append([]string{}, t.Warnings...), c.Policy.Notes()...)
+	row.Identity = result.Identity{
+		RunID: c.id(), Trace: t.Name, TraceHash: t.Hash, Seed: t.Seed,
+		Policy: c.Policy.Name(), Spec: c.Policy.String(), Options: c.Policy.OptionsJSON(),
+		Hardware: c.Hardware.Name, CapacityBytes: int64(c.Capacity), LimitBytes: engine.Known(c.Limit),
+		Baseline: c.isBaseline(), MovesData: traits.MovesData, NeedsFuture: traits.NeedsFuture, Estimate: row.Estimate,
+		TimeBasis: string(c.Hardware.TimeBasis(e.Metered)), Warnings: append(warnings, row.Warnings...),
+	}
+	if t.Device != nil {
+		row.Device = new(int64(*t.Device))
+	}
+	if c.Hardware.SRAM != nil {
+		row.Spill = new(string(c.Spill))
+	}
+	if e.HasPower() {
+		row.PowerBasis = new(string(c.Hardware.PowerBasis()))
+	}
+	return row
+}

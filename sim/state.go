@@ -2,8 +2,9 @@ package sim
 
 import (
 	"context"
+	"math"
 
-	"github.com/allocsim/allocsim/internal/driver"
+	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -36,24 +37,29 @@ type LiveBlock struct {
 
 // RunWithState is Run, and also returns the layout that explains the row's fragmentation.
 func RunWithState(ctx context.Context, config Config) (result.Record, State, error) {
-	r, err := prepare(ctx, config)
-	if err != nil {
-		return result.Record{}, State{}, err
-	}
-	var state State
-	r.outcome.onCritical = func() { state = r.surveyor.state(r.event) }
-	record, err := r.run(ctx)
-	return record, state, err
+	var taker stateTaker
+	record, err := config.run(ctx, func(e *engine.Engine) { taker.engine, e.OnProgress = e, append(e.OnProgress, &taker) })
+	return record, taker.state, err
 }
 
-func (s *surveyor) state(event int64) State {
-	state := State{Event: event}
-	s.eachRun(func(run driver.Run, pieces []piece) {
-		region := Region{Extent: run.Extent}
-		for _, p := range pieces {
-			region.Blocks = append(region.Blocks, LiveBlock{Extent: p.Extent, Requested: p.requested, Slot: p.slot})
+// stateTaker is an observer that copies the memory map at the critical moment.
+type stateTaker struct {
+	engine *engine.Engine
+	state  State
+}
+
+func (t *stateTaker) Stepped() (due int64) { return math.MaxInt64 }
+
+func (t *stateTaker) Landmark(critical bool) {
+	if !critical {
+		return
+	}
+	t.state = State{Event: t.engine.Event}
+	for _, segment := range t.engine.MemoryMap().Segments {
+		region := Region{Extent: segment.Extent}
+		for _, p := range segment.Pieces {
+			region.Blocks = append(region.Blocks, LiveBlock(p))
 		}
-		state.Regions = append(state.Regions, region)
-	})
-	return state
+		t.state.Regions = append(t.state.Regions, region)
+	}
 }

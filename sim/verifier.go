@@ -4,7 +4,9 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/driver"
+	"github.com/allocsim/allocsim/sim/internal/driver"
+	"github.com/allocsim/allocsim/sim/internal/engine"
+	"github.com/allocsim/allocsim/sim/internal/replay"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -12,9 +14,10 @@ import (
 // contextLength is how many events a Divergence shows.
 const contextLength = 8
 
-// verifier follows a recording's evidence beside a replay: it answers for the driver, and compares
-// each placement with the recorded one.
+// verifier feeds an engine as a player does, and follows the recording's evidence meanwhile: it
+// answers for the driver, and compares each placement with the recorded one.
 type verifier struct {
+	player      *replay.Player
 	hasSegments bool
 	// refuses makes the driver refuse whatever the recorded one did not grant.
 	refuses bool
@@ -37,10 +40,6 @@ type grant struct {
 	heldBefore units.Bytes
 }
 
-func newVerifier(t *trace.Trace, bound units.Bytes) *verifier {
-	return &verifier{hasSegments: t.Recorded.Segments, refuses: bound == 0, bound: bound, held: t.Start.PoolBytes}
-}
-
 // roomFor returns a capacity that holds whatever the recording held: the default device must not
 // refuse what a larger one gave.
 func roomFor(t *trace.Trace) units.Bytes {
@@ -51,15 +50,38 @@ func roomFor(t *trace.Trace) units.Bytes {
 	return min(2*need, units.MaxBytes)
 }
 
-// see is called before each event is replayed.
-func (v *verifier) see(r *replay, e *trace.Event) {
+// Feed implements replay.Feeder.
+func (v *verifier) Feed(e *trace.Event) {
+	v.see(e)
+	switch {
+	case e.Op == trace.Alloc || e.Op == trace.Reserve:
+		v.request = *e
+		served := v.player.Ask(e) == nil
+		v.grants = v.grants[:0]
+		if e.Op == trace.Alloc {
+			v.compare(e, served)
+		}
+		if served {
+			v.player.Accept(e)
+		}
+	case e.Op == trace.EmptyCache && v.bound > 0 && e.Size > v.bound:
+		// This empty_cache was inferred from releases that the known bound explains, so the model
+		// must make them by itself.
+		v.player.Reach(e)
+	default:
+		v.player.Feed(e)
+	}
+}
+
+// see keeps an event as context, and follows what the recorded driver did.
+func (v *verifier) see(e *trace.Event) {
 	recent := &v.recent[v.seen%contextLength]
 	*recent = *e
 	v.seen++
 	switch e.Op {
 	case trace.Free, trace.FreeRequest, trace.FreeComplete:
 		// Up to the first divergence, the model's block is the recorded one.
-		recent.Address, recent.Size = r.blocks[e.Slot].address, r.blocks[e.Slot].requested
+		recent.Address, recent.Size = v.player.Blocks[e.Slot].Address, v.player.Blocks[e.Slot].Requested
 	case trace.EmptyCache:
 		recent.Size = 0
 	case trace.SegmentAlloc, trace.SegmentMap:
@@ -67,14 +89,8 @@ func (v *verifier) see(r *replay, e *trace.Event) {
 		v.held += e.Size
 	case trace.SegmentFree, trace.SegmentUnmap:
 		v.held -= e.Size
-	case trace.Alloc, trace.Reserve:
-		v.request = *e
 	}
 }
-
-// wasPressure reports whether the known bound explains the releases from which an empty_cache was
-// inferred. The model must then make them by itself.
-func (v *verifier) wasPressure(e *trace.Event) bool { return v.bound > 0 && e.Size > v.bound }
 
 // Answer implements driver.Script.
 func (v *verifier) Answer(call driver.Call, _, held units.Bytes) (units.Address, bool) {
@@ -96,17 +112,12 @@ func (v *verifier) Answer(call driver.Call, _, held units.Bytes) (units.Address,
 	return next.address, true
 }
 
-// compare is called after each request, served or not.
-func (v *verifier) compare(r *replay, e *trace.Event) {
-	v.grants = v.grants[:0]
-	b := &r.blocks[e.Slot]
-	served := b.state != vacant
-	if e.Op != trace.Alloc {
-		return
-	}
-	matches := served && !e.Failed && b.address == e.Address
+// compare tests the model's answer to an allocation against the recorded one.
+func (v *verifier) compare(e *trace.Event, served bool) {
+	b := &v.player.Blocks[e.Slot]
+	matches := served && !e.Failed && b.Address == e.Address
 	if !matches && (served || !e.Failed) && v.first == nil {
-		v.first = v.diverge(r, e, b)
+		v.first = v.diverge(e, b)
 	}
 	if matches {
 		v.matching++
@@ -116,18 +127,18 @@ func (v *verifier) compare(r *replay, e *trace.Event) {
 	}
 }
 
-func (v *verifier) diverge(r *replay, e *trace.Event, b *block) *Divergence {
-	d := &Divergence{Event: r.event, Allocation: v.allocations, ID: r.currentID(), Size: e.Size, Stream: uint64(e.Stream), Context: v.context()}
+func (v *verifier) diverge(e *trace.Event, b *engine.Block) *Divergence {
+	d := &Divergence{Event: v.player.Event, Allocation: v.allocations, ID: v.player.LastID(), Size: e.Size, Stream: uint64(e.Stream), Context: v.context()}
 	recorded, modelled := "ran out of memory", "ran out of memory"
 	if !e.Failed {
 		d.RecordedAddress, recorded = new(e.Address), fmt.Sprintf("put it at %v", e.Address)
 	}
-	if b.state != vacant {
-		d.ModelAddress, modelled = new(b.address), fmt.Sprintf("put it at %v", b.address)
+	if b.Live() {
+		d.ModelAddress, modelled = new(b.Address), fmt.Sprintf("put it at %v", b.Address)
 	}
 	if v.hasSegments {
 		recorded += fmt.Sprintf(" and held %v", v.held)
-		modelled += fmt.Sprintf(" and held %v", r.driver.Held())
+		modelled += fmt.Sprintf(" and held %v", v.player.Driver.Held())
 	}
 	d.Reason = fmt.Sprintf("asked for %v, the recorded allocator %s; the model %s", e.Size, recorded, modelled)
 	return d

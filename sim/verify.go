@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim/internal/replay"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -141,26 +143,27 @@ func verifyUnder(ctx context.Context, config Config, capacityKnown bool) (Verifi
 	if !capacityKnown {
 		config.Capacity = roomFor(t)
 	}
-	s, err := config.resolve()
+	c, err := config.resolve()
 	if err != nil {
 		return Verification{}, err
 	}
-	bound := s.Limit
+	bound := c.Limit
 	if capacityKnown {
-		bound = min(cmp.Or(bound, s.Capacity), s.Capacity)
+		bound = min(cmp.Or(bound, c.Capacity), c.Capacity)
 	}
-	for _, spec := range t.Recorded.Policies {
+	v := &verifier{hasSegments: t.Recorded.Segments, refuses: bound == 0, bound: bound, held: t.Start.PoolBytes}
+	v.player = replay.New(c.newEngine(v), t)
+	// The settings and the limit are what is on trial, so the recorded allocator resumes whatever they are.
+	sameAllocator := slices.ContainsFunc(t.Recorded.Policies, func(spec string) bool {
 		name, _, _ := strings.Cut(spec, ":")
-		s.baseline = s.baseline || name == s.Policy.Name()
-	}
-	v := newVerifier(t, bound)
-	r := newReplay(s, v)
-	record, err := r.run(ctx)
+		return name == c.Policy.Name()
+	})
+	record, err := c.play(ctx, v.player, v, sameAllocator && c.layoutFits(0))
 	if err != nil {
 		return Verification{}, err
 	}
-	if r.outcome.stopped && v.first == nil {
-		v.first = &Divergence{Event: r.event, Allocation: v.allocations, Reason: "the replay stopped: " + r.outcome.cause, Context: v.context()}
+	if p := v.player; p.Stopped && v.first == nil {
+		v.first = &Divergence{Event: p.Event, Allocation: v.allocations, Reason: "the replay stopped: " + p.Cause, Context: v.context()}
 	}
 	return Verification{Allocations: t.Summary.Allocations, MatchingAddresses: v.matching, FirstDivergence: v.first, Run: record.Run}, nil
 }

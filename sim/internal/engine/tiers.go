@@ -1,4 +1,4 @@
-package sim
+package engine
 
 import (
 	"cmp"
@@ -12,6 +12,17 @@ import (
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
+)
+
+// Spill is a rule for blocks that do not fit the SRAM. Package sim describes each.
+type Spill string
+
+// The rules. Any other evicts the blocks that were placed first.
+const (
+	SpillNone    Spill = "none"
+	SpillDRAM    Spill = "dram"
+	SpillLRU     Spill = "lru"
+	SpillLargest Spill = "largest"
 )
 
 // tiers follows which blocks lie in the SRAM, which the policy manages, and which in the main
@@ -40,15 +51,15 @@ func newTiers(rule Spill) *tiers {
 	return &tiers{rule: rule, victims: btree.NewBTreeGOptions(before, btree.Options{NoLocks: true})}
 }
 
-func (t *tiers) placed(slot trace.Slot, b *block) {
+func (t *tiers) placed(slot trace.Slot, b *Block) {
 	rank := slots.At(&t.ranks, slot)
 	*rank = victim{}
 	if b.spilled {
-		t.admit(b.requested)
+		t.admit(b.Requested)
 		return
 	}
 	if b.pinned {
-		t.pinned += b.held
+		t.pinned += b.Held
 	}
 	if b.pinned || t.rule == SpillNone || t.rule == SpillDRAM {
 		return
@@ -56,7 +67,7 @@ func (t *tiers) placed(slot trace.Slot, b *block) {
 	t.ticks++
 	*rank = victim{tick: t.ticks, slot: slot}
 	if t.rule == SpillLargest {
-		rank.size = b.requested
+		rank.size = b.Requested
 	}
 	t.victims.Set(*rank)
 }
@@ -75,70 +86,70 @@ func (t *tiers) touch(slot trace.Slot) {
 	}
 }
 
-func (t *tiers) freed(slot trace.Slot, b *block) {
+func (t *tiers) freed(slot trace.Slot, b *Block) {
 	switch {
 	case b.spilled:
-		t.outside -= b.requested
+		t.outside -= b.Requested
 	case b.pinned:
-		t.pinned -= b.held
+		t.pinned -= b.Held
 	default:
 		t.victims.Delete(t.ranks[slot])
 	}
 }
 
 // spill serves a request that the policy has refused: by evicting others, or in main memory.
-func (r *replay) spill(request *policies.Request, reserve bool, refusal error) (_ policies.Placement, spilled bool, _ error) {
-	t := r.tiers
+func (e *Engine) spill(request *policies.Request, reserve bool, refusal error) (_ policies.Placement, spilled bool, _ error) {
+	t := e.tiers
 	if t.rule == SpillNone {
 		return policies.Placement{}, false, refusal
 	}
-	room := min(r.Capacity, cmp.Or(r.Limit, r.Capacity)) - t.pinned
+	room := min(e.Capacity, cmp.Or(e.Limit, e.Capacity)) - t.pinned
 	couldFit := !errors.Is(refusal, policies.ErrNoPlace) && request.Size <= room &&
-		(r.hardware.MaxRegionSize == 0 || request.Size <= r.hardware.MaxRegionSize)
+		(e.Hardware.MaxRegionSize == 0 || request.Size <= e.Hardware.MaxRegionSize)
 	for couldFit {
 		next, found := t.victims.Min()
-		if !found || t.outside+r.blocks[next.slot].requested > r.hardware.Capacity {
+		if !found || t.outside+e.Blocks[next.slot].Requested > e.Hardware.Capacity {
 			break
 		}
 		t.victims.Delete(next)
-		r.evict(next.slot)
-		if placement, err := r.ask(request, reserve); !errors.Is(err, hw.ErrOutOfMemory) {
+		e.evict(next.slot)
+		if placement, err := e.ask(request, reserve); !errors.Is(err, hw.ErrOutOfMemory) {
 			return placement, false, err
 		}
 	}
-	if t.outside+request.Size > r.hardware.Capacity {
+	if t.outside+request.Size > e.Hardware.Capacity {
 		return policies.Placement{}, false, fmt.Errorf("%w: the SRAM is full, and %v more on top of the %v spilled would pass the main memory's capacity of %v",
-			hw.ErrOutOfMemory, request.Size, t.outside, r.hardware.Capacity)
+			hw.ErrOutOfMemory, request.Size, t.outside, e.Hardware.Capacity)
 	}
 	return policies.Placement{}, true, nil
 }
 
 // evict copies a block out to main memory while the host waits. A reservation has nothing to copy.
-func (r *replay) evict(slot trace.Slot) {
-	b := &r.blocks[slot]
+func (e *Engine) evict(slot trace.Slot) {
+	b := &e.Blocks[slot]
 	if b.state != reserved {
-		size := float64(b.requested)
-		busy := demand{sram: timeAt(size, r.hardware.SRAM.Bandwidth), memory: timeAt(size, r.hardware.AchievedBandwidth)}
-		r.meterCopy(r.clock.copyStopped(toNanos(busy.length())), busy)
+		size := float64(b.Requested)
+		busy := demand{sram: timeAt(size, e.Hardware.SRAM.Bandwidth), memory: timeAt(size, e.Hardware.AchievedBandwidth)}
+		e.meterCopy(e.clock.copyStopped(toNanos(busy.length())), busy)
 	}
 	b.spilled = true
-	r.giveBack(slot, b.state)
-	b.held = 0
-	r.tiers.admit(b.requested)
+	e.giveBack(slot, b.state)
+	b.Held = 0
+	e.tiers.admit(b.Requested)
 }
 
 // spilledShare returns how much of some buffers, by size, lies in main memory. Work that names no
 // buffers is taken to touch all live blocks alike.
-func (r *replay) spilledShare(buffers []trace.Slot) float64 {
-	outside, all := r.tiers.outside, r.requested
+func (e *Engine) spilledShare(buffers []trace.Slot) float64 {
+	outside, all := e.tiers.outside, e.Requested
 	if len(buffers) > 0 {
 		outside, all = 0, 0
 	}
 	for _, slot := range buffers {
-		if b := &r.blocks[slot]; b.state != vacant {
-			all += b.requested
+		if b := &e.Blocks[slot]; b.state != vacant {
+			all += b.Requested
 			if b.spilled {
-				outside += b.requested
+				outside += b.Requested
 			}
 		}
 	}

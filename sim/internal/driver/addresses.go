@@ -9,7 +9,7 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// The layout has the addresses below firstAddress. What it cannot place falls from lastAddress.
+// Addresses are given out downwards from firstAddress, and from lastAddress once those run out.
 const (
 	firstAddress units.Address = 0x7f00_0000_0000
 	lastAddress  units.Address = 1 << 63
@@ -41,7 +41,8 @@ func (d *Driver) insert(s *space) {
 	d.spaces.Set(s.Address, s)
 }
 
-// layOut places a space as a real driver would, unless a script may put others anywhere.
+// layOut places a space as a real driver would. Under a script it does not, since the script may
+// put a later space at any address.
 func (d *Driver) layOut(s *space) bool {
 	if d.config.Script != nil {
 		return false
@@ -164,20 +165,20 @@ func (d *Driver) Holds(extent units.Extent) bool {
 	return s != nil && s.runHolding(extent) >= 0
 }
 
-// Run is a region, or a maximal mapped run of a range.
-type Run struct {
+// Segment is a region, or a stretch of a range that is mapped from end to end.
+type Segment struct {
 	units.Extent
 	// Serial orders regions and ranges by age.
 	Serial int64
 }
 
-// AppendRuns appends all the memory that is given out, in address order.
-func (d *Driver) AppendRuns(runs []Run) []Run {
+// AppendSegments appends all the memory that is given out, in address order.
+func (d *Driver) AppendSegments(segments []Segment) []Segment {
 	d.spaces.Scan(func(_ units.Address, s *space) bool {
 		for _, extent := range s.runs {
-			runs = append(runs, Run{Extent: extent, Serial: s.serial})
+			segments = append(segments, Segment{Extent: extent, Serial: s.serial})
 		}
 		return true
 	})
-	return runs
+	return segments
 }

@@ -72,12 +72,12 @@ func (s *space) remove(extent units.Extent) {
 		fault("%v is not all mapped", extent)
 	}
 	s.mapped -= extent.Size
-	run, rest := s.runs[i], make([]units.Extent, 0, 2)
+	run, kept := s.runs[i], make([]units.Extent, 0, 2)
 	if run.Address < extent.Address {
-		rest = append(rest, units.Extent{Address: run.Address, Size: extent.Address.Sub(run.Address)})
+		kept = append(kept, units.Extent{Address: run.Address, Size: extent.Address.Sub(run.Address)})
 	}
 	if extent.End() < run.End() {
-		rest = append(rest, units.Extent{Address: extent.End(), Size: run.End().Sub(extent.End())})
+		kept = append(kept, units.Extent{Address: extent.End(), Size: run.End().Sub(extent.End())})
 	}
-	s.runs = slices.Replace(s.runs, i, i+1, rest...)
+	s.runs = slices.Replace(s.runs, i, i+1, kept...)
 }

@@ -1,4 +1,4 @@
-package sim
+package engine
 
 import (
 	"math"
@@ -17,7 +17,7 @@ type demand struct {
 // goes to main memory on a device with SRAM.
 func demandOf(device *hw.Profile, work *trace.Work, spilled float64) demand {
 	d := demand{compute: timeAt(float64(work.Operations), device.AchievedOperations)}
-	traffic := float64(trafficOf(work))
+	traffic := float64(Traffic(work))
 	if device.SRAM != nil {
 		d.sram = timeAt(traffic*(1-spilled), device.SRAM.Bandwidth)
 		traffic *= spilled
@@ -41,8 +41,8 @@ func (d demand) watts(power hw.Power, length units.Nanos) float64 {
 	return share(d.compute, power.Compute) + share(d.memory, power.Memory) + share(d.sram, power.SRAM)
 }
 
-// trafficOf returns the bytes that work reads and writes in device memory.
-func trafficOf(work *trace.Work) units.Bytes {
+// Traffic returns the bytes that work reads and writes in device memory.
+func Traffic(work *trace.Work) units.Bytes {
 	if work.Kind == trace.CopyOnDevice {
 		return 2 * work.Bytes
 	}
@@ -58,5 +58,5 @@ func timeAt(amount, rate float64) float64 {
 }
 
 func toNanos(length float64) units.Nanos {
-	return units.Nanos(math.Round(min(length, float64(horizon))))
+	return units.Nanos(math.Round(min(length, float64(Horizon))))
 }

@@ -1,4 +1,4 @@
-package sim
+package engine
 
 import (
 	"math/bits"
@@ -15,8 +15,6 @@ type latencies struct {
 	// buckets holds only the stalls above 0, so the usual allocation costs one increment.
 	buckets []latencyBucket
 	stalled int64
-	// recent is the longest stall since the timeline last took it.
-	recent units.Nanos
 }
 
 type latencyBucket struct {
@@ -34,7 +32,6 @@ func (l *latencies) addStall(stall units.Nanos) {
 	bucket.count++
 	bucket.longest = max(bucket.longest, stall)
 	l.stalled++
-	l.recent = max(l.recent, stall)
 }
 
 // percentile returns the stall that percent of the allocations do not exceed, by nearest rank.

@@ -1,4 +1,4 @@
-package sim
+package engine
 
 import (
 	"slices"
@@ -20,52 +20,63 @@ const (
 	reserved
 )
 
-// block is the simulator's own record of a live block. It fills half a cache line; what few blocks
+// Block is the simulator's own record of a live block. It fills half a cache line; what few blocks
 // have lies in tables of its own.
-type block struct {
-	address   units.Address
-	held      units.Bytes
-	requested units.Bytes
+type Block struct {
+	Address   units.Address
+	Held      units.Bytes
+	Requested units.Bytes
 	state     blockState
 	pinned    bool
-	// inUse says that held counts in bytes_in_use.
+	// inUse says that Held counts in bytes_in_use.
 	inUse bool
 	// paged blocks have extents, spilled ones lie outside the policy's memory and hold nothing
 	// there, and moving ones are being copied in the background.
 	paged, spilled, moving bool
-	// surveyed says that the last survey saw the block where it is now.
-	surveyed bool
+	// listed says that the memory map has the block where it is now.
+	listed bool
 	// offDefault says that the block has a stream other than the default.
 	offDefault bool
 }
 
+// Live reports whether the slot has a block.
+func (b *Block) Live() bool { return b.state != vacant }
+
+// Resident reports whether the slot has a block in the policy's memory.
+func (b *Block) Resident() bool { return b.state != vacant && !b.spilled }
+
 // blockTable holds the live blocks by slot, and the byte counts that follow from them.
 type blockTable struct {
-	blocks  []block
+	Blocks  []Block
 	extents [][]units.Extent
 	streams []trace.Stream
 	pending []trace.Slot
 
-	// requested and held fall when a free completes, inUse when it is requested.
-	requested, held, inUse   units.Bytes
+	// Requested and Held fall when a free completes, InUse when it is requested.
+	Requested, Held, InUse   units.Bytes
 	peakRequested, peakInUse units.Bytes
 	largest                  units.Bytes
 }
 
+// Grow makes room for the slots below count. A feeder uses no others.
+func (t *blockTable) Grow(count int) {
+	t.Blocks = append(t.Blocks, make([]Block, max(count-len(t.Blocks), 0))...)
+}
+
 func (t *blockTable) view(slot trace.Slot) policies.Block {
-	b := &t.blocks[slot]
+	b := &t.Blocks[slot]
 	var stream trace.Stream
 	if b.offDefault {
 		stream = t.streams[slot]
 	}
-	return policies.Block{Address: b.address, Size: b.held, Stream: stream, Slot: slot}
+	return policies.Block{Address: b.Address, Size: b.Held, Stream: stream, Slot: slot}
 }
 
 // enter records a block. A spilled one has a zero placement.
-func (t *blockTable) enter(request *policies.Request, placement *policies.Placement, state blockState) *block {
-	b := &t.blocks[request.Slot]
-	*b = block{}
-	b.address, b.held, b.requested, b.state, b.pinned = placement.Address, placement.Size, request.Size, state, request.Pinned
+func (t *blockTable) enter(request *policies.Request, placement *policies.Placement, state blockState) *Block {
+	b := &t.Blocks[request.Slot]
+	*b = Block{}
+	b.Address, b.Held, b.Requested, b.state, b.pinned = placement.Address, placement.Size, request.Size, state, request.Pinned
 	if request.Stream != 0 {
 		b.offDefault = true
 		*slots.At(&t.streams, request.Slot) = request.Stream
@@ -74,28 +85,28 @@ func (t *blockTable) enter(request *policies.Request, placement *policies.Placem
 		b.paged = true
 		*slots.At(&t.extents, request.Slot) = placement.Extents
 	}
-	t.held += b.held
-	t.requested += b.requested
-	t.peakRequested = max(t.peakRequested, t.requested)
+	t.Held += b.Held
+	t.Requested += b.Requested
+	t.peakRequested = max(t.peakRequested, t.Requested)
 	return b
 }
 
-func (t *blockTable) beginUse(b *block) {
+func (t *blockTable) beginUse(b *Block) {
 	b.inUse = true
-	t.inUse += b.held
-	t.peakInUse = max(t.peakInUse, t.inUse)
-	t.largest = max(t.largest, b.held)
+	t.InUse += b.Held
+	t.peakInUse = max(t.peakInUse, t.InUse)
+	t.largest = max(t.largest, b.Held)
 }
 
-func (t *blockTable) endUse(b *block) {
+func (t *blockTable) endUse(b *Block) {
 	if b.inUse {
 		b.inUse = false
-		t.inUse -= b.held
+		t.InUse -= b.Held
 	}
 }
 
 func (t *blockTable) requestFree(slot trace.Slot) {
-	if b := &t.blocks[slot]; b.state == allocated {
+	if b := &t.Blocks[slot]; b.state == allocated {
 		b.state = pending
 		t.endUse(b)
 		t.pending = append(t.pending, slot)

@@ -72,7 +72,7 @@ type Driver struct {
 	Counters
 	config Config
 	spaces btree.Map[units.Address, *space]
-	// layout has the addresses below floor. cursor is where the next one invented without it ends.
+	// layout chooses the addresses below floor. Any other that the driver chooses ends at cursor.
 	layout  *layout
 	floor   units.Address
 	cursor  units.Address

@@ -1,4 +1,4 @@
-package sim
+package engine
 
 import (
 	"github.com/allocsim/allocsim/trace"
@@ -8,19 +8,17 @@ import (
 // launchDepth is how many pieces of work the host can have queued before a launch waits, as on CUDA.
 const launchDepth = 1024
 
-// horizon is the latest time a run may reach, about 146 years: sums of times cannot overflow below it.
-const horizon = never / 2
+// Horizon is the latest time a run may reach, about 146 years: sums of times cannot overflow below it.
+const Horizon = never / 2
 
 // clock keeps the timelines of the host, each stream and the copy engine, all from 0.
 //
-// Requests keep the trace's order; the clock only prices them. The host spends the trace's gaps
-// on its own work, and whatever the allocator costs delays all that follows.
+// Requests keep the feeder's order; the clock only prices them. Whatever the allocator costs delays
+// all that follows.
 type clock struct {
 	host units.Nanos
 	// stall is the part of host that went on driver calls, copies and waits for the allocator's sake.
 	stall units.Nanos
-	// recorded is what the recorded allocator cost and has not yet been taken out of a gap.
-	recorded units.Nanos
 	// frozen makes calls free of charge, while a starting state is built.
 	frozen bool
 
@@ -38,24 +36,8 @@ type clock struct {
 // span is a half-open stretch of time.
 type span struct{ start, end units.Nanos }
 
-// elapse lets a gap of the trace pass, less what the recorded allocator spent of it. A gap that is
-// too short for that passes the rest on to the next, so the total is kept.
-func (c *clock) elapse(gap units.Nanos) {
-	own := gap - c.recorded
-	c.recorded = max(-own, 0)
-	c.work(max(own, 0))
-}
-
-// work lets the host spend time on the program's own account.
-func (c *clock) work(length units.Nanos) {
-	if len(c.timers.heap) > 0 {
-		length = c.runTimers(length)
-	}
-	c.host += length
-}
-
 // runTimers runs each timer that falls due within length, at its time, and returns the length
-// left. A timer that stalls the host delays the rest.
+// left. A timer that stalls the host delays those after it.
 func (c *clock) runTimers(length units.Nanos) units.Nanos {
 	for c.timers.next()-c.host <= length {
 		step := max(c.timers.next()-c.host, 0)
@@ -80,8 +62,8 @@ func (c *clock) Stall(length units.Nanos) {
 	if c.frozen {
 		return
 	}
-	if length < 0 || length > horizon-c.host {
-		fail("the modelled time passes %v", horizon)
+	if length < 0 || length > Horizon-c.host {
+		Fail("the modelled time passes %v", Horizon)
 	}
 	c.host += length
 	c.stall += length
@@ -101,8 +83,8 @@ func (c *clock) launch(stream trace.Stream, length, memoryTime units.Nanos) span
 	oldest := &c.launched[c.launches%launchDepth]
 	c.waitUntil(*oldest)
 	start := max(c.host, c.streams[stream])
-	if length > horizon-start {
-		fail("the modelled time passes %v", horizon)
+	if length > Horizon-start {
+		Fail("the modelled time passes %v", Horizon)
 	}
 	end := max(start+length, c.memoryServed(start, memoryTime))
 	c.streams[stream], *oldest = end, end

@@ -73,7 +73,7 @@ func TestRegionsNeverOverlap(t *testing.T) {
 	d, _ := newTestDriver(units.TiB)
 	random := rand.New(rand.NewPCG(2, 0))
 	for range 3000 {
-		runs := d.AppendRuns(nil)
+		runs := d.AppendSegments(nil)
 		for i := 1; i < len(runs); i++ {
 			require.LessOrEqual(t, runs[i-1].End(), runs[i].Address)
 		}
@@ -83,7 +83,7 @@ func TestRegionsNeverOverlap(t *testing.T) {
 		}
 		_, err := d.Alloc(units.Bytes(1+random.IntN(80)) * units.MiB)
 		require.NoError(t, err)
-		require.Len(t, d.AppendRuns(nil), len(runs)+1)
+		require.Len(t, d.AppendSegments(nil), len(runs)+1)
 	}
 }
 
@@ -125,7 +125,7 @@ func TestMappedRunsAgreeWithABitmap(t *testing.T) {
 				want = append(want, Run{Extent: units.Extent{Address: base.Add(units.Bytes(i * page)), Size: page}, Serial: 1})
 			}
 		}
-		require.Equal(t, want, d.AppendRuns(nil))
+		require.Equal(t, want, d.AppendSegments(nil))
 	}
 }
 

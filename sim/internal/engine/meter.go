@@ -1,4 +1,4 @@
-package sim
+package engine
 
 import (
 	"slices"
@@ -69,11 +69,11 @@ func (m *meter) hold(until units.Nanos) {
 	m.progress += float64(m.rate * float64(length))
 }
 
-// peek returns the operations and energy up to a time. It settles a copy, since settling at other
-// times rounds differently, and sampling must not change the run's row.
-func (m *meter) peek(at units.Nanos) (operations, joules float64) {
-	ahead := *m
-	ahead.edges.heap = slices.Clone(m.edges.heap)
-	ahead.settle(at)
+// WorkDone returns the operations and energy up to now. It settles a copy of the meter, since settling
+// at other times rounds differently, and sampling must not change the run's row.
+func (e *Engine) WorkDone() (operations, joules float64) {
+	ahead := e.meter
+	ahead.edges.heap = slices.Clone(ahead.edges.heap)
+	ahead.settle(e.clock.host)
 	return ahead.progress, ahead.monitor.joules
 }

@@ -1,10 +1,10 @@
-package sim
+package observe
 
 import (
 	"github.com/tidwall/btree"
 
-	"github.com/allocsim/allocsim/internal/driver"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -12,11 +12,9 @@ import (
 // checker tests overlap, alignment, capacity and byte accounting. It keeps its own map of memory
 // and shares no code with any policy. A finding ends the run, naming the blocks at fault.
 type checker struct {
-	driver    *driver.Driver
-	capacity  units.Bytes
-	alignment units.Bytes
-	occupied  btree.Map[units.Address, occupant]
-	blocks    map[trace.Slot]*checkedBlock
+	engine   *engine.Engine
+	occupied btree.Map[units.Address, occupant]
+	blocks   map[trace.Slot]*checkedBlock
 	// held counts blocks, and copies the destinations of background moves.
 	held, copies units.Bytes
 }
@@ -34,10 +32,17 @@ type checkedBlock struct {
 	destination units.Extent
 }
 
-func (c *checker) place(request *policies.Request, placement *policies.Placement) {
+// Check starts a checker, and returns the audit of its totals, to be called at the end of the run.
+func Check(e *engine.Engine) (audit func()) {
+	c := &checker{engine: e, blocks: map[trace.Slot]*checkedBlock{}}
+	e.OnMemory = append(e.OnMemory, c)
+	return c.audit
+}
+
+func (c *checker) Placed(request policies.Request, placement policies.Placement) {
 	n := request.Ordinal
 	if placement.Size < request.Size {
-		fail("check: request %d for %d bytes got a block of %d", n, int64(request.Size), int64(placement.Size))
+		engine.Fail("check: request %d for %d bytes got a block of %d", n, int64(request.Size), int64(placement.Size))
 	}
 	b := &checkedBlock{ordinal: n, alignment: request.Alignment}
 	if b.extents = append(b.extents, placement.Extents...); placement.Extents == nil {
@@ -45,33 +50,33 @@ func (c *checker) place(request *policies.Request, placement *policies.Placement
 	}
 	var total units.Bytes
 	for _, extent := range b.extents {
-		c.occupy(b, extent, c.alignment)
+		c.occupy(b, extent, c.engine.Hardware.Alignment)
 		total += extent.Size
 	}
 	if total != placement.Size || b.extents[0].Address != placement.Address {
-		fail("check: request %d was placed at %v with %d bytes, but its extents are %v", n, placement.Address, int64(placement.Size), b.extents)
+		engine.Fail("check: request %d was placed at %v with %d bytes, but its extents are %v", n, placement.Address, int64(placement.Size), b.extents)
 	}
 	c.aligned(b, placement.Address, b.alignment)
 	c.blocks[request.Slot] = b
 	c.held += total
-	if c.held+c.copies > c.driver.Held() || c.driver.Held() > c.capacity {
-		fail("check: blocks hold %d bytes of a pool of %d, with a capacity of %d", int64(c.held+c.copies), int64(c.driver.Held()), int64(c.capacity))
+	if c.held+c.copies > c.engine.Driver.Held() || c.engine.Driver.Held() > c.engine.Capacity {
+		engine.Fail("check: blocks hold %d bytes of a pool of %d, with a capacity of %d", int64(c.held+c.copies), int64(c.engine.Driver.Held()), int64(c.engine.Capacity))
 	}
 }
 
 func (c *checker) aligned(b *checkedBlock, address units.Address, alignment units.Bytes) {
 	if uint64(address)%uint64(alignment) != 0 {
-		fail("check: the block of request %d lies at %v, which is not a multiple of %d", b.ordinal, address, int64(alignment))
+		engine.Fail("check: the block of request %d lies at %v, which is not a multiple of %d", b.ordinal, address, int64(alignment))
 	}
 }
 
 func (c *checker) occupy(b *checkedBlock, extent units.Extent, alignment units.Bytes) {
 	c.aligned(b, extent.Address, alignment)
-	if extent.Size <= 0 || !c.driver.Holds(extent) {
-		fail("check: the block of request %d at %v is not inside memory from the driver", b.ordinal, extent)
+	if extent.Size <= 0 || !c.engine.Driver.Holds(extent) {
+		engine.Fail("check: the block of request %d at %v is not inside memory from the driver", b.ordinal, extent)
 	}
 	if other, found := c.overlapping(extent); found {
-		fail("check: the block of request %d at %v overlaps that of request %d at %v", b.ordinal, extent, other.ordinal, other.Extent)
+		engine.Fail("check: the block of request %d at %v overlaps that of request %d at %v", b.ordinal, extent, other.ordinal, other.Extent)
 	}
 	c.occupied.Set(extent.Address, occupant{Extent: extent, ordinal: b.ordinal})
 }
@@ -86,8 +91,8 @@ func (c *checker) overlapping(extent units.Extent) (other occupant, found bool) 
 	return other, found
 }
 
-// vacate forgets a block, and the destination of its move if it has one.
-func (c *checker) vacate(slot trace.Slot) {
+// Vacated forgets a block, and the destination of its move if it has one.
+func (c *checker) Vacated(slot trace.Slot) {
 	b := c.blocks[slot]
 	delete(c.blocks, slot)
 	for _, extent := range b.extents {
@@ -100,47 +105,47 @@ func (c *checker) vacate(slot trace.Slot) {
 	}
 }
 
-func (c *checker) move(slot trace.Slot, to units.Address) {
+func (c *checker) Moved(slot trace.Slot, to units.Address) {
 	b := c.blocks[slot]
 	c.occupied.Delete(b.extents[0].Address)
 	b.extents[0].Address = to
 	c.occupy(b, b.extents[0], b.alignment)
 }
 
-func (c *checker) startMove(slot trace.Slot, to units.Address) {
+func (c *checker) MoveStarted(slot trace.Slot, to units.Address) {
 	b := c.blocks[slot]
 	b.destination = units.Extent{Address: to, Size: b.extents[0].Size}
 	c.occupy(b, b.destination, b.alignment)
 	c.copies += b.destination.Size
 }
 
-func (c *checker) endMove(slot trace.Slot) {
+func (c *checker) MoveEnded(slot trace.Slot) {
 	b := c.blocks[slot]
 	c.occupied.Delete(b.extents[0].Address)
 	c.copies -= b.destination.Size
 	b.extents[0], b.destination = b.destination, units.Extent{}
 }
 
-// released is told of memory that the driver takes from its addresses.
-func (c *checker) released(extent units.Extent) {
+func (c *checker) Released(extent units.Extent) {
 	if other, found := c.overlapping(extent); found {
-		fail("check: %v went back to the driver while the block of request %d lives at %v", extent, other.ordinal, other.Extent)
+		engine.Fail("check: %v went back to the driver while the block of request %d lives at %v", extent, other.ordinal, other.Extent)
 	}
 }
 
 // audit compares the run's running totals with sums made afresh.
-func (r *replay) audit() {
+func (c *checker) audit() {
+	e := c.engine
 	var pool, requested units.Bytes
-	for _, run := range r.driver.AppendRuns(nil) {
-		pool += run.Size
+	for _, segment := range e.Driver.AppendSegments(nil) {
+		pool += segment.Size
 	}
-	for _, b := range r.blocks {
-		if b.state != vacant {
-			requested += b.requested
+	for _, b := range e.Blocks {
+		if b.Live() {
+			requested += b.Requested
 		}
 	}
-	if pool != r.driver.Held() || r.checker.held != r.held || requested != r.requested || r.inUse > r.held {
-		fail("check: the totals of pool, held and requested bytes are %d, %d and %d, but the blocks add up to %d, %d and %d",
-			int64(r.driver.Held()), int64(r.held), int64(r.requested), int64(pool), int64(r.checker.held), int64(requested))
+	if pool != e.Driver.Held() || c.held != e.Held || requested != e.Requested || e.InUse > e.Held {
+		engine.Fail("check: the totals of pool, held and requested bytes are %d, %d and %d, but the blocks add up to %d, %d and %d",
+			int64(e.Driver.Held()), int64(e.Held), int64(e.Requested), int64(pool), int64(c.held), int64(requested))
 	}
 }

@@ -1,13 +1,14 @@
-package sim
+package observe
 
 import (
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
-// maxNames bounds the rows of each kind, for traces that number every step; the rest share one row.
+// maxNames bounds the rows of each kind, for traces that number every step; the others share one row.
 const (
 	maxNames  = 4096
 	otherName = "(other)"
@@ -41,7 +42,7 @@ func (a *account) addHost(from, to tally) {
 func (a *account) addWork(work *trace.Work, length units.Nanos) {
 	a.works++
 	a.device += length
-	a.traffic += float64(trafficOf(work))
+	a.traffic += float64(engine.Traffic(work))
 	a.operations += float64(work.Operations)
 	if work.Occupancy > 0 {
 		a.occupied += float64(work.Occupancy * float64(length))
@@ -53,27 +54,19 @@ func (a *account) profile(device *hw.Profile) result.Profile {
 	milliseconds := func(n units.Nanos) *float64 { return new(float64(n) / float64(units.Millisecond)) }
 	p := result.Profile{
 		CPUTimeMs:                   milliseconds(a.host),
-		BufferPoolHitRate:           ratio(100*float64(a.hits), float64(a.served)),
-		WorkgroupUtilizationPercent: ratio(a.occupied, float64(a.measured)),
+		BufferPoolHitRate:           engine.Ratio(100*float64(a.hits), float64(a.served)),
+		WorkgroupUtilizationPercent: engine.Ratio(a.occupied, float64(a.measured)),
 	}
 	if a.works > 0 {
 		p.GPUTimeMs = milliseconds(a.device)
 	}
 	if a.traffic > 0 {
-		p.MemoryBandwidthGBs = ratio(a.traffic, float64(a.device))
+		p.MemoryBandwidthGBs = engine.Ratio(a.traffic, float64(a.device))
 	}
 	if a.operations > 0 {
-		p.ComputeEfficiencyPercent = ratio(100*a.operations, a.device.Seconds()*device.PeakOperations)
+		p.ComputeEfficiencyPercent = engine.Ratio(100*a.operations, a.device.Seconds()*device.PeakOperations)
 	}
 	return p
-}
-
-// ratio is null where the divisor is 0.
-func ratio(dividend, divisor float64) *float64 {
-	if divisor == 0 {
-		return nil
-	}
-	return new(dividend / divisor)
 }
 
 // ledger keeps accounts by name, in order of first appearance.
@@ -99,29 +92,41 @@ func (l *ledger) enter(name string) *account {
 	return a
 }
 
-// profiler keeps the run's account and, if detailed, one for each name of a phase or an operation.
+// Profiler keeps the run's account and, if detailed, one for each name of a phase or an operation.
 // An operation is charged with the host's time and allocations since the launch before it.
-type profiler struct {
-	total              account
-	detailed           bool
-	phases, operations ledger
-	phase              *account
-	phaseStart         tally
-	lastLaunch         tally
+type Profiler struct {
+	engine                 *engine.Engine
+	detailed               bool
+	total                  account
+	phases, operations     ledger
+	phase                  *account
+	phaseStart, lastLaunch tally
 }
 
-// mark ends the current phase and begins the one that work names, if any.
-func (p *profiler) mark(work *trace.Work, now tally) {
+// NewProfiler starts a profiler.
+func NewProfiler(e *engine.Engine, detailed bool) *Profiler {
+	p := &Profiler{engine: e, detailed: detailed}
+	e.OnWork = append(e.OnWork, p)
+	return p
+}
+
+func (p *Profiler) now() tally {
+	return tally{host: p.engine.Now(), served: p.engine.Served, hits: p.engine.Hits}
+}
+
+// PhaseBegan closes the account of the phase before, and opens the new one's.
+func (p *Profiler) PhaseBegan(phase *trace.Work) {
 	if p.phase != nil {
-		p.phase.addHost(p.phaseStart, now)
+		p.phase.addHost(p.phaseStart, p.now())
 	}
-	p.phase, p.phaseStart = nil, now
-	if p.detailed && work != nil && work.Name != "" {
-		p.phase = p.phases.enter(work.Name)
+	p.phase, p.phaseStart = nil, p.now()
+	if p.detailed && phase != nil && phase.Name != "" {
+		p.phase = p.phases.enter(phase.Name)
 	}
 }
 
-func (p *profiler) ran(work *trace.Work, length units.Nanos, now tally) {
+// Launched charges work to the run, its phase and its operation.
+func (p *Profiler) Launched(work *trace.Work, length units.Nanos) {
 	p.total.addWork(work, length)
 	if p.phase != nil {
 		p.phase.addWork(work, length)
@@ -129,22 +134,23 @@ func (p *profiler) ran(work *trace.Work, length units.Nanos, now tally) {
 	if p.detailed && work.Name != "" {
 		operation := p.operations.enter(work.Name)
 		operation.addWork(work, length)
-		operation.addHost(p.lastLaunch, now)
+		operation.addHost(p.lastLaunch, p.now())
 	}
-	p.lastLaunch = now
+	p.lastLaunch = p.now()
 }
 
-// finish returns the run's profile and the rows by name.
-func (p *profiler) finish(runID string, device *hw.Profile, now tally) (result.Profile, []result.Phase) {
-	p.mark(nil, now)
-	p.total.tally = now
+// Finish returns the run's profile and the rows by name. It comes before the engine's Finish, whose
+// wait for the device is no work of the host.
+func (p *Profiler) Finish(runID string) (result.Profile, []result.Phase) {
+	p.PhaseBegan(nil)
+	p.total.tally = p.now()
 	var rows []result.Phase
 	list := func(kind string, l *ledger) {
 		for _, a := range l.accounts {
-			rows = append(rows, result.Phase{RunID: runID, Kind: kind, Name: a.name, Count: a.count, Profile: a.profile(device)})
+			rows = append(rows, result.Phase{RunID: runID, Kind: kind, Name: a.name, Count: a.count, Profile: a.profile(p.engine.Hardware)})
 		}
 	}
 	list("phase", &p.phases)
 	list("operation", &p.operations)
-	return p.total.profile(device), rows
+	return p.total.profile(p.engine.Hardware), rows
 }

@@ -1,0 +1,36 @@
+package engine
+
+import (
+	"github.com/allocsim/allocsim/internal/prefetch"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// A replay prefetches for PrefetchWindow events at a time, if it has more than PrefetchSlots slots.
+// With fewer, its tables fit a core's own cache.
+const (
+	PrefetchWindow = 64
+	PrefetchSlots  = 1 << 14
+)
+
+type prefetcher struct {
+	frees [PrefetchWindow]trace.Slot
+	sum   prefetch.Sum
+}
+
+// Prefetch loads the memory that the frees among the coming events will touch.
+func (e *Engine) Prefetch(events []trace.Event) {
+	p, count := &e.prefetcher, 0
+	for i := range events {
+		// Storing first lets the test compile to no branch, which would be a toss-up.
+		p.frees[count%PrefetchWindow] = events[i].Slot
+		if events[i].Op == trace.Free {
+			count++
+		}
+	}
+	for _, slot := range p.frees[:count] {
+		p.sum += prefetch.Sum(e.Blocks[slot].Address)
+	}
+	if policy, ok := e.policy.(prefetch.Policy); ok {
+		p.sum += policy.Prefetch(p.frees[:count])
+	}
+}

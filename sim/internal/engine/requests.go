@@ -1,0 +1,232 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Request serves an Alloc or a Reserve event. A refusal is recorded in the outcome, and returned.
+func (e *Engine) Request(event *trace.Event) error {
+	e.clock.host += e.Hardware.Costs.Call
+	// Copying a struct that was just written field by field stalls the processor, so here and in
+	// place, requests are copied whole only for observers.
+	var request policies.Request
+	request.Size, request.Alignment, request.Stream, request.Ordinal = event.Size, e.Hardware.Alignment, event.Stream, e.Requests
+	request.Slot, request.Pool, request.Pinned = event.Slot, event.Pool, event.Pinned
+	if event.Alignment != 0 {
+		request.Alignment = commonMultiple(request.Alignment, units.Bytes(event.Alignment))
+	}
+	began, calls := e.clock.host, e.Driver.Calls
+	err := e.place(&request, event.Op == trace.Reserve)
+	e.latencies.count++
+	if e.clock.host != began {
+		e.latencies.addStall(e.clock.host - began)
+	}
+	for _, o := range e.OnRequests {
+		o.Answered(request, e.clock.host-began)
+	}
+	if err != nil {
+		e.refused(request.Size, err)
+		return err
+	}
+	e.Served++
+	if e.Driver.Calls == calls {
+		e.Hits++
+	}
+	if event.Op == trace.Alloc {
+		e.allocations++
+	}
+	return nil
+}
+
+// Preload enters the next of the blocks that were live before the history, in the next slot. The
+// policy is asked to place it, unless it has been restored with the block at its recorded address.
+func (e *Engine) Preload(b *trace.Block, restored bool) {
+	request := policies.Request{
+		Size: b.Size, Alignment: e.Hardware.Alignment, Stream: b.Stream, Ordinal: e.Requests, Slot: trace.Slot(e.Requests), Pool: b.Pool,
+	}
+	var err error
+	if restored {
+		e.Requests++
+		placement := policies.Placement{Address: b.Address, Size: b.Held}
+		e.placed(&request, &placement)
+		e.beginUse(e.enter(&request, &placement, allocated))
+	} else {
+		err = e.place(&request, false)
+	}
+	for _, o := range e.OnRequests {
+		o.Answered(request, 0)
+	}
+	if err != nil {
+		e.refused(b.Size, err)
+	} else if b.Pending {
+		e.requestFree(request.Slot)
+	}
+}
+
+func (e *Engine) placed(request *policies.Request, placement *policies.Placement) {
+	for _, o := range e.OnMemory {
+		o.Placed(*request, *placement)
+	}
+}
+
+// place finds a block its place and records it.
+func (e *Engine) place(request *policies.Request, reserve bool) error {
+	e.Requests++
+	var placement policies.Placement
+	var err error
+	if reserve {
+		placement, err = e.ask(request, reserve)
+	} else {
+		placement, err = e.policy.Alloc(policies.Request{
+			Size: request.Size, Alignment: request.Alignment, Stream: request.Stream, Ordinal: request.Ordinal,
+			Slot: request.Slot, Pool: request.Pool, Pinned: request.Pinned,
+		})
+	}
+	spilled := false
+	if err != nil {
+		if placement, spilled, err = e.makeRoom(request, reserve, err); err != nil {
+			return err
+		}
+	}
+	if !spilled {
+		e.placed(request, &placement)
+	}
+	state := allocated
+	if reserve {
+		state = reserved
+	}
+	b := e.enter(request, &placement, state)
+	if !reserve || e.reserver == nil {
+		e.beginUse(b)
+	}
+	if e.tiers != nil {
+		b.spilled = spilled
+		e.tiers.placed(request.Slot, b)
+	}
+	return nil
+}
+
+func (e *Engine) ask(request *policies.Request, reserve bool) (policies.Placement, error) {
+	if reserve && e.reserver != nil {
+		return e.reserver.Reserve(*request)
+	}
+	return e.policy.Alloc(*request)
+}
+
+// makeRoom does for every policy what any real allocator would before it gave up: it waits for
+// the pending frees, except during a graph capture, which forbids that. Then the SRAM may spill.
+func (e *Engine) makeRoom(request *policies.Request, reserve bool, err error) (placement policies.Placement, spilled bool, _ error) {
+	if errors.Is(err, hw.ErrOutOfMemory) && len(e.pending) > 0 && request.Pool == 0 {
+		e.completeFrees()
+		e.retries++
+		placement, err = e.ask(request, reserve)
+	}
+	if e.tiers != nil && errors.Is(err, hw.ErrOutOfMemory) {
+		return e.spill(request, reserve, err)
+	}
+	return placement, false, err
+}
+
+// Free is a call that frees a block, or releases a reservation, at once.
+func (e *Engine) Free(slot trace.Slot) {
+	e.clock.host += e.Hardware.Costs.Call
+	e.CompleteFree(slot)
+}
+
+// RequestFree is a call that frees a block which queued work still uses. It stays pending until CompleteFree.
+func (e *Engine) RequestFree(slot trace.Slot) {
+	e.clock.host += e.Hardware.Costs.Call
+	e.requestFree(slot)
+}
+
+// CompleteFree ends a block's life, with no call from the program to charge.
+func (e *Engine) CompleteFree(slot trace.Slot) {
+	b := &e.Blocks[slot]
+	if b.state == vacant {
+		return
+	}
+	if b.state == pending {
+		e.forgetPending(slot)
+	}
+	if e.tiers != nil {
+		e.tiers.freed(slot, b)
+	}
+	e.Requested -= b.Requested
+	state := b.state
+	b.state = vacant
+	if !b.spilled {
+		e.giveBack(slot, state)
+	}
+	for _, o := range e.OnRequests {
+		o.Freed(slot)
+	}
+}
+
+// giveBack returns a block's place to the policy.
+func (e *Engine) giveBack(slot trace.Slot, state blockState) {
+	b := &e.Blocks[slot]
+	e.endUse(b)
+	e.Held -= b.Held
+	b.listed = false
+	if b.moving {
+		e.cancelMove(slot)
+	}
+	for _, o := range e.OnMemory {
+		o.Vacated(slot)
+	}
+	if state == reserved && e.reserver != nil {
+		e.reserver.Release(e.view(slot))
+	} else {
+		e.policy.Free(e.view(slot))
+	}
+}
+
+// Claim turns a reservation into an allocation.
+func (e *Engine) Claim(slot trace.Slot) {
+	b := &e.Blocks[slot]
+	if b.state == vacant {
+		return
+	}
+	b.state = allocated
+	e.allocations++
+	if e.reserver != nil && !b.spilled {
+		e.reserver.Claim(e.view(slot))
+		e.beginUse(b)
+	}
+	for _, o := range e.OnRequests {
+		o.Claimed(slot)
+	}
+}
+
+// EmptyCache asks the policy to return its idle memory. A pool other than 0 is one that the program has let go of.
+func (e *Engine) EmptyCache(pool trace.Pool) {
+	if trimmer, ok := e.policy.(policies.Trimmer); ok {
+		e.completeFrees()
+		trimmer.Trim(pool)
+	}
+}
+
+// completeFrees waits for the streams that pending frees wait on, and completes them, oldest first.
+func (e *Engine) completeFrees() {
+	if len(e.pending) == 0 {
+		return
+	}
+	e.clock.Drain()
+	e.clock.Stall(e.Hardware.Costs.Sync)
+	for len(e.pending) > 0 {
+		e.CompleteFree(e.pending[0])
+	}
+}
+
+func commonMultiple(a, b units.Bytes) units.Bytes {
+	divisor, remainder := a, b
+	for remainder != 0 {
+		divisor, remainder = remainder, divisor%remainder
+	}
+	return a / divisor * b
+}
