@@ -10,30 +10,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/driver"
 	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
 var heapPolicies = []string{"best-fit", "first-fit", "worst-fit", "tlsf", "buddy", "blockpool"}
 
-type stoppedClock struct{}
-
-func (stoppedClock) Stall(units.Nanos) {}
-func (stoppedClock) Drain()            {}
-
 // startAlone starts a policy that never moves data, with a driver and no simulator.
 func startAlone(tb testing.TB, spec string, profile *hw.Profile, capacity units.Bytes) policies.Policy {
 	tb.Helper()
-	policy, err := simtest.Spec(tb, spec).New(policies.Env{
-		Driver:   driver.New(driver.Config{Hardware: profile, Capacity: capacity, Clock: stoppedClock{}}),
-		Capacity: capacity, DeviceBytes: capacity, Alignment: profile.Alignment, PageSize: profile.PageSize,
-	})
+	device, err := sim.NewDevice(sim.Config{Policy: simtest.Spec(tb, spec), Hardware: profile, Capacity: capacity})
 	require.NoError(tb, err)
-	return policy
+	return device.Policy()
 }
 
 // bareStep is an allocation, or a free if its size is 0.

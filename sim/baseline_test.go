@@ -22,7 +22,7 @@ func TestTheBaselineIsChosenOnceAndResumesItsLayout(t *testing.T) {
 			Segments:  []trace.Segment{{Address: base, Size: 20 * units.MiB}, {Address: base + 1<<30, Size: 100 * units.MiB}},
 			Blocks:    []trace.Block{{ID: "x", Address: base, Size: 20 * units.MiB, Held: 20 * units.MiB}},
 		},
-	}, "alloc a 12MiB at=0x7f0040000000")
+	}, "alloc a 12MiB address=0x7f0040000000")
 
 	none, err := sim.ChooseBaseline(t.Context(), recorded, simtest.Spec(t, "tlsf"))
 	require.NoError(t, err)

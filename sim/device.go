@@ -42,7 +42,7 @@ func NewDevice(config Config) (*Device, error) {
 	if config.Check {
 		observe.Check(d.engine)
 	}
-	if err := d.step(func() { d.engine.Start(d.engine.Env(), nil) }); err != nil {
+	if err := d.event(func() { d.engine.Start(d.engine.Env(), nil) }); err != nil {
 		return nil, err
 	}
 	return d, nil
@@ -57,7 +57,7 @@ func (d *Device) Alloc(size units.Bytes) (trace.Slot, error) {
 	slot := d.slots.Take()
 	d.engine.Grow(int(slot) + 1)
 	var refusal error
-	fault := d.step(func() { refusal = d.engine.Request(&trace.Event{Op: trace.Alloc, Slot: slot, Size: size}) })
+	fault := d.event(func() { refusal = d.engine.Request(&trace.Event{Op: trace.Alloc, Slot: slot, Size: size}) })
 	if err := cmp.Or(fault, refusal); err != nil {
 		d.slots.Give(slot)
 		return -1, err
@@ -71,7 +71,7 @@ func (d *Device) Free(slot trace.Slot) error {
 		return fmt.Errorf("slot %d holds no block", slot)
 	}
 	d.slots.Give(slot)
-	return d.step(func() { d.engine.Free(slot) })
+	return d.event(func() { d.engine.Free(slot) })
 }
 
 // Advance lets the program spend time. The policy's timers and background copies go on meanwhile.
@@ -97,11 +97,16 @@ func (d *Device) Finish() result.Run {
 	return row
 }
 
+// event is a step that counts as one of the run's events, as a pause does not.
+func (d *Device) event(do func()) error {
+	defer d.engine.Next()
+	return d.step(do)
+}
+
 func (d *Device) step(do func()) error {
 	e := d.engine
 	if !e.Stopped {
 		e.Guard(do)
-		e.Next()
 	}
 	if e.Stopped {
 		return fmt.Errorf("the device has stopped: %s", e.Cause)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/driver"
 	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
@@ -50,20 +49,11 @@ func requestsOf(t *trace.Trace) (requests []request) {
 	return requests
 }
 
-// freeClock charges nothing.
-type freeClock struct{}
-
-func (freeClock) Stall(units.Nanos) {}
-func (freeClock) Drain()            {}
-
 // alone returns a measurement of a policy's nanoseconds per event, with no simulator around it.
 func alone(spec string, t *trace.Trace) func() float64 {
 	requests, device := requestsOf(t), hw.Default()
 	return func() float64 {
-		policy := must(must(policies.Parse(spec)).New(policies.Env{
-			Driver:   driver.New(driver.Config{Hardware: device, Capacity: units.TiB, Clock: freeClock{}}),
-			Capacity: units.TiB, DeviceBytes: units.TiB, Alignment: device.Alignment, PageSize: device.PageSize,
-		}))
+		policy := must(sim.NewDevice(sim.Config{Policy: must(policies.Parse(spec)), Capacity: units.TiB})).Policy()
 		live := make([]units.Extent, t.Summary.Slots)
 		began := time.Now()
 		for _, r := range requests {

@@ -117,12 +117,12 @@ func TestMappedRunsAgreeWithABitmap(t *testing.T) {
 		} else {
 			require.NoError(t, d.Map(extent, page))
 		}
-		var want []Run
+		var want []Segment
 		for i, is := range mapped {
 			if is && i > 0 && mapped[i-1] {
 				want[len(want)-1].Size += page
 			} else if is {
-				want = append(want, Run{Extent: units.Extent{Address: base.Add(units.Bytes(i * page)), Size: page}, Serial: 1})
+				want = append(want, Segment{Extent: units.Extent{Address: base.Add(units.Bytes(i * page)), Size: page}, Serial: 1})
 			}
 		}
 		require.Equal(t, want, d.AppendSegments(nil))
