@@ -10,7 +10,9 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/go-json-experiment/json/v1"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/term"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
@@ -105,16 +107,20 @@ func (c *Console) Columns(rows [][]string) {
 	}
 }
 
+// jsonStyle keeps texts apart that differ only in bytes that are not UTF-8.
+var jsonStyle = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.WithIndent("  "), jsontext.EscapeForHTML(false),
+	json.WithMarshalers(json.MarshalToFunc(func(to *jsontext.Encoder, text string) error {
+		return to.WriteToken(jsontext.String(plaintext.Valid(text)))
+	})))
+
 // JSON writes the result as indented JSON.
 func (c *Console) JSON(value any) error {
-	var text, escaped strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	text, err := json.Marshal(value, jsonStyle)
+	if err != nil {
 		return err
 	}
-	for _, r := range text.String() {
+	var escaped strings.Builder
+	for _, r := range string(text) {
 		if r == '\n' || !steersTerminal(r) {
 			escaped.WriteRune(r)
 			continue
@@ -123,7 +129,7 @@ func (c *Console) JSON(value any) error {
 			fmt.Fprintf(&escaped, `\u%04x`, unit)
 		}
 	}
-	_, err := io.WriteString(&c.out, escaped.String())
+	_, err = fmt.Fprintln(&c.out, escaped.String())
 	return err
 }
 

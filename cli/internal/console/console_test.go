@@ -20,8 +20,8 @@ func TestConsoleNeutralisesText(t *testing.T) {
 	assert.Equal(t, shown+"\nwarning: "+shown+"\n"+shown+"  x\n", out.String())
 
 	out.Reset()
-	require.NoError(t, c.JSON(text))
-	assert.Equal(t, `"a\u001b[2J\u009b\u202e\nb"`+"\n", out.String())
+	require.NoError(t, c.JSON(text+"<\xe9"))
+	assert.Equal(t, `"a\u001b[2J\u009b\u202e\nb<\\xe9"`+"\n", out.String())
 }
 
 func TestTheEstimateLeavesOutReusedRuns(t *testing.T) {
