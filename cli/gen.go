@@ -5,7 +5,6 @@ import (
 
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -26,16 +25,15 @@ func genCommand(c *console.Console) *cobra.Command {
 		ValidArgsFunction: cobra.FixedCompletions(generatorNames(), cobra.ShellCompDirectiveNoFileComp),
 		Annotations:       map[string]string{unknownFlagHint: "a generator's options follow its name, as in churn:seed=2,live=10000"},
 		RunE: func(_ *cobra.Command, args []string) error {
-			spec, err := gen.Parse(args[0])
-			if err != nil {
+			if _, err := trace.GeneratedName(args[0]); err != nil {
 				return hint.Usage(err)
 			}
 			if len(out.All) == 0 {
 				return hint.Usagef("missing --out FILE, which ends in .parquet or .csv")
 			}
 			var t *trace.Trace
-			err = c.During("generating", func() (err error) {
-				if t, err = spec.Generate(); err == nil {
+			err := c.During("generating", func() (err error) {
+				if t, err = trace.Generate(args[0]); err == nil {
 					t, err = repeat.Apply(t)
 				}
 				return err
@@ -52,7 +50,7 @@ func genCommand(c *console.Console) *cobra.Command {
 }
 
 func generatorNames() (names []string) {
-	for _, info := range gen.List() {
+	for _, info := range trace.Generators() {
 		names = append(names, info.Name)
 	}
 	return names

@@ -12,11 +12,11 @@ import (
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -62,10 +62,10 @@ func completeList(_ *cobra.Command, args []string, _ string) ([]string, cobra.Sh
 
 // generatorInfos describes generators as policies are described, since both take a SPEC.
 func generatorInfos() (infos []policies.Info) {
-	for _, generator := range gen.List() {
+	for _, generator := range trace.Generators() {
 		info := policies.Info{Name: generator.Name, Summary: generator.Summary}
 		for _, f := range generator.Options {
-			info.Options = append(info.Options, policies.OptionInfo{Key: f.Key, Kind: f.Kind, Default: f.Text, Choices: f.Choices, Help: f.Help})
+			info.Options = append(info.Options, policies.OptionInfo(f))
 		}
 		infos = append(infos, info)
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -30,7 +29,7 @@ func TestAUsersProfileStandsForTheDeviceThatItNames(t *testing.T) {
 }
 
 func TestProfilesAtTheEdgesOfTheirRangesReplay(t *testing.T) {
-	workload, err := gen.Generate("churn:live=50")
+	workload, err := trace.Generate("churn:live=50")
 	require.NoError(t, err)
 	profiles := hw.List()
 	for _, text := range []string{

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
@@ -102,7 +101,7 @@ func allocationsUnder(function string) (count int64) {
 
 func generated(tb testing.TB, spec string) *trace.Trace {
 	tb.Helper()
-	t, err := gen.Generate(spec)
+	t, err := trace.Generate(spec)
 	require.NoError(tb, err)
 	return t
 }

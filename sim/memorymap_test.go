@@ -8,16 +8,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Runs with this many live blocks prefetch, and sort by radix.
 func TestManyLiveBlocks(t *testing.T) {
-	crowded, err := gen.Generate("churn:live=20000,events=60000,max_size=64KiB")
+	crowded, err := trace.Generate("churn:live=20000,events=60000,max_size=64KiB")
 	require.NoError(t, err)
 	for _, info := range policies.List() {
 		if info.Name == "puppet" || info.Name == "plan" {

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
@@ -136,7 +135,7 @@ func TestABadConfigIsAnErrorAndNoRun(t *testing.T) {
 
 func TestDetailIsBoundedKeepsEveryPeakAndChangesNoRow(t *testing.T) {
 	for _, name := range []string{"churn", "training", "kv-cache"} {
-		generated, err := gen.Generate(name)
+		generated, err := trace.Generate(name)
 		require.NoError(t, err)
 		for _, spec := range []string{"direct", "tlsf:defrag=incremental", "blockpool"} {
 			plain := simtest.Replay(t, spec, sim.Config{Trace: generated})

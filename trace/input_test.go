@@ -92,13 +92,3 @@ func TestAZstdWindowIsAllocatedOnce(t *testing.T) {
 	assert.Greater(t, spent, window)
 	assert.Less(t, spent, 2*window)
 }
-
-// wholeContent returns the whole decompressed content.
-func wholeContent(in *input.File) ([]byte, error) {
-	content, err := in.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	return io.ReadAll(content)
-}

@@ -8,9 +8,10 @@ import (
 	"github.com/allocsim/allocsim/internal/pickle"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tracename"
-	"github.com/allocsim/allocsim/internal/xplane"
+	"github.com/allocsim/allocsim/trace/internal/chrome"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/tables"
+	"github.com/allocsim/allocsim/trace/internal/xplane"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -57,8 +58,8 @@ type format struct {
 // formats are tried in order.
 var formats = []format{
 	// Profiles, which begin with a signature.
-	{"jax-profile", xplane.Detect, readJAX},
-	{"chrome-trace", isChromeTrace, readChrome},
+	{"jax-profile", xplane.Detect, xplane.Read},
+	{"chrome-trace", chrome.Detect, chrome.Read},
 	// Pickles.
 	{"pytorch-snapshot", pickle.Detect, readSnapshot},
 	// Tables, which but for Parquet are told by the names of their columns.
@@ -141,7 +142,7 @@ func fileOf(path string) (string, error) {
 	if err != nil || !info.IsDir() {
 		return path, safefile.Cause(err)
 	}
-	if file, err := findJAXProfile(path); file != "" || err != nil {
+	if file, err := xplane.Find(path); file != "" || err != nil {
 		return file, err
 	}
 	return "", errors.New("it is a folder, and holds no JAX profile: name a trace file")

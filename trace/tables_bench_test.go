@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/internal/gen"
 )
 
 func BenchmarkTables(b *testing.B) {

@@ -1,5 +1,5 @@
-// Package xlapool knows how XLA's BFC allocator sizes its regions, and finds them again in a
-// profile, which records every chunk but no region.
+// Package xlapool knows how XLA's BFC allocator sizes its regions. The bfc policy follows the rule,
+// and the reader of JAX profiles uses it to find the regions, which a profile does not record.
 package xlapool
 
 import (

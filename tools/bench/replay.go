@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -27,7 +26,7 @@ func gpt2(rounds int) *trace.Trace {
 }
 
 func churn(live, events int) *trace.Trace {
-	return must(gen.Generate(fmt.Sprintf("churn:live=%d,events=%d,kernel_every=0", live, events)))
+	return must(trace.Generate(fmt.Sprintf("churn:live=%d,events=%d,kernel_every=0", live, events)))
 }
 
 // request is an allocation or a free. Every figure "per event" counts just these, as the peer does.

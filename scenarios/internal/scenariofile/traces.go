@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
+	"github.com/allocsim/allocsim/trace"
 )
 
 var fileKeys = []string{"path", "name", "device", "repeat"}
@@ -45,9 +45,9 @@ func (r *reader) readTrace(table *tomlfile.Value) (err error) {
 func (r *reader) readGenerators(table *tomlfile.Value, source sweep.Source) error {
 	settings := others(table, "generator", "name", "repeat")
 	return r.eachSpec(table.Get("generator"), settings, len(r.grid.Sources), func(text string) (func(), error) {
-		spec, err := gen.Parse(text)
+		spec, err := trace.GeneratedName(text)
 		return func() {
-			source.Generator = spec.String()
+			source.Generator = spec
 			r.grid.Sources = append(r.grid.Sources, source)
 		}, err
 	})

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/gen"
 	"github.com/allocsim/allocsim/internal/replayable"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/trace"
@@ -81,7 +80,7 @@ func (s Source) read(limits trace.Limits) (*trace.Trace, error) {
 	case s.Opened != nil:
 		return s.Opened, nil
 	case s.Generator != "":
-		return gen.Generate(s.Generator)
+		return trace.Generate(s.Generator)
 	}
 	return trace.Open(s.Path, trace.Options{Device: s.Device, Limits: limits})
 }

@@ -1,6 +1,10 @@
 package input
 
-import "github.com/allocsim/allocsim/trace/model"
+import (
+	"slices"
+
+	"github.com/allocsim/allocsim/trace/model"
+)
 
 // BatchLength is how many events a reader puts in a batch.
 const BatchLength = 4096
@@ -11,6 +15,8 @@ type Batcher struct {
 	current *model.Batch
 	kept    []*model.Batch
 	yield   func(*model.Batch, error) bool
+	// works is how much work the last batch had, and so what the next is likely to have.
+	works int
 	// Stopped says that the walker wants no more, so the reader should return.
 	Stopped bool
 }
@@ -20,7 +26,7 @@ func Streamed(produce func(out *Batcher) error) model.Source {
 	return func(yield func(*model.Batch, error) bool) {
 		out := &Batcher{yield: yield}
 		if err := produce(out); err == nil {
-			out.flush()
+			out.Flush()
 		} else if !out.Stopped {
 			yield(nil, err)
 		}
@@ -46,14 +52,14 @@ func (b *Batcher) AddNamed(e model.Event, id string) {
 // AddWork appends a Compute, a Sync or a Phase with its work.
 func (b *Batcher) AddWork(e model.Event, work model.Work) {
 	batch := b.room()
-	batch.Work = append(batch.Work, work)
+	batch.Work = append(slices.Grow(batch.Work, max(0, b.works-len(batch.Work))), work)
 	e.Work = int32(len(batch.Work))
 	batch.Events = append(batch.Events, e)
 }
 
 // Source ends a batcher that keeps its batches, and returns them.
 func (b *Batcher) Source() model.Source {
-	b.flush()
+	b.Flush()
 	return func(yield func(*model.Batch, error) bool) {
 		for _, batch := range b.kept {
 			if !yield(batch, nil) {
@@ -65,18 +71,19 @@ func (b *Batcher) Source() model.Source {
 
 func (b *Batcher) room() *model.Batch {
 	if b.current == nil || len(b.current.Events) == BatchLength {
-		b.flush()
+		b.Flush()
 		b.current = &model.Batch{Events: make([]model.Event, 0, BatchLength)}
 	}
 	return b.current
 }
 
-func (b *Batcher) flush() {
+// Flush ends the current batch.
+func (b *Batcher) Flush() {
 	batch := b.current
 	if batch == nil {
 		return
 	}
-	b.current = nil
+	b.current, b.works = nil, len(batch.Work)
 	if batch.IDs != nil {
 		batch.IDs = batch.IDs[:len(batch.Events)]
 	}

@@ -1,0 +1,3 @@
+package xplane
+
+var Sample = jaxSample
