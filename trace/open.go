@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/allocsim/allocsim/internal/pickle"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/trace/internal/chrome"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/snapshot"
 	"github.com/allocsim/allocsim/trace/internal/tables"
 	"github.com/allocsim/allocsim/trace/internal/xplane"
 	"github.com/allocsim/allocsim/trace/model"
@@ -61,7 +61,7 @@ var formats = []format{
 	{"jax-profile", xplane.Detect, xplane.Read},
 	{"chrome-trace", chrome.Detect, chrome.Read},
 	// Pickles.
-	{"pytorch-snapshot", pickle.Detect, readSnapshot},
+	{"pytorch-snapshot", snapshot.Detect, snapshot.Read},
 	// Tables, which but for Parquet are told by the names of their columns.
 	{"parquet", tables.IsParquet, tables.ReadParquet},
 	{"event-csv", tables.IsEventCSV, tables.ReadEventCSV},

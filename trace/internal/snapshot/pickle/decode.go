@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/allocsim/allocsim/internal/paged"
+	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/paged"
 )
 
 // Options says how to decode. Every limit must be set.
@@ -41,15 +42,6 @@ var (
 	ErrExpansion = errors.New("its references expand to too many values")
 )
 
-// Error is a fault found at the opcode with this offset.
-type Error struct {
-	Offset int64
-	Err    error
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("byte %d: %v", e.Offset, e.Err) }
-func (e *Error) Unwrap() error { return e.Err }
-
 // Detect reports whether data begins as a pickle of protocol 2 or later does.
 func Detect(head []byte) bool {
 	const plausibleProtocol = 9
@@ -72,7 +64,7 @@ type decoder struct {
 	opOffset int64
 }
 
-// Decode reads one pickle. It returns the offset of its end, too. The error is an *Error.
+// Decode reads one pickle. It returns the offset of its end, too. The error is an *input.Fault at the opcode.
 func Decode(source io.Reader, opts Options) (doc *Document, end int64, err error) {
 	d := &decoder{
 		Document: &Document{}, opts: opts, in: stream{source: source, size: opts.Size},
@@ -83,7 +75,7 @@ func Decode(source io.Reader, opts Options) (doc *Document, end int64, err error
 	}
 	d.room = opts.Memo
 	if err := d.run(); err != nil {
-		return nil, 0, &Error{Offset: d.opOffset, Err: err}
+		return nil, 0, &input.Fault{Offset: d.opOffset, Err: err}
 	}
 	return d.Document, d.in.offset(), nil
 }

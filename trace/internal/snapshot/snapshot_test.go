@@ -1,4 +1,4 @@
-package trace
+package snapshot_test
 
 import (
 	"math"
@@ -7,14 +7,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/pickletest"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/snapshot"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
 	"github.com/allocsim/allocsim/units"
 )
 
 func plainSnapshot() pyDict {
-	snapshot := pySnapshot(pyList{pySegment(snapA, 2*snapMiB, pyBlock(snapA+1024, 512, 7))},
-		pyEntry("segment_alloc", snapA, 2*snapMiB, "time_us", 1000),
+	file := pySnapshot(pyList{pySegment(snapA, 2*mib, pyBlock(snapA+1024, 512, 7))},
+		pyEntry("segment_alloc", snapA, 2*mib, "time_us", 1000),
 		pyEntry("alloc", snapA, 1000, "time_us", 1002, "frames", pyStack("forward", "main")),
 		pyEntry("alloc", snapA+1024, 7, "time_us", 1010, "frames", pyStack("forward", "main")),
 		pyEntry("snapshot", 0, 1536, "time_us", 1011),
@@ -22,97 +24,97 @@ func plainSnapshot() pyDict {
 	mark := func(stage, name string, at int) pyDict {
 		return pyDict{"stage": stage, "name": name, "device": 0, "time_us": at}
 	}
-	return with(snapshot, "external_annotations",
+	return with(file, "external_annotations",
 		pyList{mark("START", "step", 1005), mark("START", "inner", 1006), mark("END", "inner", 1007), mark("END", "step", 1015)})
 }
 
-func TestSnapshotOfACompleteHistory(t *testing.T) {
+func TestOfACompleteHistory(t *testing.T) {
 	opened := openPickle(t, plainSnapshot())
-	assert.Equal(t, []Event{
-		{Op: SegmentAlloc, Address: snapA, Size: inMiB(2)},
-		{Op: Alloc, Time: 2000, Address: snapA, Size: 1000, Stack: 1},
-		{Op: Phase, Time: 5000, Work: 1},
-		{Op: Alloc, Time: 10000, Address: snapA + 1024, Size: 7, Slot: 1, Stack: 1},
-		{Op: Phase, Time: 15000},
-		{Op: Free, Time: 20000},
+	assert.Equal(t, []trace.Event{
+		{Op: trace.SegmentAlloc, Address: snapA, Size: inMiB(2)},
+		{Op: trace.Alloc, Time: 2000, Address: snapA, Size: 1000, Stack: 1},
+		{Op: trace.Phase, Time: 5000, Work: 1},
+		{Op: trace.Alloc, Time: 10000, Address: snapA + 1024, Size: 7, Slot: 1, Stack: 1},
+		{Op: trace.Phase, Time: 15000},
+		{Op: trace.Free, Time: 20000},
 	}, snapshotEvents(t, opened))
-	assert.Equal(t, [][]Frame{{{File: "train.py", Line: 1, Function: "forward"}, {File: "train.py", Line: 2, Function: "main"}}}, opened.Stacks)
-	assert.Equal(t, Recorded{Policies: []string{"torch", "torch:tie_break=age"}, Addresses: true, Segments: true, PeakPoolBytes: inMiB(2)}, opened.Recorded)
+	assert.Equal(t, [][]trace.Frame{{{File: "train.py", Line: 1, Function: "forward"}, {File: "train.py", Line: 2, Function: "main"}}}, opened.Stacks)
+	assert.Equal(t, trace.Recorded{Policies: []string{"torch", "torch:tie_break=age"}, Addresses: true, Segments: true, PeakPoolBytes: inMiB(2)}, opened.Recorded)
 	assert.Equal(t, "pytorch-snapshot", opened.Format)
 	assert.False(t, opened.Start.MidRun())
 	assert.Empty(t, opened.Warnings)
 }
 
-func TestSnapshotAddressesUseAll64Bits(t *testing.T) {
+func TestAddressesUseAll64Bits(t *testing.T) {
 	const high = uint64(0xff00_0000_0000_0000)
-	opened := openPickle(t, pySnapshot(pyList{pySegment(high, 2*snapMiB, pyBlock(high, 512, 8))},
-		pyEntry("segment_alloc", high, 2*snapMiB), pyEntry("alloc", -1<<56, 8, "stream", uint64(math.MaxUint64))))
-	assert.Equal(t, Event{Op: Alloc, Address: units.Address(high), Size: 8, Stream: math.MaxUint64}, snapshotEvents(t, opened)[1])
+	opened := openPickle(t, pySnapshot(pyList{pySegment(high, 2*mib, pyBlock(high, 512, 8))},
+		pyEntry("segment_alloc", high, 2*mib), pyEntry("alloc", -1<<56, 8, "stream", uint64(math.MaxUint64))))
+	assert.Equal(t, trace.Event{Op: trace.Alloc, Address: units.Address(high), Size: 8, Stream: math.MaxUint64}, snapshotEvents(t, opened)[1])
 	assert.Empty(t, opened.Warnings)
 }
 
-func TestSnapshotOldLayouts(t *testing.T) {
-	segment := pyDict{"device": 0, "address": snapA, "total_size": 2 * snapMiB, "stream": 0, "segment_type": "small", "blocks": pyList{
+func TestOldLayouts(t *testing.T) {
+	segment := pyDict{"device": 0, "address": snapA, "total_size": 2 * mib, "stream": 0, "segment_type": "small", "blocks": pyList{
 		pyDict{"size": 1024, "state": "inactive", "history": pyList{pyDict{"addr": snapA, "real_size": 1000}}},
 		pyDict{"size": 512, "state": "active_allocated", "history": pyList{pyDict{"addr": snapA + 1024, "real_size": 8, "frames": pyStack("f")}}},
-		pyDict{"size": 2*snapMiB - 1536, "state": "active_pending_free"},
+		pyDict{"size": 2*mib - 1536, "state": "active_pending_free"},
 	}}
 	for _, file := range []any{pyList{segment}, pyDict{"segments": pyList{segment}, "device_traces": pyList{pyList{}}}} {
 		opened := openPickle(t, file)
-		assert.Equal(t, []Block{
+		assert.Equal(t, []trace.Block{
 			{Address: snapA + 1024, Size: 8, Held: 512, Stack: 1},
-			{Address: snapA + 1536, Size: 2*snapMiB - 1536, Held: 2*snapMiB - 1536, Pending: true},
+			{Address: snapA + 1536, Size: 2*mib - 1536, Held: 2*mib - 1536, Pending: true},
 		}, opened.Start.Blocks)
 		assert.Zero(t, opened.Summary.Allocations)
-		assert.Equal(t, NoClock, opened.Clock)
+		assert.Equal(t, trace.NoClock, opened.Clock)
 		assert.Contains(t, warningsOf(opened), "stores no allocator settings")
 	}
 }
 
-func TestSnapshotStartIsRebuilt(t *testing.T) {
+func TestStartIsRebuilt(t *testing.T) {
 	// Three blocks of 4 MiB are gone by the end. The first had slack up to a later neighbour, the
 	// second had none, and the last had slack up to the segment's end.
-	const neighbour, second, last = snapA + 4*snapMiB + 4096, snapA + 8*snapMiB, snapA + 16*snapMiB - 512
-	opened := openPickle(t, pySnapshot(pyList{pySegment(snapA, 20*snapMiB, pyBlock(neighbour, 2*snapMiB, 2*snapMiB))},
-		pyEntry("free_completed", second, 4*snapMiB), pyEntry("alloc", neighbour, 2*snapMiB),
-		pyFree(snapA, 4*snapMiB), pyFree(last, 4*snapMiB), pyEntry("segment_free", snapB, 2*snapMiB, "stream", 7)))
-	assert.Equal(t, Start{
-		Blocks: []Block{
+	const neighbour, second, last = snapA + 4*mib + 4096, snapA + 8*mib, snapA + 16*mib - 512
+	opened := openPickle(t, pySnapshot(pyList{pySegment(snapA, 20*mib, pyBlock(neighbour, 2*mib, 2*mib))},
+		pyEntry("free_completed", second, 4*mib), pyEntry("alloc", neighbour, 2*mib),
+		pyFree(snapA, 4*mib), pyFree(last, 4*mib), pyEntry("segment_free", snapB, 2*mib, "stream", 7)))
+	assert.Equal(t, trace.Start{
+		Blocks: []trace.Block{
 			{Address: snapA, Size: inMiB(4), Held: inMiB(4) + 4096},
 			{Address: second, Size: inMiB(4), Held: inMiB(4), Pending: true},
 			{Address: last, Size: inMiB(4), Held: inMiB(4) + 512},
 		},
-		Segments:  []Segment{{Address: snapA, Size: inMiB(20)}, {Address: snapB, Size: inMiB(2), Stream: 7, Small: true}},
+		Segments:  []trace.Segment{{Address: snapA, Size: inMiB(20)}, {Address: snapB, Size: inMiB(2), Stream: 7, Small: true}},
 		PoolBytes: inMiB(22),
 	}, opened.Start)
 	assert.Equal(t, "free_complete alloc free free empty_cache", story(t, opened))
 	assert.Contains(t, warningsOf(opened), "starts mid-run")
 }
 
-func TestSnapshotFindsTheBaseOfARange(t *testing.T) {
-	const page = 20 * snapMiB
+func TestFindsTheBaseOfARange(t *testing.T) {
+	const page = 20 * mib
 	run := func(address int) pyDict { return with(pyFull(address, page), "is_expandable", true) }
 	opened := openPickle(t, pySnapshot(pyList{run(snapA), run(snapA + 2*page), run(snapA + 5*page)},
 		pyEntry("segment_map", snapA, page), pyEntry("alloc", snapA, page)))
-	assert.Equal(t, []Segment{{Address: snapA + 2*page, Size: page, Range: snapA}, {Address: snapA + 5*page, Size: page, Range: snapA}}, opened.Start.Segments)
+	assert.Equal(t, []trace.Segment{{Address: snapA + 2*page, Size: page, Range: snapA}, {Address: snapA + 5*page, Size: page, Range: snapA}}, opened.Start.Segments)
 	assert.Equal(t, "torch:expandable_segments:True", opened.Recorded.Policies[0])
 	assert.EqualValues(t, page, snapshotEvents(t, opened)[0].Alignment)
 }
 
-func TestSnapshotSettings(t *testing.T) {
+func TestSettings(t *testing.T) {
 	opened := openPickle(t, with(plainSnapshot(), "allocator_settings", pyDict{
 		"PYTORCH_HIP_ALLOC_CONF": "large_segment_size_mb: 32,max_non_split_rounding_mb:64,per_process_memory_fraction:0.5",
-		"max_split_size":         128 * snapMiB, "garbage_collection_threshold": 0.6, "roundup_power2_divisions": pyDict{"1": 4, "2": 4, "4": 1},
+		"max_split_size":         128 * mib, "garbage_collection_threshold": 0.6, "roundup_power2_divisions": pyDict{"1": 4, "2": 4, "4": 1},
 	}))
 	assert.Equal(t, "torch:max_split_size_mb:128,max_non_split_rounding_mb:64,roundup_power2_divisions:[2:4,>:1],"+
 		"garbage_collection_threshold:0.6,large_segment_size_mb:32", opened.Recorded.Policies[0])
 	assert.Contains(t, warningsOf(opened), "per_process_memory_fraction:0.5")
 }
 
-func TestSnapshotOfAscend(t *testing.T) {
-	file := pySnapshot(pyList{pySegment(snapA, 2*snapMiB, pyBlock(snapA, 1024, 512)), pyFull(snapB, 20*snapMiB)},
-		pyEntry("workspace_snapshot", snapB, 20*snapMiB), pyGrow(snapB, 20*snapMiB),
-		pyEntry("segment_alloc", snapA, 2*snapMiB), pyEntry("alloc", snapA, 512))
+func TestOfAscend(t *testing.T) {
+	file := pySnapshot(pyList{pySegment(snapA, 2*mib, pyBlock(snapA, 1024, 512)), pyFull(snapB, 20*mib)},
+		pyEntry("workspace_snapshot", snapB, 20*mib), pyGrow(snapB, 20*mib),
+		pyEntry("segment_alloc", snapA, 2*mib), pyEntry("alloc", snapA, 512))
 	delete(file, "allocator_settings")
 	opened := openPickle(t, file)
 	assert.Equal(t, "torch-npu", opened.Recorded.Policies[0])
@@ -121,23 +123,23 @@ func TestSnapshotOfAscend(t *testing.T) {
 	assert.Contains(t, warningsOf(opened), "workspace")
 }
 
-func TestSnapshotChoosesItsDevice(t *testing.T) {
-	busy, failing := append(pyGrow(snapA, 20*snapMiB), pyGrow(snapB, 20*snapMiB)...), pyList{pyOOM(snapMiB, 0)}
-	file := pyDict{"segments": pyList{}, "device_traces": pyList{pyGrow(snapA, 20*snapMiB), pyList{}, busy}}
+func TestChoosesItsDevice(t *testing.T) {
+	busy, failing := append(pyGrow(snapA, 20*mib), pyGrow(snapB, 20*mib)...), pyList{pyOOM(mib, 0)}
+	file := pyDict{"segments": pyList{}, "device_traces": pyList{pyGrow(snapA, 20*mib), pyList{}, busy}}
 	opened := openPickle(t, file)
 	assert.Contains(t, warningsOf(opened), "devices 0, 2. This is device 2, the busiest")
 
 	file["device_traces"] = pyList{busy, pyList{}, failing}
 	assert.Contains(t, warningsOf(openPickle(t, file)), "device 2, which ran out of memory")
-	opened, err := tryPickle(t, file, Options{Device: new(0)})
+	opened, err := tryPickle(t, file, trace.Options{Device: new(0)})
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, opened.Summary.Allocations)
-	_, err = tryPickle(t, file, Options{Device: new(1)})
+	_, err = tryPickle(t, file, trace.Options{Device: new(1)})
 	assert.ErrorContains(t, err, "nothing for device 1, only for device 0, 2")
 }
 
-func TestSnapshotOdditiesAreWarnings(t *testing.T) {
-	const size = 20 * snapMiB
+func TestOdditiesAreWarnings(t *testing.T) {
+	const size = 20 * mib
 	final := pyList{pySegment(snapA, size)}
 	for want, history := range map[string]pyList{
 		"no free_requested":     {pyEntry("free_completed", snapA, size)},
@@ -152,19 +154,19 @@ func TestSnapshotOdditiesAreWarnings(t *testing.T) {
 	}
 }
 
-func TestSnapshotWhoseLayoutDoesNotAddUp(t *testing.T) {
-	opened := openPickle(t, pySnapshot(pyList{pyFull(snapA, 20*snapMiB)}, pyEntry("segment_free", snapA, 20*snapMiB)))
+func TestWhoseLayoutDoesNotAddUp(t *testing.T) {
+	opened := openPickle(t, pySnapshot(pyList{pyFull(snapA, 20*mib)}, pyEntry("segment_free", snapA, 20*mib)))
 	assert.Contains(t, opened.Recorded.Unverifiable, "entry 0 releases memory")
 	assert.Len(t, opened.Start.Blocks, 1)
 	assert.Empty(t, opened.Start.Segments)
 
-	opened = openPickle(t, pySnapshot(pyList{pyFull(snapA, 20*snapMiB)}, pyEntry("alloc", snapB, 8), pyFree(snapC, 8)))
+	opened = openPickle(t, pySnapshot(pyList{pyFull(snapA, 20*mib)}, pyEntry("alloc", snapB, 8), pyFree(snapC, 8)))
 	assert.False(t, opened.Start.MidRun())
 	assert.Equal(t, "alloc", story(t, opened))
 }
 
 func badSnapshots() map[string]any {
-	const size = 20 * snapMiB
+	const size = 20 * mib
 	return map[string]any{
 		"it holds a list, and no segments":                              pyList{1, 2, 3},
 		`"segments" is missing`:                                         pyDict{"weights": 1},
@@ -180,29 +182,29 @@ func badSnapshots() map[string]any {
 	}
 }
 
-func TestSnapshotRefusals(t *testing.T) {
+func TestRefusals(t *testing.T) {
 	for want, file := range badSnapshots() {
-		_, err := tryPickle(t, file, Options{})
+		_, err := tryPickle(t, file, trace.Options{})
 		assert.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, "run.pickle: ")
 	}
-	for flag, limits := range map[string]Limits{"Limits.Nesting": {Nesting: 2}, "Limits.PickleMemo": {PickleMemo: 50}} {
-		_, err := tryPickle(t, plainSnapshot(), Options{Limits: limits})
+	for flag, limits := range map[string]trace.Limits{"Limits.Nesting": {Nesting: 2}, "Limits.PickleMemo": {PickleMemo: 50}} {
+		_, err := tryPickle(t, plainSnapshot(), trace.Options{Limits: limits})
 		assert.ErrorContains(t, err, flag)
 	}
 	bomb := []byte("\x80\x04N\x94")
 	for i := range byte(60) {
 		bomb = append(bomb, 'h', i, 0x86, 0x94)
 	}
-	_, _, err := readInput(input.FromBytes("bomb", append(bomb, '.'), input.Limits{}), nil)
+	_, _, err := snapshot.Read(input.FromBytes("bomb", append(bomb, '.'), input.Limits{}), nil)
 	assert.ErrorContains(t, err, "Limits.Expansion")
 }
 
 // assertSound checks that whatever the reader accepts is a valid trace.
 func assertSound(t *testing.T, data []byte) {
 	in := input.FromBytes("fuzz", data, input.Limits{})
-	if header, source, err := readSnapshot(in, nil); err == nil {
-		if _, err = New(header, source); err != nil {
+	if header, source, err := snapshot.Read(in, nil); err == nil {
+		if _, err = trace.New(header, source); err != nil {
 			require.ErrorContains(t, err, "is live at once")
 		}
 	}
@@ -220,12 +222,13 @@ func FuzzSnapshot(f *testing.F) {
 func FuzzSnapshotHistory(f *testing.F) {
 	f.Add([]byte("\x03\x10\x00\x10\x01\x10\x02\x10\x04\x10\x03\x21\x00\x21\x07\x30"), uint8(0))
 	f.Add([]byte("\x05\x10\x00\x10\x15\x14\x10\x14\x01\x10\x07\x10\x02\x10\x06\x10"), uint8(7))
+	actions := []string{"alloc", "free_requested", "free_completed", "segment_alloc", "segment_free", "segment_map", "segment_unmap", "oom"}
 	f.Fuzz(func(t *testing.T, script []byte, variant uint8) {
 		var history, final pyList
 		held := map[int]pyDict{}
 		for i := 0; i+1 < len(script); i += 2 {
-			action, stream := snapshotWords[script[i]&7], int(script[i]>>4&1)
-			address, size := snapA+int(script[i+1]&15)*20*snapMiB, []int{2, 20, 40, 1}[script[i+1]>>4&3]*snapMiB
+			action, stream := actions[script[i]&7], int(script[i]>>4&1)
+			address, size := snapA+int(script[i+1]&15)*20*mib, []int{2, 20, 40, 1}[script[i+1]>>4&3]*mib
 			history = append(history, pyEntry(action, address, size, "stream", stream, "device_free", int(script[i]>>6)<<26, "time_us", 1+20*i))
 			switch action {
 			case "segment_alloc", "segment_map":
@@ -236,37 +239,37 @@ func FuzzSnapshotHistory(f *testing.F) {
 			}
 		}
 		for slot := range 16 {
-			if segment, ok := held[snapA+slot*20*snapMiB]; ok {
+			if segment, ok := held[snapA+slot*20*mib]; ok {
 				final = append(final, segment)
 			}
 		}
-		settings := pyDict{"max_split_size": int(variant&1) * 40 * snapMiB, "garbage_collection_threshold": float64(variant&2) / 4}
+		settings := pyDict{"max_split_size": int(variant&1) * 40 * mib, "garbage_collection_threshold": float64(variant&2) / 4}
 		assertSound(t, pickletest.Encode(with(pySnapshot(final, history), "allocator_settings", settings), 4))
 	})
 }
 
-func TestSnapshotThatBeginsInsideARequest(t *testing.T) {
-	const oversize = 128 * snapMiB
-	open := func(final pyList, history ...any) *Trace {
+func TestThatBeginsInsideARequest(t *testing.T) {
+	const oversize = 128 * mib
+	open := func(final pyList, history ...any) *trace.Trace {
 		return openPickle(t, with(pySnapshot(final, history...), "allocator_settings", pyDict{"max_split_size": oversize}))
 	}
-	begun := func(request int) *Trace {
+	begun := func(request int) *trace.Trace {
 		return open(pyList{pySegment(snapA, oversize, pyBlock(snapA, oversize, request))}, pyEntry("alloc", snapA, request))
 	}
-	grown := begun(oversize - snapMiB)
+	grown := begun(oversize - mib)
 	assert.False(t, grown.Start.MidRun(), "the cache would not have given this request an oversize segment")
-	assert.Equal(t, Event{Op: SegmentAlloc, Address: snapA, Size: oversize}, snapshotEvents(t, grown)[0])
+	assert.Equal(t, trace.Event{Op: trace.SegmentAlloc, Address: snapA, Size: oversize}, snapshotEvents(t, grown)[0])
 	assert.EqualValues(t, oversize, begun(oversize).Start.PoolBytes, "this one it would")
 
 	// The request needs more than the one release that is left, yet the idle segment was spared.
-	pressed := open(pyList{pySegment(snapB, 20*snapMiB), pyFull(snapC, 2*oversize)},
+	pressed := open(pyList{pySegment(snapB, 20*mib), pyFull(snapC, 2*oversize)},
 		pyEntry("segment_free", snapA, oversize), pyGrow(snapC, 2*oversize))
-	assert.Equal(t, Start{Segments: []Segment{{Address: snapB, Size: inMiB(20)}}, PoolBytes: inMiB(20)}, pressed.Start)
-	assert.Equal(t, SegmentAlloc, snapshotEvents(t, pressed)[0].Op)
+	assert.Equal(t, trace.Start{Segments: []trace.Segment{{Address: snapB, Size: inMiB(20)}}, PoolBytes: inMiB(20)}, pressed.Start)
+	assert.Equal(t, trace.SegmentAlloc, snapshotEvents(t, pressed)[0].Op)
 }
 
-func TestSnapshotSaysWhatALateStartHides(t *testing.T) {
-	const size = 20 * snapMiB
+func TestSaysWhatALateStartHides(t *testing.T) {
+	const size = 20 * mib
 	late := func() pyDict { return pySnapshot(pyList{pyFull(snapA, size)}, pyEntry("alloc", snapA, size)) }
 	assert.Len(t, openPickle(t, late()).Warnings, 1)
 
@@ -277,9 +280,9 @@ func TestSnapshotSaysWhatALateStartHides(t *testing.T) {
 	assert.Contains(t, warningsOf(openPickle(t, early)), "does not record the frees of blocks older than the recording")
 }
 
-func TestSnapshotOfAscendIsKnownByItsFrees(t *testing.T) {
+func TestOfAscendIsKnownByItsFrees(t *testing.T) {
 	recorded := func(stride int) []string {
-		file := pySnapshot(pyList{pySegment(snapA, 2*snapMiB)}, pyFree(snapA+stride, 512), pyFree(snapA, 512))
+		file := pySnapshot(pyList{pySegment(snapA, 2*mib)}, pyFree(snapA+stride, 512), pyFree(snapA, 512))
 		delete(file, "allocator_settings")
 		return openPickle(t, file).Recorded.Policies
 	}
@@ -287,18 +290,18 @@ func TestSnapshotOfAscendIsKnownByItsFrees(t *testing.T) {
 	assert.Equal(t, []string{"torch", "torch:tie_break=age", "torch-npu:padding=0"}, recorded(512))
 }
 
-func TestSnapshotIgnoresOptionalNumbersOfAnotherType(t *testing.T) {
-	file := pySnapshot(nil, pyGrow(snapA, 20*snapMiB, "time_us", "noon"))
+func TestIgnoresOptionalNumbersOfAnotherType(t *testing.T) {
+	file := pySnapshot(nil, pyGrow(snapA, 20*mib, "time_us", "noon"))
 	opened := openPickle(t, with(file, "allocator_settings", pyDict{
 		"garbage_collection_threshold": 0.0, "max_split_size": uint64(math.MaxUint64), "roundup_power2_divisions": pyDict{"1": "off"},
 	}))
 	assert.Equal(t, "torch", opened.Recorded.Policies[0])
-	assert.Equal(t, NoClock, opened.Clock)
+	assert.Equal(t, trace.NoClock, opened.Clock)
 }
 
-func TestSnapshotKeepsRangesOfNamedPoolsApart(t *testing.T) {
-	const page, other = 20 * snapMiB, snapA + 400*snapMiB
+func TestKeepsRangesOfNamedPoolsApart(t *testing.T) {
+	const page, other = 20 * mib, snapA + 400*mib
 	opened := openPickle(t, pySnapshot(nil,
 		pyEntry("segment_unmap", snapA, page, "pool_id", pickletest.Tuple{0, 0}), pyEntry("segment_unmap", other, page, "pool_id", pickletest.Tuple{0, 1})))
-	assert.Equal(t, []Segment{{Address: snapA, Size: page, Range: snapA}, {Address: other, Size: page, Range: other, Pool: 1}}, opened.Start.Segments)
+	assert.Equal(t, []trace.Segment{{Address: snapA, Size: page, Range: snapA}, {Address: other, Size: page, Range: other, Pool: 1}}, opened.Start.Segments)
 }

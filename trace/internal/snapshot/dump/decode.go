@@ -1,4 +1,4 @@
-package trace
+package dump
 
 import (
 	"encoding/binary"
@@ -7,88 +7,106 @@ import (
 	"math"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/paged"
-	"github.com/allocsim/allocsim/internal/pickle"
 	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/paged"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/pickle"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
-// The classes of folded values.
+// The keys of entries and frames, as positions in words.
+const (
+	wordAction = int(annotate) + 1 + iota
+	wordAddr
+	wordDeviceFree
+	wordSize
+	wordStream
+	wordTime
+	wordFrames
+	wordPoolID
+	wordFilename
+	wordLine
+	wordName
+	wordCount
+)
+
+// words are the strings that the pickle decoder knows by number: the actions, then the keys.
+var words = [wordCount]string{
+	"alloc", "free_requested", "free_completed", "segment_alloc", "segment_free", "segment_map", "segment_unmap",
+	"oom", "workspace_snapshot", "snapshot", "annotate",
+	"action", "addr", "device_free", "size", "stream", "time_us", "frames", "pool_id", "filename", "line", "name",
+}
+
+// The kinds of record that the pickle's dicts and lists are folded into; see pickle.Folder.
 const (
 	foldedEntry = iota
 	foldedFrame
 	foldedStack
-	foldedPair // two small numbers, as a pool's id is; they lie in the index itself
+	foldedPair // a pool's id: two numbers of pairBits each, packed into the index
 )
 
 const pairBits = 24
 
-// snapshotFile is a decoded snapshot. Entries, frames and stacks, which are nearly all of a file,
-// become records as they are read; the rest stays in the document.
-type snapshotFile struct {
+// file is a decoded pickle. Entries, frames and stacks, which are nearly all of a file,
+// become records as they are read; all else stays in the Document.
+type file struct {
 	*pickle.Document
 	size    int64
-	entries paged.List[snapshotEntry]
-	frames  []Frame
-	stacks  [][]Frame
-	streams []Stream
-	pools   poolNumbers
+	entries paged.List[Entry]
+	frames  []model.Frame
+	stacks  [][]model.Frame
+	streams []model.Stream
+	pools   PoolCount
 
 	frameIndex  map[frameKey]int
+	poolIndex   map[pickle.Value]model.Pool
 	stackIndex  map[string]int
-	streamIndex map[Stream]uint16
+	streamIndex map[model.Stream]uint16
 	lastStream  uint16
-	key         []byte
+	key         []byte // scratch space for a key of stackIndex
 	oddities    input.Tally
 }
 
 type frameKey struct{ file, line, function pickle.Value }
 
-// poolNumbers gives private pools small numbers. The zero value is ready.
-type poolNumbers struct {
-	byID  map[pickle.Value]Pool
-	count Pool
+// PoolCount is how many private pools have been given a number.
+type PoolCount model.Pool
+
+// Next returns an unused number. Beyond the last, which no real program reaches, pools share it.
+func (c *PoolCount) Next() model.Pool {
+	*c = min(*c, math.MaxUint16-1) + 1
+	return model.Pool(*c)
 }
 
-// next returns an unused number. Beyond the last, which no real program reaches, pools share it.
-func (p *poolNumbers) next() Pool {
-	if p.count < math.MaxUint16 {
-		p.count++
-	}
-	return p.count
-}
-
-// of returns the number for a pool's id, which is 0 for the default pool and for a missing id.
-func (p *poolNumbers) of(id pickle.Value) Pool {
+// pool returns the number for a pool's id, which is 0 for the default pool and for a missing id.
+func (f *file) pool(id pickle.Value) model.Pool {
 	if pair, ok := id.Unfold(foldedPair); !ok || pair == 0 {
 		return 0
 	}
-	if p.byID == nil {
-		p.byID = map[pickle.Value]Pool{}
+	if f.poolIndex[id] == 0 {
+		f.poolIndex[id] = f.pools.Next()
 	}
-	if p.byID[id] == 0 {
-		p.byID[id] = p.next()
-	}
-	return p.byID[id]
+	return f.poolIndex[id]
 }
 
-func decodeSnapshot(in *input.File, limits input.Limits) (*snapshotFile, error) {
+func decode(in *input.File) (*file, error) {
 	content, err := in.Open()
 	if err != nil {
 		return nil, err
 	}
 	defer content.Close()
-	f := &snapshotFile{
+	f := &file{
 		size: in.Size, frameIndex: map[frameKey]int{}, stackIndex: map[string]int{},
-		streams: []Stream{0}, streamIndex: map[Stream]uint16{0: 0},
+		streams: []model.Stream{0}, streamIndex: map[model.Stream]uint16{0: 0}, poolIndex: map[pickle.Value]model.Pool{},
 	}
+	limits := in.Limits
 	var end int64
 	f.Document, end, err = pickle.Decode(content, pickle.Options{
 		Size: in.Size, Nesting: limits.Nesting, Memo: limits.PickleMemo,
 		Expansion: int64(min(float64(limits.Expansion)*float64(in.Size), 1<<60)),
-		Words:     snapshotWords[:], Folder: f,
+		Words:     words[:], Folder: f,
 	})
-	if fault, ok := errors.AsType[*pickle.Error](err); ok {
+	if fault, ok := errors.AsType[*input.Fault](err); ok {
 		switch {
 		case errors.Is(err, pickle.ErrNesting):
 			fault.Err = limits.TooDeep("it nests deeper than")
@@ -106,7 +124,7 @@ func decodeSnapshot(in *input.File, limits input.Limits) (*snapshotFile, error) 
 }
 
 // FoldDict makes a record of an entry or a frame.
-func (f *snapshotFile) FoldDict(d *pickle.Document, pairs []pickle.Value) (pickle.Value, error) {
+func (f *file) FoldDict(d *pickle.Document, pairs []pickle.Value) (pickle.Value, error) {
 	var fields [wordCount]pickle.Value
 	for i := 0; i < len(pairs); i += 2 {
 		if word := pairs[i].Word(); uint(word) < uint(wordCount) {
@@ -125,42 +143,39 @@ func (f *snapshotFile) FoldDict(d *pickle.Document, pairs []pickle.Value) (pickl
 	return 0, nil
 }
 
-func (f *snapshotFile) addEntry(d *pickle.Document, fields *[wordCount]pickle.Value) (err error) {
+func (f *file) addEntry(d *pickle.Document, fields *[wordCount]pickle.Value) (err error) {
 	e := f.entries.Add()
-	e.time, _ = d.Int(fields[wordTime])
+	e.Time, _ = d.Int(fields[wordTime])
 	switch word := fields[wordAction].Word(); {
-	case word > int(actionAnnotate):
+	case word > int(annotate):
 		f.noteUnknown(d.Text(fields[wordAction]))
 		fallthrough
-	case word >= int(actionSnapshot):
-		e.action = actionNone
+	case word >= int(snapshotTaken):
+		e.Action = Skip
 		return nil
 	default:
-		e.action = snapshotAction(word)
+		e.Action = Action(word)
 	}
-	if e.size, err = snapshotSize(d, fields[wordSize], "size"); err != nil {
+	if e.Size, err = readSize(d, fields[wordSize], "size"); err != nil {
 		return err
 	}
 	address, ok := d.Bits(fields[wordAddr])
-	if e.action == actionOOM {
+	if e.Action == OOM {
 		if address, ok = d.Bits(fields[wordDeviceFree]); !ok || address > uint64(units.MaxBytes) {
 			address = unknownDeviceFree
 		}
-	} else if !ok || address+uint64(e.size) < address {
+	} else if !ok || address+uint64(e.Size) < address {
 		return fmt.Errorf("\"addr\" is %v, not an address", fields[wordAddr].Kind())
 	}
-	e.address, e.stack = units.Address(address), stackOf(fields[wordFrames])
-	if _, e.hasPool = fields[wordPoolID].Unfold(foldedPair); e.hasPool {
-		e.region = int32(f.pools.of(fields[wordPoolID]))
+	e.Address, e.Stack = units.Address(address), stackOf(fields[wordFrames])
+	if _, e.HasPool = fields[wordPoolID].Unfold(foldedPair); e.HasPool {
+		e.Region = int32(f.pool(fields[wordPoolID]))
 	}
-	e.stream, err = f.stream(d, fields[wordStream])
+	e.Stream, err = f.stream(d, fields[wordStream])
 	return err
 }
 
-// unknownDeviceFree is the address of an oom entry that does not say what the driver had left.
-const unknownDeviceFree = math.MaxUint64
-
-func (f *snapshotFile) noteUnknown(action string) {
+func (f *file) noteUnknown(action string) {
 	const mostKinds = 8
 	what := "Entries with further unknown actions were skipped"
 	if f.oddities.Kinds() < mostKinds {
@@ -169,7 +184,7 @@ func (f *snapshotFile) noteUnknown(action string) {
 	f.oddities.Note(what, "entry", int64(f.entries.Len()-1))
 }
 
-func snapshotSize(d *pickle.Document, v pickle.Value, key string) (units.Bytes, error) {
+func readSize(d *pickle.Document, v pickle.Value, key string) (units.Bytes, error) {
 	size, ok := d.Int(v)
 	switch {
 	case v.Kind() != pickle.Int:
@@ -182,16 +197,16 @@ func snapshotSize(d *pickle.Document, v pickle.Value, key string) (units.Bytes, 
 	return units.Bytes(size), nil
 }
 
-func snapshotStream(d *pickle.Document, v pickle.Value) (Stream, error) {
+func readStream(d *pickle.Document, v pickle.Value) (model.Stream, error) {
 	handle, ok := d.Bits(v)
 	if !ok && v != 0 {
 		return 0, fmt.Errorf("\"stream\" is %v, not a handle", v.Kind())
 	}
-	return Stream(handle), nil
+	return model.Stream(handle), nil
 }
 
-func (f *snapshotFile) stream(d *pickle.Document, v pickle.Value) (uint16, error) {
-	stream, err := snapshotStream(d, v)
+func (f *file) stream(d *pickle.Document, v pickle.Value) (uint16, error) {
+	stream, err := readStream(d, v)
 	if err != nil || stream == f.streams[f.lastStream] {
 		return f.lastStream, err
 	}
@@ -207,26 +222,29 @@ func (f *snapshotFile) stream(d *pickle.Document, v pickle.Value) (uint16, error
 	return index, nil
 }
 
-func (f *snapshotFile) frame(d *pickle.Document, key frameKey) pickle.Value {
+func (f *file) frame(d *pickle.Document, key frameKey) pickle.Value {
 	index, ok := f.frameIndex[key]
 	if !ok {
 		line, _ := d.Int(key.line)
 		index = len(f.frames)
 		f.frameIndex[key] = index
-		f.frames = append(f.frames, Frame{
+		f.frames = append(f.frames, model.Frame{
 			File: strings.ToValidUTF8(d.Text(key.file), "\ufffd"), Line: int(line), Function: strings.ToValidUTF8(d.Text(key.function), "\ufffd"),
 		})
 	}
 	return pickle.Fold(foldedFrame, index)
 }
 
-// FoldList makes a record of a stack, one for all that are equal, or of a pool's id.
-func (f *snapshotFile) FoldList(d *pickle.Document, items []pickle.Value) pickle.Value {
+// FoldList makes a record of a pool's id or of a stack. Equal stacks share one record.
+func (f *file) FoldList(d *pickle.Document, items []pickle.Value) pickle.Value {
 	if len(items) == 2 && items[0].Kind() == pickle.Int {
 		first, _ := d.Bits(items[0])
 		if second, ok := d.Bits(items[1]); ok && (first|second)>>pairBits == 0 {
 			return pickle.Fold(foldedPair, int(first<<pairBits|second))
 		}
+	}
+	if len(items) == 0 {
+		return 0
 	}
 	f.key = f.key[:0]
 	for _, item := range items {
@@ -236,12 +254,9 @@ func (f *snapshotFile) FoldList(d *pickle.Document, items []pickle.Value) pickle
 		}
 		f.key = binary.AppendUvarint(f.key, uint64(frame))
 	}
-	if len(items) == 0 {
-		return 0
-	}
 	index, ok := f.stackIndex[string(f.key)]
 	if !ok {
-		stack := make([]Frame, len(items))
+		stack := make([]model.Frame, len(items))
 		for i, item := range items {
 			frame, _ := item.Unfold(foldedFrame)
 			stack[i] = f.frames[frame]
@@ -252,7 +267,7 @@ func (f *snapshotFile) FoldList(d *pickle.Document, items []pickle.Value) pickle
 	return pickle.Fold(foldedStack, index)
 }
 
-// stackOf returns a list of frames as Event.Stack numbers it.
+// stackOf returns a list of frames as model.Event numbers its Stack.
 func stackOf(frames pickle.Value) int32 {
 	if index, ok := frames.Unfold(foldedStack); ok {
 		return int32(index + 1)

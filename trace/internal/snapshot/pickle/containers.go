@@ -25,12 +25,11 @@ var (
 
 // popMark returns the length of the stack at the last MARK, or -1.
 func (d *decoder) popMark() int {
-	last := len(d.marks) - 1
-	if last < 0 {
+	if len(d.marks) == 0 {
 		return -1
 	}
-	mark := d.marks[last]
-	d.marks = d.marks[:last]
+	mark := d.floor()
+	d.marks = d.marks[:len(d.marks)-1]
 	return mark
 }
 

@@ -1,4 +1,4 @@
-package trace
+package snapshot_test
 
 import (
 	"fmt"
@@ -9,7 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/pickletest"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -19,7 +20,7 @@ type (
 )
 
 const (
-	snapMiB = 1 << 20
+	mib = 1 << 20
 	// Segments in these tests lie at snapA, snapB and snapC.
 	snapA, snapB, snapC = 0x10_0000_0000, 0x20_0000_0000, 0x30_0000_0000
 )
@@ -55,7 +56,7 @@ func pyBlock(address any, size, requested int) pyDict {
 
 func pySegment(address any, size int, blocks ...any) pyDict {
 	class := "large"
-	if size == 2*snapMiB {
+	if size == 2*mib {
 		class = "small"
 	}
 	return pyDict{
@@ -87,20 +88,20 @@ func pySnapshot(segments pyList, history ...any) pyDict {
 	return pyDict{"segments": segments, "device_traces": pyList{entries}, "allocator_settings": pyDict{"max_split_size": -1}}
 }
 
-func tryPickle(t *testing.T, value any, opts Options) (*Trace, error) {
+func tryPickle(t *testing.T, value any, opts trace.Options) (*trace.Trace, error) {
 	path := filepath.Join(t.TempDir(), "run.pickle")
 	require.NoError(t, os.WriteFile(path, pickletest.Encode(value, 4), 0o600))
-	return Open(path, opts)
+	return trace.Open(path, opts)
 }
 
-func openPickle(t *testing.T, value any) *Trace {
+func openPickle(t *testing.T, value any) *trace.Trace {
 	t.Helper()
-	opened, err := tryPickle(t, value, Options{})
+	opened, err := tryPickle(t, value, trace.Options{})
 	require.NoError(t, err)
 	return opened
 }
 
-func snapshotEvents(t *testing.T, opened *Trace) (events []Event) {
+func snapshotEvents(t *testing.T, opened *trace.Trace) (events []trace.Event) {
 	for batch, err := range opened.Batches() {
 		require.NoError(t, err)
 		events = append(events, batch.Events...)
@@ -109,7 +110,7 @@ func snapshotEvents(t *testing.T, opened *Trace) (events []Event) {
 }
 
 // story lists what the program did, without the evidence.
-func story(t *testing.T, opened *Trace) string {
+func story(t *testing.T, opened *trace.Trace) string {
 	var steps []string
 	for _, e := range snapshotEvents(t, opened) {
 		step := e.Op.String()
@@ -119,13 +120,13 @@ func story(t *testing.T, opened *Trace) string {
 		if e.Pool != 0 {
 			step += fmt.Sprintf("@%d", e.Pool)
 		}
-		if e.Op < SegmentAlloc {
+		if e.Op < trace.SegmentAlloc {
 			steps = append(steps, step)
 		}
 	}
 	return strings.Join(steps, " ")
 }
 
-func warningsOf(opened *Trace) string { return strings.Join(opened.Warnings, "\n") }
+func warningsOf(opened *trace.Trace) string { return strings.Join(opened.Warnings, "\n") }
 
 func inMiB(n int) units.Bytes { return units.Bytes(n) * units.MiB }

@@ -1,11 +1,12 @@
-package trace
+package snapshot_test
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/allocsim/allocsim/internal/pickletest"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -14,23 +15,23 @@ func released(size int, more ...any) pyList {
 	return append(append(pyGrow(snapA, size, more...), pyFree(snapA, size, more...)...), pyEntry("segment_free", snapA, size, more...))
 }
 
-func TestSnapshotTellsCallsFromPressure(t *testing.T) {
-	const small, large = 100 * snapMiB, 200 * snapMiB
+func TestTellsEmptyCacheFromPressure(t *testing.T) {
+	const small, large = 100 * mib, 200 * mib
 	stack := func(name string) []any { return []any{"frames", pyStack(name, "main")} }
 	used := append(pyGrow(snapA, small, stack("first")...), pyFree(snapA, small)...)
 	for name, c := range map[string]struct {
 		history pyList
 		want    string
 	}{
-		"nothing follows":             {pyList{released(small)}, "alloc free empty_cache"},
-		"the segment would have done": {pyList{released(large), pyGrow(snapB, small)}, "alloc free empty_cache alloc"},
-		"more than ever was needed":   {pyList{released(small), pyGrow(snapB, large)}, "alloc free alloc"},
-		"more was given later":        {pyList{released(small), pyGrow(snapB, large), pyGrow(snapC, large)}, "alloc free empty_cache alloc alloc"},
-		"one call makes calls of all": {pyList{released(small), released(small), pyGrow(snapB, large)}, "alloc free empty_cache alloc free empty_cache alloc"},
+		"nothing follows":                                {pyList{released(small)}, "alloc free empty_cache"},
+		"the segment would have done":                    {pyList{released(large), pyGrow(snapB, small)}, "alloc free empty_cache alloc"},
+		"more than ever was needed":                      {pyList{released(small), pyGrow(snapB, large)}, "alloc free alloc"},
+		"more was given later":                           {pyList{released(small), pyGrow(snapB, large), pyGrow(snapC, large)}, "alloc free empty_cache alloc alloc"},
+		"one sure empty_cache decides the ambiguous one": {pyList{released(small), released(small), pyGrow(snapB, large)}, "alloc free empty_cache alloc free empty_cache alloc"},
 		"unless a failure shows pressure": {
 			pyList{released(small), released(small), pyGrow(snapB, large), pyOOM(large, 0)}, "alloc free empty_cache alloc free alloc oom",
 		},
-		"only a small segment was needed": {pyList{released(small), pyEntry("segment_alloc", snapB, 2*snapMiB), pyEntry("alloc", snapB, 8)}, "alloc free empty_cache alloc"},
+		"only a small segment was needed": {pyList{released(small), pyEntry("segment_alloc", snapB, 2*mib), pyEntry("alloc", snapB, 8)}, "alloc free empty_cache alloc"},
 		"the stack is another's": {
 			pyList{used, pyEntry("segment_free", snapA, small, stack("first")...), pyGrow(snapB, large, stack("second")...)}, "alloc free empty_cache alloc",
 		},
@@ -57,28 +58,28 @@ func TestSnapshotTellsCallsFromPressure(t *testing.T) {
 	}
 }
 
-func TestSnapshotFailureShowsCapacityOrLimit(t *testing.T) {
-	const held, wanted = 100 * snapMiB, 50 * snapMiB
-	failed := func(deviceFree int) *Trace {
+func TestFailureShowsCapacityOrLimit(t *testing.T) {
+	const held, wanted = 100 * mib, 50 * mib
+	failed := func(deviceFree int) *trace.Trace {
 		return openPickle(t, pySnapshot(pyList{pyFull(snapA, held)}, pyGrow(snapA, held), pyOOM(wanted, deviceFree)))
 	}
-	recorded := func(deviceFree int) Recorded { return failed(deviceFree).Recorded }
-	assert.Contains(t, warningsOf(failed(30*snapMiB)), "130 MiB, which is taken for the capacity")
-	full := recorded(30 * snapMiB)
-	assert.Equal(t, &OOM{Size: wanted, PoolBytes: held, DeviceFree: inMiB(30)}, full.OOM)
+	recorded := func(deviceFree int) trace.Recorded { return failed(deviceFree).Recorded }
+	assert.Contains(t, warningsOf(failed(30*mib)), "130 MiB, which is taken for the capacity")
+	full := recorded(30 * mib)
+	assert.Equal(t, &trace.OOM{Size: wanted, PoolBytes: held, DeviceFree: inMiB(30)}, full.OOM)
 	assert.Equal(t, inMiB(130), full.Capacity)
 	assert.Zero(t, full.Limit)
 
-	assert.Equal(t, inMiB(150)-1, recorded(wanted+snapMiB).Capacity, "a driver refuses a little before it is empty")
+	assert.Equal(t, inMiB(150)-1, recorded(wanted+mib).Capacity, "a driver refuses a little before it is empty")
 
-	capped := recorded(1000 * snapMiB)
+	capped := recorded(1000 * mib)
 	assert.Zero(t, capped.Capacity)
 	assert.Equal(t, inMiB(100), capped.Limit)
 	assert.Equal(t, inMiB(150), capped.LimitBelow)
 }
 
-func TestSnapshotPools(t *testing.T) {
-	const size = 20 * snapMiB
+func TestPools(t *testing.T) {
+	const size = 20 * mib
 	private := with(pyFull(snapA, size), "segment_pool_id", pyList{0, 5})
 	opened := openPickle(t, pySnapshot(pyList{private}, released(size), pyGrow(snapA, size)))
 	assert.Equal(t, "alloc free empty_cache alloc@1", story(t, opened), "the address was released in between")
@@ -97,23 +98,23 @@ func TestSnapshotPools(t *testing.T) {
 	assert.Equal(t, "alloc free alloc free empty_cache", graphs(0), "no graph is captured on the default stream")
 }
 
-func TestSnapshotFindsAnUnsplitRestFromAHoleThatWasPassedOver(t *testing.T) {
-	const segment, older, hole = 20 * snapMiB, 17 * snapMiB, 3 * snapMiB
+func TestFindsSlackFromAFreeBlockThatWasPassedOver(t *testing.T) {
+	const segment, initial, hole = 20 * mib, 17 * mib, 3 * mib
 	held := func(request int) units.Bytes {
 		final := pyList{pySegment(snapA, segment), pySegment(snapB, segment, pyBlock(snapB, request, request))}
-		return openPickle(t, pySnapshot(final, pyEntry("alloc", snapB, request), pyFree(snapA, older))).Start.Blocks[0].Held
+		return openPickle(t, pySnapshot(final, pyEntry("alloc", snapB, request), pyFree(snapA, initial))).Start.Blocks[0].Held
 	}
-	assert.EqualValues(t, older+1024+512, held(hole-1024))
-	assert.EqualValues(t, older, held(hole+512), "the hole was too small anyway")
-	assert.EqualValues(t, older, held(hole-snapMiB), "so large a rest would have been split off")
+	assert.EqualValues(t, initial+1024+512, held(hole-1024))
+	assert.EqualValues(t, initial, held(hole+512), "the hole was too small anyway")
+	assert.EqualValues(t, initial, held(hole-mib), "so large a remainder would have been split off")
 }
 
-func TestSnapshotWarnsOfRestoredCheckpoints(t *testing.T) {
+func TestWarnsOfRestoredCheckpoints(t *testing.T) {
 	warnings := func(size int) string {
-		private := with(pySegment(snapA, 2*snapMiB), "segment_pool_id", pyList{0, 1})
+		private := with(pySegment(snapA, 2*mib), "segment_pool_id", pyList{0, 1})
 		return warningsOf(openPickle(t, pySnapshot(pyList{private},
-			pyEntry("segment_alloc", snapA, 2*snapMiB), pyEntry("alloc", snapA, size), pyFree(snapA, size))))
+			pyEntry("segment_alloc", snapA, 2*mib), pyEntry("alloc", snapA, size), pyFree(snapA, size))))
 	}
-	assert.Contains(t, warnings(2*snapMiB), "From entry 1 on, the job restores checkpoints")
-	assert.Empty(t, warnings(snapMiB))
+	assert.Contains(t, warnings(2*mib), "From entry 1 on, the job restores checkpoints")
+	assert.Empty(t, warnings(mib))
 }

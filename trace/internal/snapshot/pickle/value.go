@@ -9,7 +9,7 @@ package pickle
 import (
 	"math"
 
-	"github.com/allocsim/allocsim/internal/paged"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/paged"
 )
 
 // Kind is the type of a value.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/pickletest"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
 )
 
 func limitsFor(data []byte) Options {

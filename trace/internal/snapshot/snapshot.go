@@ -1,0 +1,101 @@
+// Package snapshot turns a PyTorch memory snapshot into a trace.
+//
+// A snapshot has the allocator's final segments and the history that led to them. A replay needs
+// more: the history may begin mid-run, it may not name private pools, and it records neither
+// empty_cache calls nor memory limits. Each pass in interpret recovers one such thing.
+//
+// As in PyTorch, the allocator gets segments from the driver and splits them into blocks for the
+// program's requests. A block is freed by the program, and a segment is released to the driver.
+// Under max_split_size_mb, a segment of at least that size is oversize, and is never split.
+package snapshot
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/allocsim/allocsim/trace/internal/allocator"
+	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/dump"
+	"github.com/allocsim/allocsim/trace/internal/snapshot/pickle"
+	"github.com/allocsim/allocsim/trace/model"
+	"github.com/allocsim/allocsim/units"
+)
+
+// warnFunc tells the user of an assumption that a pass made.
+type warnFunc func(format string, args ...any)
+
+// Detect reports whether a file that begins with head may be a snapshot.
+func Detect(head []byte) bool { return pickle.Detect(head) }
+
+// Read reads one device of a snapshot. If device is nil, input.ChooseDevice picks it.
+func Read(in *input.File, device *int) (*model.Header, model.Source, error) {
+	header := &model.Header{}
+	decoded, err := dump.Read(in, device, header)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Go's collector lets the heap grow to twice what it last found live, which was the whole
+	// pickle. Only one device's entries are left of that, so it should look again.
+	if in.Size > int64(256*units.MiB) {
+		runtime.GC()
+	}
+	source, err := interpret(decoded, header)
+	return header, source, err
+}
+
+// interpret runs the passes in order, fills in the header and returns the events.
+//
+// The history is too large to copy, so some passes write what they find into its entries:
+// rebaseTimes the Time, pairBlocks the Slot and rebuildLayout the Region. A pass that leaves an
+// entry out, or joins or splits the halves of a free, changes its Action.
+func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
+	history, recorded := &d.History, &header.Recorded
+	warn := func(format string, args ...any) { input.Warnf(header, format, args...) }
+	header.Stacks, recorded.Addresses = d.Stacks, true
+
+	origin, timed := rebaseTimes(history, &d.Oddities)
+	var inserted []insertedEvent
+	if timed {
+		header.Clock, inserted = model.HostClock, findPhases(history, origin, d.Annotations)
+	}
+
+	final, hadWorkspace := dropWorkspace(history, d.Segments, warn)
+	settings, candidates := identifyAllocator(history, final, d.Settings, timed, hadWorkspace, warn)
+	recorded.Policies = allocator.Specs(candidates...)
+
+	initial, err := pairBlocks(history, final, *header.Device, &d.Oddities)
+	if err != nil {
+		return nil, err
+	}
+
+	layout := rebuildLayout(history, &settings, final, initial)
+	h := &placedHistory{History: *history, settings: &settings, regions: layout.regions}
+	if layout.conflict == "" {
+		layout.conflict = sizeInitialBlocks(h, &layout.start, initial)
+	}
+	if layout.conflict != "" {
+		header.Start, recorded.PeakPoolBytes = startWithoutLayout(history, layout, initial, warn)
+		recorded.Unverifiable = "the snapshot's history and segments do not agree: " + layout.conflict
+		recorded.OOM = lastFailure(history)
+	} else {
+		start := &layout.start
+		recorded.Segments, recorded.PeakPoolBytes = true, layout.peak
+
+		inferPools(h, start, initial, &d.Pools, warn)
+		findHiddenSlack(h, start, initial)
+		warnOfCheckpoints(h, warn)
+
+		episodes, growth := findEpisodes(h, start, initial)
+		recorded.OOM, recorded.Capacity = findCapacity(&settings, episodes, layout.peak, warn)
+		gcRan := findCauses(h, episodes, growth, layout.peak, recorded.Capacity, d.Stacks)
+		recorded.Limit, recorded.LimitBelow = findLimit(&settings, episodes, growth, warn)
+
+		emptied := inferEmptyCache(h, episodes, recorded, warn)
+		deferred := deferWaitedFrees(h, episodes, gcRan)
+		regrown := startAtWholeRequest(h, episodes, start, initial)
+		inserted = slices.Concat(inserted, emptied, deferred, regrown)
+		header.Start = describeStart(h, start, initial, final, warn)
+	}
+	header.Warnings = append(header.Warnings, d.Oddities.Warnings()...)
+	return eventsOf(h, inserted), nil
+}
