@@ -33,10 +33,12 @@ func AddCheck(cmd *cobra.Command, check *bool) {
 // Jobs is --jobs.
 type Jobs struct{ Values[int] }
 
+// Add adds the flag to a command.
 func (f *Jobs) Add(cmd *cobra.Command) {
 	f.Define(cmd, "jobs", Once, parseJobs, "use `N` cores (default: all)")
 }
 
+// Count returns the number of cores to use.
 func (f *Jobs) Count() int { return f.Or(runtime.GOMAXPROCS(0)) }
 
 // parseJobs also holds the process to that many cores, since plotting and the garbage collector
@@ -52,6 +54,7 @@ func parseJobs(text string) (int, error) {
 // Hardware is --hw.
 type Hardware struct{ Values[string] }
 
+// Add adds the flag to a command.
 func (f *Hardware) Add(cmd *cobra.Command, arity Arity) {
 	f.Define(cmd, "hw", arity, ParsePath, "hardware profile, `NAME|FILE` (default h200)")
 	Complete(cmd, "hw", cobra.ShellCompDirectiveDefault, HardwareNames)
@@ -91,6 +94,7 @@ type Memory struct {
 	Capacity, Limit Values[units.Bytes]
 }
 
+// Add adds the flags to a command.
 func (f *Memory) Add(cmd *cobra.Command, arity Arity) {
 	f.Hardware.Add(cmd, arity)
 	f.Capacity.Define(cmd, "capacity", arity, parse.Size,
@@ -112,7 +116,7 @@ type Trace struct {
 	nesting, pickleMemo, expansion Values[int]
 }
 
-// Add goes last, since these are the flags that fewest users need.
+// Add adds the flags. Call it last, since these are the flags that fewest users need.
 func (f *Trace) Add(cmd *cobra.Command) {
 	f.device.Define(cmd, "device", Once, parse.Device, "read device `N` of a file that holds several")
 	f.decompressed.Define(cmd, "max-decompressed", Once, parse.Size, "let compressed input expand to this `SIZE`")
@@ -121,6 +125,7 @@ func (f *Trace) Add(cmd *cobra.Command) {
 	f.expansion.Define(cmd, "max-expansion", Once, parse.Count, "follow up to `N` references for each byte of input")
 }
 
+// Options returns what the flags ask of the reader.
 func (f *Trace) Options() trace.Options {
 	return trace.Options{Device: f.device.Pointer(), Limits: trace.Limits{
 		Decompressed: f.decompressed.Or(0), Nesting: f.nesting.Or(0), PickleMemo: f.pickleMemo.Or(0), Expansion: f.expansion.Or(0),
@@ -139,7 +144,7 @@ func (f *Trace) Open(c *console.Console, path string) (t *trace.Trace, err error
 	return t, err
 }
 
-// OpenToReplay is open for the commands that need a history.
+// OpenToReplay is Open for the commands that need a history.
 func (f *Trace) OpenToReplay(c *console.Console, path string) (*trace.Trace, error) {
 	t, err := f.Open(c, path)
 	if err != nil {
@@ -151,6 +156,7 @@ func (f *Trace) OpenToReplay(c *console.Console, path string) (*trace.Trace, err
 // Repeat is --repeat.
 type Repeat struct{ Values[int] }
 
+// Add adds the flag to a command.
 func (f *Repeat) Add(cmd *cobra.Command, arity Arity) {
 	f.Define(cmd, "repeat", arity, parse.Count, "play the trace `N` times over")
 }
@@ -166,6 +172,7 @@ func (f *Repeat) Apply(t *trace.Trace) (*trace.Trace, error) {
 // Outside is --outside.
 type Outside struct{ Values[units.Bytes] }
 
+// Add adds the flag to a command.
 func (f *Outside) Add(cmd *cobra.Command) {
 	f.Define(cmd, "outside", Once, units.ParseBytes, "`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
 }
@@ -173,6 +180,7 @@ func (f *Outside) Add(cmd *cobra.Command) {
 // Request is --request.
 type Request struct{ Values[units.Bytes] }
 
+// Add adds the flag to a command.
 func (f *Request) Add(cmd *cobra.Command) {
 	f.Define(cmd, "request", Once, parse.Size, "`SIZE` of the failed request, which a JAX profile does not show")
 }

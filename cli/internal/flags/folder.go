@@ -24,6 +24,7 @@ type Out struct {
 	Answer func(*console.Console)
 }
 
+// Add adds the flags to a command.
 func (f *Out) Add(cmd *cobra.Command) {
 	f.dir.Define(cmd, "out", Once, ParsePath, "also write a result folder, `DIR`, with a report")
 	addForceFlag(cmd, &f.force)
@@ -76,7 +77,7 @@ func addForceFlag(cmd *cobra.Command, force *bool) {
 	cmd.Flags().BoolVar(force, "force", false, "write into a folder that holds something else")
 }
 
-// CommandLine returns the command as it was given, less the flags that must not reach a table.
+// CommandLine returns the command as it was given, without the flags that change no result.
 func CommandLine(cmd *cobra.Command) string {
 	words := append(strings.Fields(cmd.CommandPath()), cmd.Flags().Args()...)
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {

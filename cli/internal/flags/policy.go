@@ -14,6 +14,7 @@ import (
 // Policy is --policy.
 type Policy struct{ Values[policies.Spec] }
 
+// Add adds the flag to a command.
 func (f *Policy) Add(cmd *cobra.Command, arity Arity, usage string) {
 	f.Define(cmd, "policy", arity, policies.Parse, usage)
 	Complete(cmd, "policy", cobra.ShellCompDirectiveNoFileComp, PolicyNames)

@@ -54,6 +54,7 @@ func (v *Values[T]) Pointer() *T {
 	return &v.All[0]
 }
 
+// Set parses one more value, for the flag parser.
 func (v *Values[T]) Set(text string) error {
 	if v.arity == Once && v.Given() {
 		return errors.New("this command takes it only once")
