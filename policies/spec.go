@@ -18,7 +18,7 @@ import (
 type Spec struct {
 	name, text, optionsJSON string
 	traits                  Traits
-	notes                   []string
+	notes, keptDefaults     []string
 	options                 any
 	start                   func(Env) (Policy, error)
 	with                    func([]api.Setting) (Spec, error)
@@ -62,12 +62,18 @@ func (s Spec) Options() any { return s.options }
 // Name returns the policy's name.
 func (s Spec) Name() string { return s.name }
 
-// String returns the SPEC with just the options that differ from the defaults. Two Specs behave
-// alike if their strings are equal.
+// String returns the SPEC without the options that make no difference from the defaults. Two Specs
+// behave alike if their strings are equal.
 func (s Spec) String() string { return s.text }
 
 // OptionsJSON returns every option with its value, as a JSON object.
 func (s Spec) OptionsJSON() string { return s.optionsJSON }
+
+// Fingerprint returns text to hash into the identity of a run. It covers every option's value, and
+// also whether the option was given, where that alone changes what the policy does.
+func (s Spec) Fingerprint() string {
+	return strings.Join(append([]string{s.optionsJSON}, s.keptDefaults...), " ")
+}
 
 // Traits returns the traits of the policy with these options.
 func (s Spec) Traits() Traits { return s.traits }
@@ -131,7 +137,7 @@ func (d draft[O]) resolve() (Spec, error) {
 	}
 	spec := Spec{
 		name: definition.Name, text: options.FormatSpec(definition.Name, resolved.Settings), optionsJSON: string(encoded),
-		notes: slices.Concat(d.notes, resolved.Notes), options: values, with: d.with,
+		notes: slices.Concat(d.notes, resolved.Notes), keptDefaults: resolved.KeptDefaults, options: values, with: d.with,
 		start: func(env Env) (Policy, error) { return definition.New(env, values) },
 	}
 	if definition.Traits != nil {

@@ -34,7 +34,7 @@ func TestWithDerivesWhatParseWould(t *testing.T) {
 		got, err := from.With(api.Setting{Key: c.key, Value: c.value})
 		require.NoError(t, err)
 		assert.Equal(t, c.want, got.String())
-		assert.JSONEq(t, want.OptionsJSON(), got.OptionsJSON())
+		assert.Equal(t, want.Fingerprint(), got.Fingerprint())
 		assert.Equal(t, want.Traits(), got.Traits())
 
 		unchanged, err := from.With()
@@ -70,6 +70,7 @@ func TestADryRunAtTheDefaultThresholdCounts(t *testing.T) {
 		dry := simtest.Run(t, text, script, sim.Config{})
 		assert.InDelta(t, 1, ownStats(t, dry)["frees_above_threshold"], 0, text)
 		assert.NotEqual(t, plain.Run.RunID, dry.Run.RunID)
+		assert.Equal(t, strings.Count(plain.Run.Options, ":"), strings.Count(dry.Run.Options, ":"), "only options are stored")
 	}
 }
 
@@ -87,7 +88,7 @@ func TestNoOptionIsIgnoredAtItsDefault(t *testing.T) {
 				if err != nil {
 					continue
 				}
-				assert.JSONEq(t, spec.OptionsJSON(), simtest.Spec(t, spec.String()).OptionsJSON(), "%v loses an option", spec)
+				assert.Equal(t, spec.Fingerprint(), simtest.Spec(t, spec.String()).Fingerprint(), "%v loses an option", spec)
 				for _, other := range others {
 					// A switch that is off asks for nothing.
 					if _, err := with(other); err != nil && option.Key != "auto_shrink" && strings.Contains(err.Error(), option.Key+" has no effect") {

@@ -17,7 +17,9 @@ type Resolution struct {
 	// Settings are the fewest that give these options, and Stored is every value by key.
 	Settings []Setting
 	Stored   map[string]any
-	Notes    []string
+	// KeptDefaults are the keys that are in Settings with their default values; see Keep.
+	KeptDefaults []string
+	Notes        []string
 
 	given, kept []string  // keys
 	changed     []Setting // as given
@@ -46,8 +48,7 @@ func Resolve(structPointer, defaults any, given []string) (*Resolution, error) {
 			r.Settings = append(r.Settings, Setting{Key: f.Key, Value: f.Text})
 		}
 		if kept && !changed {
-			// A run's id comes from the stored values, which would otherwise equal the defaults.
-			r.Stored[f.Key+"_given"] = true
+			r.KeptDefaults = append(r.KeptDefaults, f.Key)
 		}
 	}
 	if formatter, ok := structPointer.(interface{ Format([]Setting) []Setting }); ok {
