@@ -37,8 +37,8 @@ const (
 	Phase
 )
 
-// What the recorded allocator asked of its driver, for Size bytes at Address. These events are
-// evidence: no policy sees them. They come before the Alloc or EmptyCache that caused them.
+// What the recorded allocator asked of its driver, for Size bytes at Address. No policy sees these
+// events; a model is checked against them. They come before the Alloc or EmptyCache that caused them.
 // The Alignment of a map or an unmap is the size of its pages, on which its cost depends.
 const (
 	SegmentAlloc Op = iota + 32
@@ -79,8 +79,8 @@ type Event struct {
 	// Time never falls from one event to the next. Header.Clock says what it measures.
 	Time units.Nanos
 	// Size is what was asked for, unrounded and above 0. Frees, claims and releases need none.
-	// An EmptyCache has one only if a reader inferred it from releases that any limit below this
-	// size would explain as well.
+	// An EmptyCache has a Size only if a reader inferred the call from released memory, and a limit
+	// on the allocator below this size would explain the release equally well.
 	Size units.Bytes
 	// Address is where the recorded allocator put the block or segment, if the trace tells.
 	Address units.Address

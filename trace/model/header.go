@@ -60,7 +60,7 @@ type Start struct {
 // MidRun reports whether anything was held before the first event.
 func (s *Start) MidRun() bool { return len(s.Blocks) > 0 || len(s.Segments) > 0 || s.PoolBytes > 0 }
 
-// Block is a block that is older than the history.
+// Block is a block that was already live when the history began.
 type Block struct {
 	ID      string        `json:"id,omitempty"`
 	Address units.Address `json:"address,omitempty"`

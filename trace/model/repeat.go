@@ -18,7 +18,7 @@ const mostRepeatedEvents = 1e11
 //
 // Blocks that a round leaves live are freed during the next, oldest first, as fast as its own
 // blocks take their place. Memory thus never empties between rounds, while the peak of requested
-// bytes stays that of one round. Blocks older than the history exist once: one that the history
+// bytes stays that of one round. The starting blocks exist once: one that the history
 // frees is freed in the first round, and any other stays throughout.
 //
 // Each round follows the last after the mean gap between events. Recorded addresses hold for the
@@ -52,7 +52,7 @@ func (t *Trace) Repeat(n int) (*Trace, error) {
 
 // repeated is a block of the repeated trace.
 type repeated struct {
-	// request orders blocks by age; it is 0 for one that is older than the history.
+	// request orders blocks by age; it is 0 for a starting block.
 	request int64
 	size    units.Bytes
 	stream  Stream
@@ -127,7 +127,7 @@ func (r *repeater) play(shift units.Nanos) bool {
 			}
 		}
 	}
-	// The round has reached the bytes that it ends with, so none of the last round's blocks is left.
+	// The new blocks have displaced all of the last round's by now, and are carried on in their turn.
 	r.carried, r.excess = r.carried[:0], 0
 	for i := range r.blocks {
 		if block := &r.blocks[i]; block.state != slots.Vacant && block.request > 0 {
@@ -160,6 +160,7 @@ func (r *repeater) begin(e Event, batch *Batch, index int) {
 	r.add(e)
 }
 
+// retire frees a block that was carried over from the last round.
 func (r *repeater) retire(block repeated, now units.Nanos) {
 	op := [...]Op{slots.Allocated: Free, slots.Pending: FreeComplete, slots.Reserved: Release}[block.state]
 	r.add(Event{Op: op, Time: now, Slot: block.slot, Stream: block.stream, Pool: block.pool})
@@ -169,7 +170,7 @@ func (r *repeater) retire(block repeated, now units.Nanos) {
 
 func (r *repeater) change(e Event) {
 	block := &r.blocks[e.Slot]
-	// A starting block takes each step once.
+	// A starting block is freed in the first round only, so later rounds skip its events.
 	if block.state == slots.Vacant || e.Op == FreeRequest && block.state == slots.Pending {
 		return
 	}
@@ -189,6 +190,7 @@ func (r *repeater) change(e Event) {
 	r.add(e)
 }
 
+// translate gives the work's buffers their slots in the repeated trace.
 func (r *repeater) translate(work Work) Work {
 	touched := work.Buffers
 	work.Buffers = nil

@@ -24,7 +24,7 @@ type Trace struct {
 
 // Summary is what one walk over a trace tells.
 type Summary struct {
-	// Events counts all events, evidence included.
+	// Events counts all events, the recorded driver calls included.
 	Events int64
 	// Allocations counts the allocations and claims that succeeded inside the history.
 	Allocations int64
@@ -34,7 +34,7 @@ type Summary struct {
 	Computes int64
 	// Slots is the length of a table that every Slot can index.
 	Slots int
-	// PeakRequested is the most bytes that were live at once, blocks older than the history included.
+	// PeakRequested is the most bytes that were live at once, the starting blocks included.
 	PeakRequested units.Bytes
 	// PeakDemand is PeakRequested with the failed requests counted as served. PeakEvent is the
 	// index of the event that first reaches it, or -1 if the starting state does.

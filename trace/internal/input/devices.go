@@ -28,7 +28,7 @@ func (u DeviceUse) outranks(other DeviceUse) bool {
 }
 
 // ChooseDevice takes the device asked for, else one that ran out of memory, else the busiest, and
-// notes it in the header. There must be at least one.
+// notes it in the header. uses must not be empty.
 func ChooseDevice(uses map[int]DeviceUse, asked *int, header *model.Header) (int, error) {
 	numbers := slices.Sorted(maps.Keys(uses))
 	names, best := make([]string, len(numbers)), numbers[0]

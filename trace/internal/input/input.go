@@ -32,7 +32,7 @@ type File struct {
 	// info is the file as first seen, or nil if its bytes are in held, as a pipe's are.
 	info fs.FileInfo
 	held *io.SectionReader
-	// spare is a decoder that nothing is using, kept for the sake of its window of many MiB.
+	// spare is a decoder that nothing is using, kept so that its window of many MiB is allocated once.
 	spare atomic.Pointer[zstd.Decoder]
 }
 

@@ -6,11 +6,11 @@ import (
 	"github.com/allocsim/allocsim/trace/model"
 )
 
-// Tally counts the oddities that a reader accepts, so that each kind makes one warning.
+// Tally counts the irregularities that a reader accepts, so that each kind makes one warning.
 // The zero value is ready.
-type Tally struct{ kinds []oddity }
+type Tally struct{ kinds []tallied }
 
-type oddity struct {
+type tallied struct {
 	what, unit   string
 	first, count int64
 }
@@ -24,7 +24,7 @@ func (t *Tally) Note(what, unit string, place int64) {
 			return
 		}
 	}
-	t.kinds = append(t.kinds, oddity{what: what, unit: unit, first: place, count: 1})
+	t.kinds = append(t.kinds, tallied{what: what, unit: unit, first: place, count: 1})
 }
 
 // Kinds returns how many kinds have been noted.

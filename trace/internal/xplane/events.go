@@ -30,7 +30,7 @@ type jaxProfile struct {
 	// allocators gives the device of each allocator seen, or nil if it is not a device's own.
 	allocators map[string]*jaxDevice
 	retries    []jaxRetrySpan
-	oddities   input.Tally
+	tally      input.Tally
 }
 
 type jaxDevice struct {
@@ -101,13 +101,13 @@ func (p *jaxProfile) take(e *xEvent) error {
 	if device == nil {
 		return nil
 	}
-	if err := device.take(e, &p.oddities); err != nil {
+	if err := device.take(e, &p.tally); err != nil {
 		return &input.Fault{Offset: e.Offset, Err: fmt.Errorf("%s event: %w", e.Name, err)}
 	}
 	return nil
 }
 
-func (d *jaxDevice) take(e *xEvent, oddities *input.Tally) (err error) {
+func (d *jaxDevice) take(e *xEvent, tally *input.Tally) (err error) {
 	size := func(name string, least int64) units.Bytes {
 		n, ok := e.Stats.Int(name)
 		if err == nil && !ok {
@@ -134,7 +134,7 @@ func (d *jaxDevice) take(e *xEvent, oddities *input.Tally) (err error) {
 		event.Fragmentation = fragmentation
 	}
 	if len(d.events) > 0 && limit != d.limit {
-		oddities.Note("The allocator's limit changes within the profile, and the highest is used", "byte", e.Offset)
+		tally.Note("The allocator's limit changes within the profile, and the highest is used", "byte", e.Offset)
 	}
 	peak, _ := e.Stats.Int("peak_bytes_in_use")
 	d.limit, d.firstPeak = min(max(d.limit, limit), units.MaxBytes), min(d.firstPeak, units.Bytes(peak))
@@ -200,7 +200,7 @@ func (p *jaxProfile) deviceName(number int) string {
 }
 
 func (p *jaxProfile) warnings() []string {
-	warnings := p.oddities.Warnings()
+	warnings := p.tally.Warnings()
 	var others []string
 	for _, name := range slices.Sorted(maps.Keys(p.allocators)) {
 		if p.allocators[name] == nil && !strings.Contains(name, "host") && !strings.Contains(name, "cpu") {
