@@ -51,25 +51,31 @@ func roomFor(t *trace.Trace) units.Bytes {
 }
 
 // Feed implements replay.Feeder.
-func (v *verifier) Feed(e *trace.Event) {
-	v.see(e)
-	switch {
-	case e.Op == trace.Alloc || e.Op == trace.Reserve:
-		v.request = *e
-		served := v.player.Ask(e) == nil
-		v.grants = v.grants[:0]
-		if e.Op == trace.Alloc {
-			v.compare(e, served)
+func (v *verifier) Feed(events []trace.Event) {
+	for i := 0; i < len(events) && !v.player.Stopped; i++ {
+		e := &events[i]
+		v.see(e)
+		switch {
+		case e.Op == trace.Alloc || e.Op == trace.Reserve:
+			v.request = *e
+			v.player.Reach(e)
+			served := v.player.Request(e) == nil
+			v.grants = v.grants[:0]
+			if e.Op == trace.Alloc {
+				v.compare(e, served)
+			}
+			if served {
+				v.player.Accept(e)
+			}
+			v.player.Next()
+		case e.Op == trace.EmptyCache && v.bound > 0 && e.Size > v.bound:
+			// This empty_cache was inferred from releases that the known bound explains, so the model
+			// must make them by itself.
+			v.player.Reach(e)
+			v.player.Next()
+		default:
+			v.player.Feed(events[i : i+1])
 		}
-		if served {
-			v.player.Accept(e)
-		}
-	case e.Op == trace.EmptyCache && v.bound > 0 && e.Size > v.bound:
-		// This empty_cache was inferred from releases that the known bound explains, so the model
-		// must make them by itself.
-		v.player.Reach(e)
-	default:
-		v.player.Feed(e)
 	}
 }
 

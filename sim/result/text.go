@@ -2,20 +2,19 @@ package result
 
 import (
 	"slices"
-	"strings"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
 )
 
-// validText is for text from traces: other Parquet readers refuse a file with invalid UTF-8.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
-
-// withValidText mends the text that comes from users' files, leaving the caller's record as it is.
+// withValidText mends the text that comes from users' files, since other Parquet readers refuse
+// invalid UTF-8. It leaves the caller's record as it is.
 func withValidText(record Record) Record {
 	run := &record.Run
 	for _, text := range []*string{&run.Trace, &run.Spec, &run.Options, &run.Hardware} {
-		*text = validText(*text)
+		*text = plaintext.Valid(*text)
 	}
 	if run.Error != nil {
-		run.Error = new(validText(*run.Error))
+		run.Error = new(plaintext.Valid(*run.Error))
 	}
 	run.Warnings = mend(run.Warnings, func(warning *string) *string { return warning })
 	record.Profiles = mend(record.Profiles, func(p *Phase) *string { return &p.Name })
@@ -27,7 +26,7 @@ func withValidText(record Record) Record {
 func mend[T any](rows []T, text func(*T) *string) []T {
 	copied := false
 	for i := range rows {
-		if valid := validText(*text(&rows[i])); valid != *text(&rows[i]) {
+		if valid := plaintext.Valid(*text(&rows[i])); valid != *text(&rows[i]) {
 			if !copied {
 				rows, copied = slices.Clone(rows), true
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/resulttable"
 	"github.com/allocsim/allocsim/internal/safefile"
 )
@@ -105,7 +106,7 @@ func (w *Writer) Close() error {
 	}
 	for _, field := range w.About.fields() {
 		if *field.text != "" {
-			w.runs.rows.SetKeyValueMetadata(field.key, validText(*field.text))
+			w.runs.rows.SetKeyValueMetadata(field.key, plaintext.Valid(*field.text))
 		}
 	}
 	// All are written out before any is renamed, so a full disk leaves the earlier set whole.

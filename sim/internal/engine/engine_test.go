@@ -22,10 +22,13 @@ type diary struct {
 	lines []string
 }
 
-func (d *diary) note(words ...any)                          { d.lines = append(d.lines, fmt.Sprint(words...)) }
-func (d *diary) Answered(r policies.Request, _ units.Nanos) { d.note("answered ", r.Slot) }
-func (d *diary) Claimed(slot trace.Slot)                    { d.note("claimed ", slot) }
-func (d *diary) Freed(slot trace.Slot)                      { d.note("freed ", slot) }
+func (d *diary) note(words ...any)       { d.lines = append(d.lines, fmt.Sprint(words...)) }
+func (d *diary) Claimed(slot trace.Slot) { d.note("claimed ", slot) }
+func (d *diary) Freed(slot trace.Slot)   { d.note("freed ", slot) }
+
+func (d *diary) Answered(slot trace.Slot, _ units.Bytes, _ trace.Stream, _ units.Nanos) {
+	d.note("answered ", slot)
+}
 
 func (d *diary) Alloc(size units.Bytes) (units.Address, error) {
 	d.note("driver")
@@ -38,7 +41,7 @@ func TestSteppingByHandWithAndWithoutWatchers(t *testing.T) {
 		env := e.Env()
 		if watcher != nil {
 			watcher.Driver, env.Driver = env.Driver, watcher
-			e.OnRequests = append(e.OnRequests, watcher)
+			e.OnRequests, e.OnFrees = append(e.OnRequests, watcher), append(e.OnFrees, watcher)
 		}
 		e.Grow(2)
 		e.Guard(func() {

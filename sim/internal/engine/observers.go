@@ -13,6 +13,7 @@ import (
 type Observers struct {
 	OnMemory   []MemoryObserver
 	OnRequests []RequestObserver
+	OnFrees    []FreeObserver
 	OnWork     []WorkObserver
 	OnProgress []ProgressObserver
 	// wake is the next event at which a ProgressObserver wants to be called.
@@ -35,8 +36,12 @@ type MemoryObserver interface {
 // RequestObserver follows what the program asks for, the starting blocks included.
 type RequestObserver interface {
 	// Answered comes after a request that stalled the host for so long. If it was served, its block is Live.
-	Answered(request policies.Request, stall units.Nanos)
+	Answered(slot trace.Slot, size units.Bytes, stream trace.Stream, stall units.Nanos)
 	Claimed(trace.Slot)
+}
+
+// FreeObserver hears when the free of a block has completed.
+type FreeObserver interface {
 	Freed(trace.Slot)
 }
 

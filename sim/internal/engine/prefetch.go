@@ -5,11 +5,11 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-// A replay prefetches for PrefetchWindow events at a time, if it has more than PrefetchSlots slots.
+// A replay prefetches for PrefetchWindow events at a time, if it has more than prefetchSlots slots.
 // With fewer, its tables fit a core's own cache.
 const (
 	PrefetchWindow = 64
-	PrefetchSlots  = 1 << 14
+	prefetchSlots  = 1 << 14
 )
 
 type prefetcher struct {
@@ -19,6 +19,9 @@ type prefetcher struct {
 
 // Prefetch loads the memory that the frees among the coming events will touch.
 func (e *Engine) Prefetch(events []trace.Event) {
+	if len(e.Blocks) <= prefetchSlots {
+		return
+	}
 	p, count := &e.prefetcher, 0
 	for i := range events {
 		// Storing first lets the test compile to no branch, which would be a toss-up.

@@ -27,7 +27,7 @@ func (e *Engine) Request(event *trace.Event) error {
 		e.latencies.addStall(e.clock.host - began)
 	}
 	for _, o := range e.OnRequests {
-		o.Answered(request, e.clock.host-began)
+		o.Answered(request.Slot, request.Size, request.Stream, e.clock.host-began)
 	}
 	if err != nil {
 		e.refused(request.Size, err)
@@ -59,7 +59,7 @@ func (e *Engine) Preload(b *trace.Block, restored bool) {
 		err = e.place(&request, false)
 	}
 	for _, o := range e.OnRequests {
-		o.Answered(request, 0)
+		o.Answered(request.Slot, request.Size, request.Stream, 0)
 	}
 	if err != nil {
 		e.refused(b.Size, err)
@@ -162,7 +162,7 @@ func (e *Engine) CompleteFree(slot trace.Slot) {
 	if !b.spilled {
 		e.giveBack(slot, state)
 	}
-	for _, o := range e.OnRequests {
+	for _, o := range e.OnFrees {
 		o.Freed(slot)
 	}
 }

@@ -4,7 +4,6 @@ package observe
 
 import (
 	"github.com/allocsim/allocsim/internal/slots"
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
@@ -23,21 +22,21 @@ type AllocationLog struct {
 // NewAllocationLog starts a log. lastID names the block that was asked for last.
 func NewAllocationLog(e *engine.Engine, runID string, lastID func() string) *AllocationLog {
 	l := &AllocationLog{engine: e, runID: runID, lastID: lastID}
-	e.OnRequests = append(e.OnRequests, l)
+	e.OnRequests, e.OnFrees = append(e.OnRequests, l), append(e.OnFrees, l)
 	return l
 }
 
 // Answered adds a row.
-func (l *AllocationLog) Answered(request policies.Request, stall units.Nanos) {
+func (l *AllocationLog) Answered(slot trace.Slot, size units.Bytes, stream trace.Stream, stall units.Nanos) {
 	e := l.engine
-	row := result.Allocation{RunID: l.runID, ID: l.lastID(), Stream: uint64(request.Stream), RequestedBytes: int64(request.Size)}
-	if b := &e.Blocks[request.Slot]; b.Resident() {
+	row := result.Allocation{RunID: l.runID, ID: l.lastID(), Stream: uint64(stream), RequestedBytes: int64(size)}
+	if b := &e.Blocks[slot]; b.Resident() {
 		row.Address, row.BlockBytes = new(uint64(b.Address)), new(int64(b.Held))
 	}
 	if e.Event != engine.BeforeHistory {
 		row.Event, row.AllocNs, row.LatencyNs = new(e.Event), int64(e.Now()), int64(stall+e.Hardware.Costs.Call)
 	}
-	*slots.At(&l.rowOf, request.Slot) = len(l.Rows)
+	*slots.At(&l.rowOf, slot) = len(l.Rows)
 	l.Rows = append(l.Rows, row)
 }
 

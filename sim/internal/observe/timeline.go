@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
@@ -62,10 +61,10 @@ func NewTimeline(e *engine.Engine, runID string, events int64, withLayout bool) 
 }
 
 // Answered notes a request's latency, and the levels that it raised.
-func (t *Timeline) Answered(request policies.Request, stall units.Nanos) {
+func (t *Timeline) Answered(slot trace.Slot, _ units.Bytes, _ trace.Stream, stall units.Nanos) {
 	if e := t.engine; e.Event != engine.BeforeHistory {
 		t.slowest = max(t.slowest, e.Hardware.Costs.Call+stall)
-		if e.Blocks[request.Slot].Live() {
+		if e.Blocks[slot].Live() {
 			t.notePeaks()
 		}
 	}
@@ -73,9 +72,6 @@ func (t *Timeline) Answered(request policies.Request, stall units.Nanos) {
 
 // Claimed notes the levels that a claim raised.
 func (t *Timeline) Claimed(trace.Slot) { t.notePeaks() }
-
-// Freed raises no level.
-func (t *Timeline) Freed(trace.Slot) {}
 
 // Stepped ends the interval if it is due.
 func (t *Timeline) Stepped() (due int64) {

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/allocsim/allocsim/hw"
@@ -31,16 +32,17 @@ type Player struct {
 	// previous is the time of the last event, and surplus what the recorded allocator cost and has
 	// not yet been taken out of a gap.
 	previous, surplus units.Nanos
-	// batch and at say where the present event lies.
-	batch *trace.Batch
-	at    int
+	// batch holds the present event, and batchStart is the index in the trace of its first.
+	batch      *trace.Batch
+	batchStart int64
 	// warnedUnscaled spares each kernel after the first the cost of wording a warning.
 	warnedUnscaled bool
 }
 
-// Feeder replays one event. A Player is the plain one; another may add to its steps or skip some.
+// Feeder replays events until they end or the run stops. A Player is the plain one; another may
+// add to its steps or skip some.
 type Feeder interface {
-	Feed(*trace.Event)
+	Feed([]trace.Event)
 }
 
 // New returns a player for an engine that has not started.
@@ -68,7 +70,7 @@ func (p *Player) Play(ctx context.Context, feeder Feeder, progress func(events i
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		p.batch = batch
+		p.batch, p.batchStart = batch, p.Event
 		p.Guard(func() { p.playBatch(feeder) })
 		if progress != nil {
 			progress(len(batch.Events))
@@ -81,39 +83,31 @@ func (p *Player) Play(ctx context.Context, feeder Feeder, progress func(events i
 }
 
 func (p *Player) playBatch(feeder Feeder) {
-	e, events := p.Engine, p.batch.Events
-	for i := 0; i < len(events) && !e.Stopped; i++ {
-		if p.at = i; i%engine.PrefetchWindow == 0 && len(e.Blocks) > engine.PrefetchSlots {
-			e.Prefetch(events[i:min(i+engine.PrefetchWindow, len(events))])
-		}
-		feeder.Feed(&events[i])
-		e.Next()
+	for events := range slices.Chunk(p.batch.Events, engine.PrefetchWindow) {
+		p.Prefetch(events)
+		feeder.Feed(events)
 	}
 }
 
-// Feed replays an event.
-func (p *Player) Feed(e *trace.Event) {
-	switch e.Op {
-	case trace.Alloc, trace.Reserve:
-		if p.Ask(e) == nil {
-			p.Accept(e)
+// Feed implements Feeder.
+func (p *Player) Feed(events []trace.Event) {
+	for i := 0; i < len(events) && !p.Stopped; i++ {
+		switch e := &events[i]; e.Op {
+		case trace.Alloc, trace.Reserve:
+			if p.Advance(p.ownTime(e, p.recordedCall)); p.Request(e) == nil {
+				p.Accept(e)
+			}
+		case trace.Free, trace.Release:
+			p.Advance(p.ownTime(e, p.recordedCall))
+			p.Free(e.Slot)
+		default:
+			p.feedRare(e)
 		}
-	case trace.Free, trace.Release:
-		p.Advance(p.ownTime(e, p.recordedCall))
-		p.Free(e.Slot)
-	default:
-		p.feedRare(e)
+		p.Next()
 	}
 }
 
-// Ask is the first half of a request: the policy answers it.
-func (p *Player) Ask(e *trace.Event) error {
-	p.Advance(p.ownTime(e, p.recordedCall))
-	return p.Request(e)
-}
-
-// Accept is the second half of a request that was served. A block that the recorded program never
-// got goes back at once.
+// Accept follows a request that was served. A block that the recorded program never got goes back at once.
 func (p *Player) Accept(e *trace.Event) {
 	if p.Event == p.trace.Summary.PeakEvent {
 		p.AtPeak()
@@ -166,7 +160,7 @@ func (p *Player) ownTime(e *trace.Event, spent units.Nanos) units.Nanos {
 func (p *Player) recordedCost(e *trace.Event) units.Nanos {
 	page := cmp.Or(units.Bytes(e.Alignment), p.Hardware.PageSize)
 	switch e.Op {
-	case trace.FreeRequest:
+	case trace.Alloc, trace.Reserve, trace.FreeRequest:
 		return p.recordedCall
 	case trace.SegmentAlloc:
 		return p.recordedCosts.Alloc.At(e.Size)
@@ -199,7 +193,7 @@ func (p *Player) LastID() string {
 	if p.Event == engine.BeforeHistory {
 		id = p.trace.Start.Blocks[ordinal].ID
 	} else if p.batch.IDs != nil {
-		id = p.batch.IDs[p.at]
+		id = p.batch.IDs[p.Event-p.batchStart]
 	}
 	if id == "" {
 		return strconv.FormatInt(ordinal, 10)
