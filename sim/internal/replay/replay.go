@@ -94,7 +94,9 @@ func (p *Player) Feed(events []trace.Event) {
 	for i := 0; i < len(events) && !p.Stopped; i++ {
 		switch e := &events[i]; e.Op {
 		case trace.Alloc, trace.Reserve:
-			if p.Advance(p.ownTime(e, p.recordedCall)); p.Request(e) == nil {
+			p.Advance(p.ownTime(e, p.recordedCall))
+			// Accept has work to do for few requests, and the test is cheaper than the call.
+			if p.Request(e) == nil && (e.Failed || p.Event == p.trace.Summary.PeakEvent) {
 				p.Accept(e)
 			}
 		case trace.Free, trace.Release:
