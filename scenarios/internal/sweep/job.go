@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
@@ -26,7 +27,7 @@ type batch struct {
 	// fileSize stands for the memory that reading takes.
 	fileSize units.Bytes
 	// read returns the function that gives the batch's jobs, from 0.
-	read func() (func(int) job, error)
+	read func(context.Context) (func(int) job, error)
 }
 
 // replay is the job of one policy on one trace.
@@ -58,11 +59,15 @@ func (g *Grid) batches(limits trace.Limits, forFolder bool) []batch {
 		if info, err := os.Stat(source.Path); err == nil {
 			batches[i].fileSize = units.Bytes(info.Size())
 		}
-		batches[i].read = func() (func(int) job, error) {
+		batches[i].read = func(ctx context.Context) (func(int) job, error) {
 			traces, err := source.open(limits)
+			baselines := make([]policies.Spec, len(traces))
+			for i := 0; i < len(traces) && err == nil; i++ {
+				baselines[i], err = sim.ChooseBaseline(ctx, traces[i], g.Policies...)
+			}
 			return func(n int) job {
 				config := settings[n%len(settings)]
-				config.Trace = traces[n/len(settings)]
+				config.Trace, config.Baseline = traces[n/len(settings)], baselines[n/len(settings)]
 				if forFolder {
 					config.Detail = sim.Detail{Timeline: true, Layout: true, Profiles: true, Allocations: g.Allocations}
 				}

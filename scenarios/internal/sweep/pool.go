@@ -69,7 +69,7 @@ func (p *pool) take(ctx context.Context) func() error {
 		case len(p.ready) > 0:
 			return p.takeRun(ctx)
 		case len(p.unread) > 0 && (p.reading == 0 || p.readingBytes+p.unread[0].fileSize <= decodeBudget):
-			return p.takeRead()
+			return p.takeRead(ctx)
 		case p.reading == 0:
 			return nil
 		}
@@ -87,13 +87,13 @@ func (p *pool) takeRun(ctx context.Context) func() error {
 	return func() error { return p.run(ctx, index, j) }
 }
 
-func (p *pool) takeRead() func() error {
+func (p *pool) takeRead(ctx context.Context) func() error {
 	g := p.unread[0]
 	p.unread = p.unread[1:]
 	p.reading++
 	p.readingBytes += g.fileSize
 	return func() error {
-		jobAt, err := g.read()
+		jobAt, err := g.read(ctx)
 		p.lock.Lock()
 		defer p.lock.Unlock()
 		p.reading--
