@@ -21,9 +21,9 @@ var (
 
 var (
 	// The digits and the exponent are kept short so that no input can ask for a huge number.
-	numberParts = regexp.MustCompile(`^([+-]?)([\d.,_](?:[\d.,_ ]{0,80}[\d.,])?)([eE][+-]?\d{1,3})?[\s_]*([A-Za-z][A-Za-z/]*)?$`)
+	numberParts = regexp.MustCompile(`^([+-]?)([\d.,](?:[\d., ]{0,80}[\d.,])?)([eE][+-]?\d{1,3})?\s*([A-Za-z][A-Za-z/]*)?$`)
 	// Groups are of three digits, or of two before the last as in India.
-	groupedDigits = regexp.MustCompile(`^[1-9]\d{0,2}(?:(?:[., _]\d{3})+|(?:,\d\d)+,\d{3})$`)
+	groupedDigits = regexp.MustCompile(`^[1-9]\d{0,2}(?:(?:[., ]\d{3})+|(?:,\d\d)+,\d{3})$`)
 	dropMarks     = strings.NewReplacer(".", "", ",", "", " ", "")
 	// The lone bytes are the no-break space and the apostrophe of Windows' code pages.
 	respell   = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u2009", " ", "'", " ", "’", " ", "\xa0", " ", "\x92", " ", "−", "-")
@@ -49,7 +49,17 @@ type Number struct {
 // ParseNumber takes a number apart. decimalMark is '.' or ',' if it is known which of them the
 // writer uses, and then no number is Ambiguous; it is 0 otherwise.
 func ParseNumber(text string, decimalMark byte) (Number, error) {
-	text = strings.TrimSpace(respell.Replace(text))
+	text = respell.Replace(text)
+	// An underscore separates groups as a space does or, as in Go, may stand anywhere.
+	n, err := parseNumber(strings.ReplaceAll(text, "_", " "), decimalMark)
+	if err != nil {
+		return parseNumber(strings.ReplaceAll(text, "_", ""), decimalMark)
+	}
+	return n, nil
+}
+
+func parseNumber(text string, decimalMark byte) (Number, error) {
+	text = strings.TrimSpace(text)
 	if hex, ok := strings.CutPrefix(strings.ToLower(text), "0x"); ok {
 		if n, err := strconv.ParseUint(hex, 16, 64); err == nil {
 			return Number{Plain: strconv.FormatUint(n, 10)}, nil
@@ -64,7 +74,7 @@ func ParseNumber(text string, decimalMark byte) (Number, error) {
 	if last := strings.LastIndexAny(digits, ".,"); last >= 0 {
 		mark := digits[last]
 		other := '.' + ',' - mark
-		mayGroup := strings.IndexAny(digits, "., _") == last && exponent == "" && groupedDigits.MatchString(digits)
+		mayGroup := strings.IndexAny(digits, "., ") == last && exponent == "" && groupedDigits.MatchString(digits)
 		if strings.IndexByte(digits, mark) < last || mayGroup && decimalMark == other {
 			mark = other
 		} else {
@@ -78,7 +88,7 @@ func ParseNumber(text string, decimalMark byte) (Number, error) {
 	if groupedDigits.MatchString(digits) && (!strings.Contains(digits, ".") || !strings.Contains(digits, ",")) {
 		digits = dropMarks.Replace(digits)
 	}
-	decimal := strings.ReplaceAll(digits+strings.Replace(fraction, ",", ".", 1), "_", "")
+	decimal := digits + strings.Replace(fraction, ",", ".", 1)
 	if strings.ContainsAny(digits, ".,") || strings.Contains(decimal, " ") || strings.Trim(decimal, ".") == "" {
 		return Number{}, errNotNumber
 	}

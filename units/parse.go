@@ -24,7 +24,7 @@ func ParseBytes(text string) (Bytes, error) {
 	}
 	size, err := n.Whole()
 	switch {
-	case strings.HasPrefix(n.Plain, "-") && n.Plain != "-0":
+	case strings.HasPrefix(n.Plain, "-") && (size != 0 || err != nil):
 		return 0, fmt.Errorf("size %q is negative", text)
 	case errors.Is(err, errNotNumber), errors.Is(err, errNotWhole) && n.DecimalMark == ',':
 		return 0, fmt.Errorf("%q is not a size: write bytes, or a number and a unit, as in 512MiB", text)
