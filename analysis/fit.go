@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -31,6 +32,8 @@ type FitQuestion struct {
 	Jobs int
 	// Progress, if set, is called when a policy is done, from the goroutine that searched it.
 	Progress func()
+	// OptionName, if set, says what sentences call a field such as "Request": a front end's flag, say.
+	OptionName func(field string) string
 }
 
 // Need is the memory that one policy needs, and a row of the JSON of "simulate fit".
@@ -57,13 +60,18 @@ func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, e
 			return nil, nil, err
 		}
 	}
-	warnings = fitWarnings(config)
+	warnings = fitWarnings(config, q.OptionName)
 	config.Limit = cmp.Or(config.Limit, sim.NoLimit)
 	if device := config.Hardware; device != nil && device.SRAM != nil {
 		config.Spill = cmp.Or(config.Spill, sim.SpillNone) // with spilling, any size of SRAM would do
 	}
 	if len(q.Policies) == 0 {
 		q.Policies = []policies.Spec{config.Policy}
+	}
+	if config.Baseline.Name() == "" {
+		if config.Baseline, err = sim.ChooseBaseline(ctx, config.Trace, q.Policies...); err != nil {
+			return nil, nil, err
+		}
 	}
 	needs = make([]Need, len(q.Policies))
 	work, ctx := errgroup.WithContext(ctx)
@@ -81,13 +89,14 @@ func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, e
 	return needs, warnings, work.Wait()
 }
 
-func fitWarnings(config sim.Config) (warnings []string) {
+func fitWarnings(config sim.Config, optionName func(string) string) (warnings []string) {
 	t := config.Trace
 	if t.Recorded.Limit > 0 && config.Limit == 0 {
 		warnings = append(warnings, "fit lifts the recording's limit, to find what the job needs.")
 	}
 	if capacity.HasUnsizedFailure(t) {
-		return append(warnings, "These capacities leave out the request that failed, so they may be far too small; give its size with --request.")
+		missing := hint.Errorf("These capacities leave out the request that failed, so they may be far too small; give its size with %s.", hint.Request)
+		return append(warnings, hint.Text(missing, optionName))
 	}
 	if t.Recorded.OOM != nil {
 		return append(warnings, "The job ran out of memory. These capacities get the failed request through; what would have followed may need more.")

@@ -12,6 +12,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/result"
 )
@@ -44,7 +45,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			if err != nil {
 				return err
 			}
-			question := advice.Question{Outside: outside.Pointer(), Request: request.Or(0), Jobs: jobs.Count()}
+			question := advice.Question{Outside: outside.Pointer(), Request: request.Or(0), Jobs: jobs.Count(), OptionName: flagOf}
 			if question.Config, err = memory.Config(t); err != nil {
 				return err
 			}
@@ -80,6 +81,9 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 	input.Add(cmd)
 	return cmd
 }
+
+// flagOf returns the flag that sets an option of the library.
+func flagOf(option string) string { return console.WithFlags(hint.Errorf("%s", hint.Option(option))) }
 
 func showAdvice(c *console.Console, a *advice.Advice) {
 	showVerdict(c, a)

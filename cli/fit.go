@@ -91,7 +91,7 @@ func (f *fitFlags) search(ctx context.Context, c *console.Console, path string) 
 	needs, warnings, err := analysis.Fit(ctx, analysis.FitQuestion{
 		Config:   sim.Config{Trace: t, Hardware: device, Limit: f.limit.Or(0), Check: f.check},
 		Policies: specs, Outside: f.outside.Pointer(), Request: f.request.Or(0),
-		Jobs: f.jobs.Count(), Progress: func() { bar.Advance(1) },
+		Jobs: f.jobs.Count(), Progress: func() { bar.Advance(1) }, OptionName: flagOf,
 	})
 	bar.Stop()
 	c.Warn(warnings...)

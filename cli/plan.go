@@ -6,7 +6,6 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -87,11 +86,11 @@ func parseAlignment(text string) (units.Bytes, error) {
 }
 
 func parseSteps(text string) (int64, error) {
-	steps, err := strconv.ParseFloat(text, 64)
-	if err != nil || steps < 1 || steps > 1e18 || steps != math.Trunc(steps) {
+	steps, err := units.ParseWhole[int64](text)
+	if err != nil || steps < 1 || steps > 1e18 {
 		return 0, fmt.Errorf("%q is not a whole number from 1 to 1e18", text)
 	}
-	return int64(steps), nil
+	return steps, nil
 }
 
 func (f *planFlags) plan(cmd *cobra.Command, c *console.Console, path string) (*planSummary, error) {

@@ -18,6 +18,8 @@ type Question struct {
 	Request units.Bytes
 	// Jobs is how many replays may run at a time.
 	Jobs int
+	// OptionName, if set, says what sentences call a field such as "Request": a front end's flag, say.
+	OptionName func(field string) string
 }
 
 // Verdict says whether a job fits its memory, and if not, whether a setting could help.

@@ -84,3 +84,11 @@ func Usage(err error) error { return UsageError{err} }
 
 // Usagef is Errorf for a UsageError.
 func Usagef(format string, args ...any) error { return Usage(Errorf(format, args...)) }
+
+// Text is Reword for a caller outside the module, whose name may be nil to keep the library's words.
+func Text(err error, name func(string) string) string {
+	if name == nil {
+		return err.Error()
+	}
+	return Reword(err, func(option Option) string { return name(string(option)) })
+}

@@ -43,7 +43,11 @@ func replay(ctx context.Context, history, settings *TorchRun) (result.Run, error
 	if err != nil {
 		return result.Run{}, err
 	}
-	record, err := sim.Run(ctx, sim.Config{Trace: history.Trace, Policy: spec, Limit: cmp.Or(settings.Limit, sim.NoLimit)})
+	baseline, err := sim.ChooseBaseline(ctx, history.Trace, spec)
+	if err != nil {
+		return result.Run{}, err
+	}
+	record, err := sim.Run(ctx, sim.Config{Trace: history.Trace, Policy: spec, Baseline: baseline, Limit: cmp.Or(settings.Limit, sim.NoLimit)})
 	return record.Run, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/sim"
@@ -70,23 +71,28 @@ func (a *adviser) bracketed() bool {
 }
 
 func (a *adviser) choosePolicy(ctx context.Context) (err error) {
-	switch t := a.Config.Trace; {
+	t := a.Config.Trace
+	var unknown error // why there is no baseline, which matters only if no policy was given
+	if a.Config.Baseline.Name() == "" {
+		a.Config.Baseline, unknown = sim.RecordedPolicy(ctx, t)
+	}
+	switch {
 	case a.Config.Policy.Name() != "":
 	case len(t.Recorded.Policies) > 0:
-		a.Config.Policy, err = sim.RecordedPolicy(ctx, t)
+		a.Config.Policy, err = a.Config.Baseline, unknown
 	case t.Recorded.Presumed != "":
 		a.Config.Policy, err = policies.Parse(t.Recorded.Presumed)
-		a.assume("The trace does not name its allocator, so it is taken to be " + t.Recorded.Presumed + "; --policy names another.")
+		a.assume("The trace does not name its allocator, so it is taken to be %s; %s names another.", t.Recorded.Presumed, hint.Policy)
 	default:
 		a.Config.Policy, err = policies.Parse("torch")
-		a.assume("The trace does not name its allocator, so it is taken to be PyTorch's with default settings; --policy names another.")
+		a.assume("The trace does not name its allocator, so it is taken to be PyTorch's with default settings; %s names another.", hint.Policy)
 	}
 	if err != nil {
 		return err
 	}
 	if device := a.Config.Hardware; device != nil && device.SRAM != nil {
 		a.Config.Spill = sim.SpillNone
-		a.assume("The memory is the SRAM of " + device.Name + ", and nothing may spill from it.")
+		a.assume("The memory is the SRAM of %s, and nothing may spill from it.", device.Name)
 	}
 	a.tuning = tuningOf(a.Config.Policy)
 	a.unlimited, err = withoutOwnLimit(a.Config.Policy)

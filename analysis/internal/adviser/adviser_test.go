@@ -76,7 +76,7 @@ func TestABracketedLimitIsNotCalledFull(t *testing.T) {
 	assert.Less(t, answer.Memory, units.Bytes(5788663808))
 	assert.Greater(t, *answer.MemoryBelow, units.Bytes(5788663808))
 	assert.Contains(t, policiesOf(answer.Recommendations), "torch:expandable_segments:True")
-	assert.Contains(t, strings.Join(answer.Assumptions, " "), "--limit")
+	assert.Contains(t, strings.Join(answer.Assumptions, " "), "the Limit option")
 }
 
 func TestAFailureThatRepackingCuresIsUnproven(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -21,7 +22,7 @@ type origin struct {
 	stack   int32
 }
 
-func (o origin) name() string { return cmp.Or(o.id, strconv.FormatInt(o.ordinal, 10)) }
+func (o origin) name() string { return cmp.Or(plaintext.Valid(o.id), strconv.FormatInt(o.ordinal, 10)) }
 
 func describe(t *trace.Trace, state sim.State, request *int64) (advice.Moment, error) {
 	origins, err := originsAt(t, state.Event)

@@ -8,12 +8,15 @@ import (
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
-func (a *adviser) assume(text string) { a.Assumptions = append(a.Assumptions, text) }
+func (a *adviser) assume(format string, args ...any) {
+	a.Assumptions = append(a.Assumptions, hint.Text(hint.Errorf(format, args...), a.OptionName))
+}
 
 func (a *adviser) timed() bool {
 	return a.Config.Trace.Clock == trace.HostClock || a.Config.Trace.Summary.Computes > 0
@@ -39,8 +42,8 @@ func (a *adviser) verify(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		// A recording whose own settings are not modelled can still be asked about with --policy.
-		a.Untested = err.Error()
+		// A recording whose own settings are not modelled can still be asked about under another policy.
+		a.Untested = hint.Text(err, a.OptionName)
 		return ctx.Err()
 	}
 	a.Verify = &advice.Verified{Allocations: found.Allocations, MatchingAddresses: found.MatchingAddresses, Diverges: found.FirstDivergence != nil}
@@ -63,12 +66,12 @@ func (a *adviser) allowForOthers(context.Context) error {
 		if config.Capacity <= 0 {
 			return fmt.Errorf("%v outside the allocator leaves it no memory", *a.Outside)
 		}
-		a.assume(fmt.Sprintf("Memory outside the allocator takes %v, which leaves %v.", *a.Outside, config.Capacity))
+		a.assume("Memory outside the allocator takes %v, which leaves %v.", *a.Outside, config.Capacity)
 	case whole == 0 && device.SRAM == nil && cmp.Or(config.Limit, config.Trace.Recorded.Limit) <= 0:
-		a.assume(fmt.Sprintf("The device is taken to be %s, with %v outside the allocator (context, NCCL); see --hw, --capacity and --outside.",
-			device.Name, max(device.TotalBytes-device.Capacity, 0)))
+		a.assume("The device is taken to be %s, with %v outside the allocator (context, NCCL); see %s, %s and %s.",
+			device.Name, max(device.TotalBytes-device.Capacity, 0), hint.Hardware, hint.Capacity, hint.Outside)
 		if own, known := hw.Recognize(config.Trace.Recorded.Hardware); known && config.Hardware == nil && own.Name != device.Name {
-			a.assume(fmt.Sprintf("The trace was recorded on another device: --hw %s asks about that one.", own.Name))
+			a.assume("The trace was recorded on another device: %s %s asks about that one.", hint.Hardware, own.Name)
 		}
 	}
 	return nil
@@ -88,10 +91,11 @@ func (a *adviser) qualify(context.Context) error {
 	switch {
 	case a.missesFailure() && !a.memoryShown():
 		a.Unproven = true
-		a.assume("The recording ran out of memory and this replay does not, so its memory or settings were not these; see --capacity, --limit and --policy.")
+		a.assume("The recording ran out of memory and this replay does not, so its memory or settings were not these; see %s, %s and %s.",
+			hint.Capacity, hint.Limit, hint.Policy)
 	case caught > 0:
-		a.assume(fmt.Sprintf("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
-			caught, t.Summary.Failures))
+		a.assume("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
+			caught, t.Summary.Failures)
 	case a.Verdict != advice.Full:
 		a.assume("The trace ends at its OOM: a replay shows only that this request gets through, and the job may need more later.")
 	}
@@ -107,21 +111,21 @@ func (a *adviser) qualifyLimit() {
 		} else if a.MemoryBelow != nil {
 			use = "Nothing helps at either end."
 		}
-		a.assume(fmt.Sprintf("A memory fraction caused the OOM, and the trace only puts it %s. %s Give the real one with --limit.",
-			between(recorded.Limit, recorded.LimitBelow), use))
+		a.assume("A memory fraction caused the OOM, and the trace only puts it %s. %s Give the real one with %s.",
+			between(recorded.Limit, recorded.LimitBelow), use, hint.Limit)
 	}
 	if !a.asRecorded && a.Config.Limit == 0 && recorded.Limit > 0 {
-		a.assume(fmt.Sprintf("The recording's limit of %v is kept; --limit gives another, or none for the allocator's default.", recorded.Limit))
+		a.assume("The recording's limit of %v is kept; %s gives another, or none for the allocator's default.", recorded.Limit, hint.Limit)
 	}
 }
 
 func (a *adviser) qualifySearch() {
 	t := a.Config.Trace
 	if len(a.tuning.Groups) == 0 {
-		a.assume(fmt.Sprintf("No deployable settings are known for %s, so none were searched; \"simulate fit\" compares any.", a.Run.Policy))
+		a.assume("No deployable settings are known for %s, so none were searched; \"simulate fit\" compares any.", a.Run.Policy)
 	}
 	if a.Verdict == advice.Fits && a.need > scale(a.Memory, 1+precision) {
-		a.assume(fmt.Sprintf("It fits by luck: it failed with some sizes of memory up to %v.", a.need))
+		a.assume("It fits by luck: it failed with some sizes of memory up to %v.", a.need)
 	}
 	listed := len(a.Recommendations)+len(a.Savings) > 0
 	if t.Start.MidRun() && (listed || a.Verdict != advice.Fits || len(t.Start.Segments) == 0 || !a.Run.Baseline) {
@@ -135,7 +139,7 @@ func (a *adviser) qualifySearch() {
 		if t.Summary.Computes == 0 {
 			text += ", and leave out waits for kernels, which the trace lacks"
 		}
-		a.assume(text + ".")
+		a.assume("%s.", text)
 	}
 }
 

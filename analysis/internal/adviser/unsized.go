@@ -2,9 +2,9 @@ package adviser
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/units"
 )
@@ -22,8 +22,8 @@ func (a *adviser) addUnsizedFailure(ctx context.Context) (err error) {
 			return err
 		}
 		a.Unproven, a.RequestGuessed = true, true
-		a.assume(fmt.Sprintf("The failed request's size is unknown, and is taken as the least that would fail, %v. "+
-			"The job may well be full instead: give the size from its error message with --request.", size))
+		a.assume("The failed request's size is unknown, and is taken as the least that would fail, %v. "+
+			"The job may well be full instead: give the size from its error message with %s.", size, hint.Request)
 	}
 	a.Config.Trace, err = capacity.EndAtFailure(t, size)
 	return err
@@ -36,10 +36,10 @@ func (a *adviser) leastFailure(ctx context.Context) (units.Bytes, error) {
 		return 0, err
 	}
 	policy := a.Config.Policy
-	if recorded, err := sim.RecordedPolicy(ctx, a.Config.Trace); err == nil {
-		policy = recorded
+	if a.Config.Baseline.Name() != "" {
+		policy = a.Config.Baseline
 	}
-	record, err := sim.Run(ctx, sim.Config{Trace: before, Policy: policy, KeepGoing: true})
+	record, err := sim.Run(ctx, sim.Config{Trace: before, Policy: policy, Baseline: a.Config.Baseline, KeepGoing: true})
 	run := &record.Run
 	ceiling := run.CapacityBytes
 	if run.BytesLimit != nil {
