@@ -24,7 +24,7 @@ func parse(layout string) (blocks []Block) {
 		if i > 0 && c != '.' && layout[i-1] == layout[i] {
 			blocks[len(blocks)-1].Size++
 		} else if c != '.' {
-			blocks = append(blocks, Block{Shape: heap.Shape{1, 1}, Offset: units.Bytes(i), Slot: model.Slot(c), Pinned: c < 'a'})
+			blocks = append(blocks, Block{Shape: heap.Shape{Size: 1, Alignment: 1}, Offset: units.Bytes(i), Slot: model.Slot(c), Pinned: c < 'a'})
 		}
 	}
 	return blocks
@@ -88,7 +88,7 @@ func TestPlans(t *testing.T) {
 		{"evacuate keeps to its budget", evacuate(2), "....a.b.cc", "cc..a.b"},
 		{"evacuate skips what exceeds its budget", evacuate(1), "...a.bb", "a....bb"},
 	} {
-		blocks, request := parse(c.before), heap.Shape{units.Bytes(strings.Count(c.after, "*")), 1}
+		blocks, request := parse(c.before), heap.Shape{Size: units.Bytes(strings.Count(c.after, "*")), Alignment: 1}
 		assert.Equal(t, c.after, draw(t, blocks, c.plan(blocks, request), request), c.name)
 	}
 }
@@ -111,7 +111,7 @@ func randomLayout(random *rand.Rand, shape func() heap.Shape, pinned float64) (b
 
 func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
 	random, p := rand.New(rand.NewPCG(1, 2)), NewPlanner(freelist.FirstFit(), seamless)
-	shape := func() heap.Shape { return heap.Shape{1 + units.Bytes(random.IntN(20)), 1} }
+	shape := func() heap.Shape { return heap.Shape{Size: 1 + units.Bytes(random.IntN(20)), Alignment: 1} }
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0)
 		request, limit, fewest := shape(), top+units.Bytes(random.IntN(5)), units.Bytes(math.MaxInt64)
@@ -138,7 +138,7 @@ func TestPlansAreSoundWithAlignedAndPinnedBlocks(t *testing.T) {
 	random, p := rand.New(rand.NewPCG(3, 4)), NewPlanner(freelist.BuddyFit(), seamless)
 	shape := func() heap.Shape {
 		size := 1 + units.Bytes(random.IntN(20))
-		return heap.Shape{size, freelist.BuddyAlignment(size)}
+		return heap.Shape{Size: size, Alignment: freelist.BuddyAlignment(size)}
 	}
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0.2)
