@@ -31,9 +31,9 @@ type GeneratorOption struct {
 
 // Generators describes every generator.
 func Generators() (infos []GeneratorInfo) {
-	for _, g := range gen.List() {
+	for _, g := range gen.All {
 		info := GeneratorInfo{Name: g.Name, Summary: g.Summary}
-		for _, f := range g.Options {
+		for _, f := range g.Options() {
 			info.Options = append(info.Options, GeneratorOption{Key: f.Key, Kind: f.Kind, Default: f.Text, Choices: f.Choices, Help: f.Help})
 		}
 		infos = append(infos, info)

@@ -151,14 +151,11 @@ func fileOf(path string) (string, error) {
 // naming puts the path before a source's error.
 func naming(path string, source Source) Source {
 	return func(yield func(*Batch, error) bool) {
-		for batch, err := range source {
+		source(func(batch *Batch, err error) bool {
 			if err != nil {
-				yield(nil, fmt.Errorf("%s: %w", path, err))
-				return
+				err = fmt.Errorf("%s: %w", path, err)
 			}
-			if !yield(batch, nil) {
-				return
-			}
-		}
+			return yield(batch, err)
+		})
 	}
 }

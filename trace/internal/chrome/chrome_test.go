@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
 	"github.com/allocsim/allocsim/trace/internal/input"
@@ -226,3 +227,10 @@ func TestContradictoryProfilesStillGiveValidTraces(t *testing.T) {
 var reader = readertest.Reader(Read)
 
 func allWarnings(trace *model.Trace) string { return strings.Join(trace.Warnings, "\n") }
+
+func TestAChromeTraceSavedAsUTF16(t *testing.T) {
+	file, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(chromeSample())
+	require.NoError(t, err)
+	assert.True(t, Detect(file))
+	assert.Equal(t, readertest.Outline(t, reader.MustOpen(t, chromeSample())), readertest.Outline(t, reader.MustOpen(t, file)))
+}

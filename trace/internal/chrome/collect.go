@@ -151,8 +151,8 @@ func (c *collector) work(e *event, kind model.WorkKind) error {
 		return err
 	}
 	w := deviceWork{
-		Name: c.intern(e.name), Kind: kind, Device: int(args.Device.value), Stream: uint64(args.Stream.value),
-		Occupancy: min(100, float64(args.Occupancy)), warpsPerSM: float64(args.Warps), correlation: args.Correlation.value,
+		Work:   model.Work{Name: c.intern(e.name), Kind: kind, Occupancy: min(100, float64(args.Occupancy))},
+		Device: int(args.Device.value), Stream: model.Stream(args.Stream.value), warpsPerSM: float64(args.Warps), correlation: args.Correlation.value,
 	}
 	if !args.Device.set { // as in a copy between devices
 		w.Device, _ = strconv.Atoi(string(e.pid))
@@ -160,6 +160,7 @@ func (c *collector) work(e *event, kind model.WorkKind) error {
 	var errs [2]error
 	w.timeSpan, errs[0] = e.span()
 	w.Bytes, errs[1] = size("bytes", args.Bytes.value)
+	w.Duration = max(1, w.End-w.Start) // 0 would mean unknown
 	c.Work = append(c.Work, w)
 	return cmp.Or(errs[:]...)
 }

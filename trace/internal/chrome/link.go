@@ -26,7 +26,7 @@ func (c *collector) finish() *profile {
 		c.Phases = c.annotations
 	}
 	c.Phases = outermost(c.Phases, func(p phaseSpan) hostSpan { return hostSpan{timeSpan: p.timeSpan} })
-	profile := c.profile // a copy, so that the rest of the collector can go
+	profile := c.profile // a copy, so that the collector's own tables can be freed
 	return &profile
 }
 
@@ -137,18 +137,17 @@ func (op *operator) share() {
 	}
 	const mostOperations = 1 << 53 // far more than one call does; beyond it shapes are nonsense
 	known := total.operations > 0 && total.operations < mostOperations && total.bytes >= 0 && total.bytes < mostOperations
-	weight := func(w *deviceWork) float64 { return float64(max(1, w.End-w.Start)) }
 	var left float64
 	for _, w := range op.kernels {
-		left += weight(w)
+		left += float64(w.Duration)
 	}
 	for _, w := range op.kernels {
 		if w.Uncounted = !known; w.Uncounted {
 			continue
 		}
-		part := weight(w) / max(left, weight(w))
+		part := float64(w.Duration) / max(left, float64(w.Duration))
 		operations, bytes := math.Floor(total.operations*part), math.Floor(total.bytes*part)
 		w.Operations, w.Bytes = int64(operations), units.Bytes(bytes)
-		total.operations, total.bytes, left = total.operations-operations, total.bytes-bytes, left-weight(w)
+		total.operations, total.bytes, left = total.operations-operations, total.bytes-bytes, left-float64(w.Duration)
 	}
 }

@@ -46,20 +46,15 @@ type memoryEvent struct {
 // timeSpan is a stretch of time.
 type timeSpan struct{ Start, End units.Nanos }
 
-// deviceWork is a kernel, a copy or a memset. Its timeSpan is its time on the device.
+// deviceWork is a kernel, a copy or a memset. Its timeSpan is its time on the device, and a kernel's
+// Operations and Bytes are its share of its operator's.
 type deviceWork struct {
 	timeSpan
-	Name   string
+	model.Work
 	Device int
-	Stream uint64
+	Stream model.Stream
 	// Launch is when the host queued it, or its Start if that was before the profile.
 	Launch units.Nanos
-	// Operations and Bytes are a kernel's share of its operator's; Bytes is a copy's length.
-	Operations int64
-	Bytes      units.Bytes
-	// Occupancy is a percentage, or 0 if the trace has none.
-	Occupancy float64
-	Kind      model.WorkKind
 	// Uncounted marks a kernel of a matrix product, attention or convolution whose size the
 	// trace does not tell.
 	Uncounted bool

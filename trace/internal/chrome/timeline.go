@@ -114,12 +114,8 @@ func (t *timeline) add(out *input.Batcher, m mark) {
 	e := model.Event{Op: m.op, Time: m.time}
 	switch {
 	case m.work != nil:
-		w := m.work
-		e.Stream = model.Stream(w.Stream)
-		out.AddWork(e, model.Work{
-			Name: w.Name, Kind: w.Kind, Operations: w.Operations, Bytes: w.Bytes, Occupancy: w.Occupancy,
-			Duration: max(1, w.End-w.Start), // 0 would mean unknown
-		})
+		e.Stream = m.work.Stream
+		out.AddWork(e, m.work.Work)
 	case m.call != nil:
 		// Other threads go on during a wait; only the part since their last event is the host's gap.
 		out.AddWork(e, model.Work{Duration: m.time - max(t.now, m.call.Start)})

@@ -29,10 +29,8 @@ type seeded struct {
 
 func (s seeded) seed() int64 { return s.Seed }
 
-var generators = []struct {
-	name, summary string
-	defaults      func() workload
-}{
+// All lists the generators.
+var All = []Generator{
 	{"churn", "blocks with random sizes and lifetimes, at a steady number alive", newChurn},
 	{"training", "a transformer's training steps, with a sequence length that varies", newTraining},
 	{"kv-cache", "an inference server: requests arrive, and their caches grow token by token", newKVCache},
@@ -40,21 +38,14 @@ var generators = []struct {
 	{"convnet", "inference with a convolutional network, from its layer shapes", newConvnet},
 }
 
-// Info describes a generator.
-type Info struct {
+// Generator is a kind of synthetic trace.
+type Generator struct {
 	Name, Summary string
-	// Options hold the default values.
-	Options []options.Field
+	defaults      func() workload
 }
 
-// List describes every generator.
-func List() []Info {
-	infos := make([]Info, len(generators))
-	for i, g := range generators {
-		infos[i] = Info{Name: g.name, Summary: g.summary, Options: options.Describe(g.defaults())}
-	}
-	return infos
-}
+// Options describes the generator's options, with their default values.
+func (g Generator) Options() []options.Field { return options.Describe(g.defaults()) }
 
 // Spec is a generator with checked options. A fault in one option is an *options.Error.
 type Spec struct {
@@ -70,16 +61,15 @@ func Parse(spec string) (*Spec, error) {
 		return nil, fmt.Errorf("generator: %w", err)
 	}
 	var names []string
-	for _, g := range generators {
-		if names = append(names, g.name); g.name != name {
+	for _, g := range All {
+		if names = append(names, g.Name); g.Name != name {
 			continue
 		}
 		w := g.defaults()
-		defaults := options.Describe(w)
 		if err := options.Apply(w, settings); err != nil {
 			return nil, fmt.Errorf("generator %s: %w", name, err)
 		}
-		return &Spec{name: name, workload: w, changed: options.Changed(defaults, options.Describe(w))}, nil
+		return &Spec{name: name, workload: w, changed: options.Changed(g.Options(), options.Describe(w))}, nil
 	}
 	return nil, fmt.Errorf("unknown generator %q: %s", name, suggest.Hint(name, names))
 }

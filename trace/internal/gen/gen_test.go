@@ -77,10 +77,10 @@ var small = map[string]struct{ base, others string }{
 }
 
 // variants returns SPECs that differ from a generator's small one in one option each, by option.
-func variants(t *testing.T, info Info) map[string][]string {
+func variants(t *testing.T, info Generator) map[string][]string {
 	_, settings, err := options.ParseSpec(":seed=2," + small[info.Name].others)
 	require.NoError(t, err)
-	for _, f := range info.Options {
+	for _, f := range info.Options() {
 		for _, choice := range f.Choices {
 			if choice != f.Text {
 				settings = append(settings, options.Setting{Key: f.Key, Value: choice})
@@ -95,10 +95,10 @@ func variants(t *testing.T, info Info) map[string][]string {
 }
 
 func TestEveryOptionChangesTheEventsAndTheHash(t *testing.T) {
-	for _, info := range List() {
+	for _, info := range All {
 		base, specs := info.Name+":"+small[info.Name].base, variants(t, info)
 		seen := []string{digest(t, base), generate(t, base).Hash}
-		for _, f := range info.Options {
+		for _, f := range info.Options() {
 			assert.NotEmpty(t, f.Help)
 			assert.NotEmpty(t, specs[f.Key], "%s has no test of %s", info.Name, f.Key)
 			for _, spec := range specs[f.Key] {
@@ -112,7 +112,7 @@ func TestEveryOptionChangesTheEventsAndTheHash(t *testing.T) {
 }
 
 func TestEveryTraceComputesSyncsAndFreesAll(t *testing.T) {
-	for _, info := range List() {
+	for _, info := range All {
 		for _, specs := range variants(t, info) {
 			for _, spec := range slices.DeleteFunc(specs, func(s string) bool { return s == "churn:live=20,kernel_every=0" }) {
 				counts := map[model.Op]int{}

@@ -73,10 +73,7 @@ func search[T Logged](list []T, placed int, steps *int) bool {
 
 func move[T any](list []T, from, to int) {
 	moved := list[from]
-	if from > to {
-		copy(list[to+1:], list[to:from])
-	} else {
-		copy(list[from:], list[from+1:to+1])
-	}
+	copy(list[from:], list[from+1:])
+	copy(list[to+1:], list[to:])
 	list[to] = moved
 }
