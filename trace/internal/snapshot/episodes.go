@@ -39,10 +39,8 @@ func (ep *episode) needed(settings *dump.Settings) units.Bytes {
 
 // growth is what the allocator's successes show of its memory limit.
 type growth struct {
-	// start is what it held before the first entry.
-	start units.Bytes
-	// granted has, for each request that got new memory, the bytes that passed the limit's test.
-	// mostGranted is the largest of those and start.
+	// granted has the bytes that passed the limit's test: for the memory held at the start, and for
+	// each request that got more. mostGranted is the most that it started with or was granted.
 	granted     []units.Bytes
 	mostGranted units.Bytes
 	// heldWithoutGC is the most that it held when a request missed the cache and garbage
@@ -65,7 +63,10 @@ type episodeScanner struct {
 // findEpisodes returns the history's episodes in order, and what the growth around them shows.
 func findEpisodes(h *placedHistory, start *spanSet, initial []initialBlock) ([]episode, growth) {
 	s := &episodeScanner{placedHistory: h, held: start.total, liveBlocks: make([]int, len(h.regions))}
-	s.growth = growth{start: start.total, mostGranted: start.total}
+	s.growth = growth{granted: []units.Bytes{start.total}, mostGranted: start.total}
+	if h.settings.Expandable { // Mapping whole pages can go beyond the limit, by less than a page.
+		s.growth.granted[0] -= h.settings.LargeSegment
+	}
 	for _, held := range start.spans {
 		s.countIdle(held.region, 1)
 	}

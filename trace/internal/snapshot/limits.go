@@ -87,11 +87,7 @@ func findLimit(settings *dump.Settings, episodes []episode, growth growth, warn 
 	if below = min(belowFailure, belowGC); below == none {
 		return 0, 0
 	}
-	start := growth.start
-	if settings.Expandable { // Mapping whole pages can go beyond the limit, by less than a page.
-		start -= settings.LargeSegment
-	}
-	for _, granted := range append(growth.granted, start, limitWithoutGC(settings, heldWithoutGC)) {
+	for _, granted := range append(growth.granted, limitWithoutGC(settings, heldWithoutGC)) {
 		if granted < below { // More than that may have been granted before the program set its fraction.
 			limit = max(limit, granted)
 		}

@@ -21,11 +21,9 @@ type poolEvidence struct {
 	links map[[2]int32]int
 	// hasPrivatePool marks the streams that certainly use one.
 	hasPrivatePool map[model.Stream]bool
-}
 
-type evidenceScanner struct {
+	// The other fields are the state of the walk that gathers it.
 	*placedHistory
-	poolEvidence
 	uses  []regionUse   // by region
 	sizes []units.Bytes // by slot
 	// alive are the regions that hold memory, oldest first.
@@ -46,9 +44,9 @@ type regionUse struct {
 	blocks          int
 }
 
-func gatherPoolEvidence(h *placedHistory, start *spanSet, initial []initialBlock) poolEvidence {
-	v := &evidenceScanner{placedHistory: h, uses: make([]regionUse, len(h.regions))}
-	v.poolEvidence = poolEvidence{groups: newPoolGroups(h.regions), links: map[[2]int32]int{}, hasPrivatePool: map[model.Stream]bool{}}
+func gatherPoolEvidence(h *placedHistory, start *spanSet, initial []initialBlock) *poolEvidence {
+	v := &poolEvidence{placedHistory: h, uses: make([]regionUse, len(h.regions))}
+	v.groups, v.links, v.hasPrivatePool = newPoolGroups(h.regions), map[[2]int32]int{}, map[model.Stream]bool{}
 	for _, r := range h.regions {
 		v.hasPrivatePool[r.stream] = v.hasPrivatePool[r.stream] || r.pool != 0
 	}
@@ -72,31 +70,31 @@ func gatherPoolEvidence(h *placedHistory, start *spanSet, initial []initialBlock
 			v.request(i, e)
 		}
 	}
-	return v.poolEvidence
+	return v
 }
 
-func (v *evidenceScanner) grow(region int32, size units.Bytes) {
+func (v *poolEvidence) grow(region int32, size units.Bytes) {
 	if v.uses[region].held == 0 {
 		v.alive, v.obtained = append(v.alive, region), region
 	}
 	v.uses[region].held += size
 }
 
-func (v *evidenceScanner) allocate(slot model.Slot, region int32, size units.Bytes) {
+func (v *poolEvidence) allocate(slot model.Slot, region int32, size units.Bytes) {
 	*slots.At(&v.sizes, slot) = size
 	v.uses[region].allocated += size
 	v.uses[region].blocks++
 }
 
 // recent returns the newest regions that hold memory. Looking at no others keeps the time linear.
-func (v *evidenceScanner) recent() []int32 { return v.alive[max(len(v.alive)-1024, 0):] }
+func (v *poolEvidence) recent() []int32 { return v.alive[max(len(v.alive)-1024, 0):] }
 
 // mayHavePrivatePool reports whether evidence for a private pool counts on a stream.
-func (v *evidenceScanner) mayHavePrivatePool(stream model.Stream) bool {
+func (v *poolEvidence) mayHavePrivatePool(stream model.Stream) bool {
 	return v.hasPrivatePool[stream] || stream != 0 && v.settings.Stored
 }
 
-func (v *evidenceScanner) release(i int, e *dump.Entry) {
+func (v *poolEvidence) release(i int, e *dump.Entry) {
 	if v.uses[e.Region].held -= e.Size; v.uses[e.Region].held == 0 {
 		v.alive = slices.DeleteFunc(v.alive, func(region int32) bool { return region == e.Region })
 	}
@@ -119,7 +117,7 @@ func (v *evidenceScanner) release(i int, e *dump.Entry) {
 	}
 }
 
-func (v *evidenceScanner) request(i int, e *dump.Entry) {
+func (v *poolEvidence) request(i int, e *dump.Entry) {
 	r, rounded := v.regionOf(e), roundedSize(v.settings, e)
 	v.groups.of(e.Region).lastRequest = i
 	if (e.Action == dump.OOM || e.Region == v.obtained) && v.mayHavePrivatePool(r.stream) {
@@ -140,7 +138,7 @@ func (v *evidenceScanner) request(i int, e *dump.Entry) {
 	v.previous, v.obtained, v.defaultEmptied, v.oversize = e.Region, 0, false, v.oversize[:0]
 }
 
-func (v *evidenceScanner) link(first, second int32, weight int) {
+func (v *poolEvidence) link(first, second int32, weight int) {
 	a, b := &v.regions[first], &v.regions[second]
 	if first != 0 && first != second && a.stream == b.stream && (!a.poolKnown || !b.poolKnown) && v.mayHavePrivatePool(b.stream) {
 		v.links[[2]int32{min(first, second), max(first, second)}] += weight
@@ -149,7 +147,7 @@ func (v *evidenceScanner) link(first, second int32, weight int) {
 
 // excludeRegionsWithRoom handles a request that the cache did not serve. The regions that had room
 // for it must belong to other pools.
-func (v *evidenceScanner) excludeRegionsWithRoom(request *dump.Entry, rounded units.Bytes) {
+func (v *poolEvidence) excludeRegionsWithRoom(request *dump.Entry, rounded units.Bytes) {
 	own, group, failed := v.regionOf(request), v.groups.of(request.Region), request.Action == dump.OOM
 	if failed && v.defaultEmptied && !own.poolKnown {
 		group.known = true // Only a request for the default pool releases all cached blocks.

@@ -69,18 +69,16 @@ func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
 	}
 
 	layout := rebuildLayout(history, &settings, final, initial)
-	h := &placedHistory{History: *history, settings: &settings, regions: layout.regions}
+	h, start := &placedHistory{History: *history, settings: &settings, regions: layout.regions}, &layout.start
 	if layout.conflict == "" {
-		layout.conflict = sizeInitialBlocks(h, &layout.start, initial)
+		layout.conflict = sizeInitialBlocks(h, start, initial)
 	}
 	if layout.conflict != "" {
-		header.Start, recorded.PeakPoolBytes = startWithoutLayout(history, layout, initial, warn)
+		initial = discardLayout(history, layout, initial, warn)
 		recorded.Unverifiable = "the snapshot's history and segments do not agree: " + layout.conflict
-		recorded.OOM = lastFailure(history)
+		recorded.OOM, recorded.PeakPoolBytes = lastFailure(history), layout.peak
 	} else {
-		start := &layout.start
 		recorded.Segments, recorded.PeakPoolBytes = true, layout.peak
-
 		inferPools(h, start, initial, &d.Pools, warn)
 		findHiddenSlack(h, start, initial)
 		warnOfCheckpoints(h, warn)
@@ -94,8 +92,8 @@ func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
 		deferred := deferWaitedFrees(h, episodes, gcRan)
 		regrown := startAtWholeRequest(h, episodes, start, initial)
 		inserted = slices.Concat(inserted, emptied, deferred, regrown)
-		header.Start = describeStart(h, start, initial, final, warn)
 	}
+	header.Start = describeStart(h, start, initial, final, warn)
 	header.Warnings = append(header.Warnings, d.Oddities.Warnings()...)
 	return eventsOf(h, inserted), nil
 }

@@ -72,19 +72,18 @@ func describeStart(h *placedHistory, held *spanSet, initial []initialBlock, fina
 	return start
 }
 
-// startWithoutLayout returns the starting state and the peak when the layout has a conflict: the
-// live blocks, without segments. If most blocks lie outside the segments, those are from some other
-// run. Then the start is empty, and the frees of initial blocks are left out of the history.
-func startWithoutLayout(history *dump.History, l *layout, initial []initialBlock, warn warnFunc) (start model.Start, peak units.Bytes) {
+// discardLayout deals with a layout that has a conflict. It drops the starting segments, and returns
+// the initial blocks without their places. If most blocks lie outside the segments, those are from
+// some other run: then nothing is kept, and the frees of initial blocks are left out of the history.
+func discardLayout(history *dump.History, l *layout, initial []initialBlock, warn warnFunc) []initialBlock {
+	l.start.spans = nil
 	if l.outside <= l.allocations/2 {
 		warn("The history and the segments do not agree (%s), as when skip_actions is set or another thread allocates during the dump. "+
 			"Only the live blocks were taken from the snapshot, not their layout.", l.conflict)
-		for _, block := range initial {
-			block.Held, block.Pool = 0, 0
-			start.Blocks = append(start.Blocks, block.Block)
+		for i := range initial {
+			initial[i].Held, initial[i].region = 0, 0
 		}
-		start.PoolBytes = l.start.total
-		return start, l.peak
+		return initial
 	}
 	warn("The history's blocks lie outside the snapshot's segments, so the segments were ignored and the history is replayed from empty.")
 	for _, e := range history.All() {
@@ -92,5 +91,6 @@ func startWithoutLayout(history *dump.History, l *layout, initial []initialBlock
 			e.Action = dump.Skip
 		}
 	}
-	return start, 0
+	l.start.total, l.peak = 0, 0
+	return nil
 }

@@ -2,7 +2,6 @@ package dump
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -42,10 +41,8 @@ const (
 	foldedEntry = iota
 	foldedFrame
 	foldedStack
-	foldedPair // a pool's id: two numbers of pairBits each, packed into the index
+	foldedPair // a pool's id: its two numbers are packed into the index
 )
-
-const pairBits = 24
 
 // file is a decoded pickle. Entries, frames and stacks, which are nearly all of a file,
 // become records as they are read; all else stays in the Document.
@@ -99,28 +96,14 @@ func decode(in *input.File) (*file, error) {
 		size: in.Size, frameIndex: map[frameKey]int{}, stackIndex: map[string]int{},
 		streams: []model.Stream{0}, streamIndex: map[model.Stream]uint16{0: 0}, poolIndex: map[pickle.Value]model.Pool{},
 	}
-	limits := in.Limits
 	var end int64
-	f.Document, end, err = pickle.Decode(content, pickle.Options{
-		Size: in.Size, Nesting: limits.Nesting, Memo: limits.PickleMemo,
-		Expansion: int64(min(float64(limits.Expansion)*float64(in.Size), 1<<60)),
-		Words:     words[:], Folder: f,
-	})
-	if fault, ok := errors.AsType[*input.Fault](err); ok {
-		switch {
-		case errors.Is(err, pickle.ErrNesting):
-			fault.Err = limits.TooDeep("it nests deeper than")
-		case errors.Is(err, pickle.ErrMemo):
-			fault.Err = limits.TooMuchMemo("the values that its memo and containers keep number more than")
-		case errors.Is(err, pickle.ErrExpansion):
-			fault.Err = limits.TooExpansive("its references expand to more items for each byte than")
-		}
-		return nil, fault
+	if f.Document, end, err = pickle.Decode(content, pickle.Options{Size: in.Size, Limits: in.Limits, Words: words[:], Folder: f}); err != nil {
+		return nil, err
 	}
 	if end < in.Size {
 		f.oddities.Note("Only the file's first pickle was read, and what follows it was ignored", "byte", end)
 	}
-	return f, err
+	return f, nil
 }
 
 // FoldDict makes a record of an entry or a frame.
@@ -237,6 +220,7 @@ func (f *file) frame(d *pickle.Document, key frameKey) pickle.Value {
 
 // FoldList makes a record of a pool's id or of a stack. Equal stacks share one record.
 func (f *file) FoldList(d *pickle.Document, items []pickle.Value) pickle.Value {
+	const pairBits = 24
 	if len(items) == 2 && items[0].Kind() == pickle.Int {
 		first, _ := d.Bits(items[0])
 		if second, ok := d.Bits(items[1]); ok && (first|second)>>pairBits == 0 {

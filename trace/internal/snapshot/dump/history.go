@@ -92,7 +92,10 @@ func (h *History) At(i int) *Entry { return h.entries.At(h.first + i) }
 // All yields every entry with its index.
 func (h *History) All() iter.Seq2[int, *Entry] {
 	return func(yield func(int, *Entry) bool) {
-		for i := 0; i < h.length && yield(i, h.At(i)); i++ {
+		for i := range h.length {
+			if !yield(i, h.At(i)) {
+				return
+			}
 		}
 	}
 }

@@ -52,8 +52,8 @@ func (d *decoder) begin(kind Kind) (err error) {
 	// Depth shows only as containers close. But Python adds at most 1000 items at a time, so more
 	// open containers than that for each level allowed must lie too deep.
 	const batch = 1000
-	if (len(d.open)-len(d.idle))/batch > d.opts.Nesting {
-		return ErrNesting
+	if (len(d.open)-len(d.idle))/batch > d.opts.Limits.Nesting {
+		return d.opts.Limits.TooDeep("it nests deeper than")
 	}
 	d.stack = append(d.stack, d.newContainer(kind))
 	return nil
@@ -113,13 +113,13 @@ func (d *decoder) move(c *openContainer, first int) (err error) {
 		if v.tag() == List || v.tag() == Dict {
 			inner := d.containers.At(v.payload())
 			c.depth = max(c.depth, inner.depth+1)
-			if c.expanded += inner.expanded; c.expanded > d.opts.Expansion {
-				return ErrExpansion
+			if c.expanded += inner.expanded; c.expanded > d.maxExpanded {
+				return d.opts.Limits.TooExpansive("its references expand to more items for each byte than")
 			}
 		}
 	}
-	if c.depth > d.opts.Nesting {
-		return ErrNesting
+	if c.depth > d.opts.Limits.Nesting {
+		return d.opts.Limits.TooDeep("it nests deeper than")
 	}
 	// Growing a slice of millions again and again would leave several times its size as garbage.
 	const pieceLength = 1 << 16
@@ -158,10 +158,7 @@ func (d *decoder) finish(v Value) (Value, error) {
 }
 
 func (d *decoder) fold(c *openContainer) (Value, error) {
-	switch {
-	case d.opts.Folder == nil:
-		return 0, nil
-	case c.kind == Dict:
+	if c.kind == Dict {
 		return d.opts.Folder.FoldDict(d.Document, c.items)
 	}
 	return d.opts.Folder.FoldList(d.Document, c.items), nil

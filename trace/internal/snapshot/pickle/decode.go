@@ -2,7 +2,6 @@ package pickle
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 
@@ -10,20 +9,15 @@ import (
 	"github.com/allocsim/allocsim/trace/internal/snapshot/paged"
 )
 
-// Options says how to decode. Every limit must be set.
+// Options says how to decode. The Folder and every limit must be set.
 type Options struct {
 	// Size is the length of the input, against which every length in it is checked.
 	Size int64
-	// Nesting is how deep containers may lie in each other.
-	Nesting int
-	// Memo is how many values may be remembered or kept.
-	Memo int
-	// Expansion is how many values a container may hold if every reference in it is taken for a
-	// copy. A folded value counts as one.
-	Expansion int64
+	// Limits.PickleMemo bounds the values that are remembered or kept. Limits.Expansion bounds those
+	// in a container if every reference in it is taken for a copy; a folded value counts as one.
+	Limits input.Limits
 	// Words are distinct strings that Value.Word will know by their positions.
-	Words []string
-	// Folder may be nil.
+	Words  []string
 	Folder Folder
 }
 
@@ -35,18 +29,13 @@ type Folder interface {
 	FoldList(d *Document, items []Value) Value
 }
 
-// The errors that wrap no other, for a pickle that goes beyond a limit of Options.
-var (
-	ErrNesting   = errors.New("its containers nest too deep")
-	ErrMemo      = errors.New("it keeps too many values")
-	ErrExpansion = errors.New("its references expand to too many values")
-)
-
 // Detect reports whether data begins as a pickle of protocol 2 or later does.
 func Detect(head []byte) bool {
 	const plausibleProtocol = 9
 	return len(head) >= 2 && head[0] == opProto && head[1] >= 2 && head[1] <= plausibleProtocol
 }
+
+const keepsTooMuch = "the values that its memo and containers keep number more than"
 
 type decoder struct {
 	*Document
@@ -60,6 +49,8 @@ type decoder struct {
 	idle     []int // unused indexes of open
 	// room is how many more words of memory the pickle may take.
 	room int
+	// maxExpanded is Limits.Expansion for the whole input.
+	maxExpanded int64
 	// opOffset is the offset of the opcode that is running.
 	opOffset int64
 }
@@ -68,12 +59,12 @@ type decoder struct {
 func Decode(source io.Reader, opts Options) (doc *Document, end int64, err error) {
 	d := &decoder{
 		Document: &Document{}, opts: opts, in: stream{source: source, size: opts.Size},
-		interned: map[string]Value{},
+		interned: map[string]Value{}, maxExpanded: int64(min(float64(opts.Limits.Expansion)*float64(opts.Size), 1<<60)),
 	}
 	for _, word := range opts.Words {
 		d.intern([]byte(word))
 	}
-	d.room = opts.Memo
+	d.room = opts.Limits.PickleMemo
 	if err := d.run(); err != nil {
 		return nil, 0, &input.Fault{Offset: d.opOffset, Err: err}
 	}
@@ -87,7 +78,7 @@ func (d *decoder) run() error {
 		d.pushSimple()
 		d.opOffset = d.in.offset()
 		if d.room < stackCost*(len(d.stack)+len(d.marks)) {
-			return ErrMemo
+			return d.opts.Limits.TooMuchMemo(keepsTooMuch)
 		}
 		op, err := d.in.take(1)
 		if err != nil {
@@ -249,7 +240,7 @@ func (d *decoder) text(width int) (Value, error) {
 		return 0, err
 	}
 	if length/4 > d.room { // It is held twice for a moment.
-		return 0, ErrMemo
+		return 0, d.opts.Limits.TooMuchMemo(keepsTooMuch)
 	}
 	data, err := d.in.take(length)
 	return d.intern(data), err

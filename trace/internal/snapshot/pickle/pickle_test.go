@@ -13,11 +13,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
 )
 
+// keeper folds nothing.
+type keeper struct{}
+
+func (keeper) FoldDict(*Document, []Value) (Value, error) { return 0, nil }
+func (keeper) FoldList(*Document, []Value) Value          { return 0 }
+
 func limitsFor(data []byte) Options {
-	return Options{Size: int64(len(data)), Nesting: 20, Memo: 1 << 20, Expansion: 1 << 18}
+	return Options{Size: int64(len(data)), Limits: input.Limits{Nesting: 20, PickleMemo: 1 << 20, Expansion: 100}, Folder: keeper{}}
 }
 
 func decode(data string) (*Document, error) {
@@ -158,18 +165,18 @@ func TestLimits(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		data string
-		want error
+		want string
 	}{
-		"nesting":   {"\x80\x04N" + strings.Repeat("\x85", 21) + ".", ErrNesting},
-		"unclosed":  {"\x80\x04" + strings.Repeat("]", 22_000), ErrNesting},
-		"expansion": {doubling + ".", ErrExpansion},
-		"memo":      {"\x80\x04N" + strings.Repeat("\x94", 1<<20+1) + ".", ErrMemo},
-		"stack":     {"\x80\x04" + strings.Repeat("K\x00", 1<<18) + ".", ErrMemo},
-		"marks":     {"\x80\x04" + strings.Repeat("(", 1<<18) + ".", ErrMemo},
-		"items":     {"\x80\x04]" + strings.Repeat("Na", 1<<20) + ".", ErrMemo},
+		"nesting":   {"\x80\x04N" + strings.Repeat("\x85", 21) + ".", "Limits.Nesting"},
+		"unclosed":  {"\x80\x04" + strings.Repeat("]", 22_000), "Limits.Nesting"},
+		"expansion": {doubling + ".", "Limits.Expansion"},
+		"memo":      {"\x80\x04N" + strings.Repeat("\x94", 1<<20+1) + ".", "Limits.PickleMemo"},
+		"stack":     {"\x80\x04" + strings.Repeat("K\x00", 1<<18) + ".", "Limits.PickleMemo"},
+		"marks":     {"\x80\x04" + strings.Repeat("(", 1<<18) + ".", "Limits.PickleMemo"},
+		"items":     {"\x80\x04]" + strings.Repeat("Na", 1<<20) + ".", "Limits.PickleMemo"},
 	} {
 		_, err := decode(c.data)
-		assert.ErrorIs(t, err, c.want, name)
+		assert.ErrorContains(t, err, c.want, name)
 	}
 }
 
