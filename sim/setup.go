@@ -69,7 +69,7 @@ func (c Config) id() string {
 		device = *c.Trace.Device
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %q %q %d %d %q %t %t",
-		c.Trace.Name, c.Trace.Hash, device, c.Policy.Name(), c.Policy.OptionsJSON(), c.Hardware.Name, c.Hardware.Hash,
+		c.Trace.Name, c.Trace.Hash, device, c.Policy.Name(), c.Policy.Fingerprint(), c.Hardware.Name, c.Hardware.Hash,
 		int64(c.Capacity), int64(c.Limit), c.Spill, c.KeepGoing, c.Repack))
 	return hex.EncodeToString(sum[:8])
 }
