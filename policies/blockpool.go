@@ -18,9 +18,6 @@ import (
 //
 // Invariants: the pool is the arena's size, in blocks; free + allocated + reserved = total. Free
 // blocks are stored as runs, so an operation takes expected O(log n) time for each run that it touches.
-//
-// Departures from the TensorBlockPool of ipfrs: requests have sizes and blocks have addresses, and
-// a reservation can be claimed.
 type blockPool struct {
 	*heap.Policy
 	options      blockPoolOptions

@@ -22,9 +22,8 @@ import (
 // takes expected O(log n) time for n holes, however many blocks it splits or merges, because free
 // blocks that touch are stored as one hole (see freelist.BuddyFit).
 //
-// Departures from optirs 0.3.1, whose options these are: the lowest block is taken, not the oldest
-// of the smallest order, which would make the footprint follow the capacity; any request that fits
-// is served by default; and defragmentation moves live blocks, so it is off by default.
+// Many buddy allocators take the oldest block of the smallest order instead, which would make the
+// footprint follow the capacity. Defragmentation moves live blocks, so it is off by default.
 type buddy struct {
 	*heap.Policy
 	options buddyOptions
