@@ -22,11 +22,6 @@ func (c Config) run(ctx context.Context, watch func(*engine.Engine)) (result.Rec
 	if err != nil {
 		return result.Record{}, err
 	}
-	if c.Baseline.Name() == "" {
-		if c.Baseline, err = ChooseBaseline(ctx, c.Trace, c.Policy); err != nil {
-			return result.Record{}, err
-		}
-	}
 	player := replay.New(c.newEngine(nil), c.Trace)
 	watch(player.Engine)
 	return c.play(ctx, player, player, c.isBaseline() && c.layoutFits(c.Limit))
