@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/trace/internal/allocator"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
@@ -42,7 +43,7 @@ var rmmDevice = regexp.MustCompile(`\.dev(\d{1,3})(\.|$)`)
 func ReadRMMLog(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	file := csvFile(in, rmmColumns)
 	header := &model.Header{Clock: model.HostClock, Recorded: model.Recorded{
-		Presumed:     "rmm-pool",
+		Presumed:     allocator.RMMPool{}.String(),
 		Addresses:    true,
 		Unverifiable: "an RMM log says neither which memory resource served the requests nor what that took from the driver",
 	}}
