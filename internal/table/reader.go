@@ -134,6 +134,13 @@ func (r *Reader) Reject(column int, cause string) {
 	}
 }
 
+// RequireNumber rejects a cell that is Absent.
+func (r *Reader) RequireNumber(column int) {
+	if r.Absent(column) {
+		r.Reject(column, errNotNumber.Error())
+	}
+}
+
 // Empty reports whether a cell has nothing in it, or the file lacks its column.
 func (r *Reader) Empty(column int) bool { return r.cells[column].Kind == EmptyCell }
 
@@ -180,8 +187,7 @@ func ParseIndex[T string | []byte](text T) (int64, bool) {
 	if len(text) > 18 || len(text) > 1 && text[0] == '0' {
 		return 0, false
 	}
-	n, ok := plainDigits(text)
-	return n, ok
+	return plainDigits(text)
 }
 
 // Int returns a whole number.
@@ -259,13 +265,13 @@ func (r *Reader) Bool(column int) bool {
 }
 
 func (r *Reader) within(column int, n, most int64) int64 {
-	if n >= 0 && n <= most {
-		return n
-	}
-	if n < 0 {
+	switch {
+	case n < 0:
 		r.Reject(column, "is negative")
-	} else {
+	case n > most:
 		r.Reject(column, fmt.Sprintf("is too large: the most is %d", most))
+	default:
+		return n
 	}
 	return 0
 }

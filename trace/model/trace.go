@@ -87,9 +87,7 @@ func NewWithBudget(header *Header, source Source, budget units.Bytes) (*Trace, e
 func (t *Trace) Batches() Source { return t.source }
 
 // label is how an error names the trace.
-func (h *Header) label() string {
-	return cmp.Or(h.Path, h.Name)
-}
+func (h *Header) label() string { return cmp.Or(h.Path, h.Name) }
 
 func sourceOf(batches []*Batch) Source {
 	return func(yield func(*Batch, error) bool) {

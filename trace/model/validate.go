@@ -28,7 +28,7 @@ type validator struct {
 }
 
 func newValidator(header *Header) (*validator, error) {
-	s := &validator{summary: Summary{PeakEvent: -1}}
+	s := &validator{}
 	for i, block := range header.Start.Blocks {
 		state := slots.Allocated
 		if block.Pending {

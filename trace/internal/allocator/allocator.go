@@ -57,10 +57,8 @@ func (b BFC) String() string {
 	return s.spec("bfc")
 }
 
-// RMMPool is RMM's pool resource, of which a log shows no settings.
-type RMMPool struct{}
-
-func (RMMPool) String() string { return "rmm-pool" }
+// RMMPool is the SPEC of RMM's pool resource, of which a log shows no settings.
+const RMMPool = "rmm-pool"
 
 // settings are those of a SPEC that differ from the policy's defaults.
 type settings []string

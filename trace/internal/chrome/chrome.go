@@ -10,6 +10,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"regexp"
 	"slices"
@@ -76,12 +77,10 @@ func Read(in *input.File, asked *int) (*model.Header, model.Source, error) {
 
 // readProfile returns a profile with at least one memory event, in order of time.
 func readProfile(in *input.File) (*profile, error) {
-	content, err := in.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	profile, err := decode(transform.NewReader(bufio.NewReaderSize(content, 1<<16), unicode.BOMOverride(transform.Nop)), in.Limits)
+	profile, err := input.Scan(in, func(content io.Reader) (*profile, error) {
+		text := transform.NewReader(bufio.NewReaderSize(content, 1<<16), unicode.BOMOverride(transform.Nop))
+		return decode(text, in.Limits)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -39,10 +39,11 @@ type poolStep struct {
 
 // emptied reports whether memory was released by empty_cache, rather than to make room for a request.
 func (s *poolStep) emptied() bool {
-	return s.released > 0 && (s.refused == 0 || s.calls.freesOutside > 0)
+	return s.released > 0 && (s.refused == 0 || s.calls[freeOutside] > 0)
 }
 
-type driverCalls struct{ mallocs, freesInOperator, freesOutside int }
+// driverCalls counts calls by their kind.
+type driverCalls [freeOutside + 1]int
 
 // contextBytes is a generous guess at what CUDA keeps for itself on a device.
 const contextBytes = units.GiB
@@ -75,7 +76,7 @@ func newPool(memory []memoryEvent, calls []runtimeCall, totals bool, deviceBytes
 		var between driverCalls
 		for ; len(calls) > 0 && calls[0].End <= memory[i].Time; calls = calls[1:] {
 			if i > 0 {
-				between.count(calls[0].Kind)
+				between[calls[0].Kind]++
 			}
 		}
 		step := p.stepAt(i, memory[i].Reserved-reserved, between)
@@ -85,17 +86,6 @@ func newPool(memory []memoryEvent, calls []runtimeCall, totals bool, deviceBytes
 		reserved = memory[i].Reserved
 	}
 	return p
-}
-
-func (c *driverCalls) count(kind callKind) {
-	switch kind {
-	case mallocCall:
-		c.mallocs++
-	case freeInOperator:
-		c.freesInOperator++
-	case freeOutside:
-		c.freesOutside++
-	}
 }
 
 // firstGrowth is what an empty pool reserves for a block.
@@ -133,14 +123,14 @@ func (p *pool) stepAt(i int, change units.Bytes, calls driverCalls) poolStep {
 	// Libraries call cudaMalloc and cudaFree as they start, mostly inside operators, and change nothing
 	// here. Where the total does not move, a new segment must at least have put the block on a page.
 	onPage := m.Address.RoundUp(torchconf.SmallSegment) == m.Address
-	regrew := calls.mallocs > 0 && (change < 0 || calls.freesOutside > 0 && onPage)
+	regrew := calls[mallocCall] > 0 && (change < 0 || calls[freeOutside] > 0 && onPage)
 	if m.Kind == ledger.Alloc && !p.expandable && (change > 0 || regrew) {
 		step.added = max(change, min(segmentSize(m.Held), m.Reserved))
 	}
 	step.released = step.added - change
 	wanted := m.Reserved - change + segmentSize(m.Held)
 	outOfReach := p.usable > 0 && wanted > p.usable || p.failure != nil && wanted > p.peak
-	underPressure := calls.freesOutside == 0 && (calls.freesInOperator > 0 || outOfReach)
+	underPressure := calls[freeOutside] == 0 && (calls[freeInOperator] > 0 || outOfReach)
 	if m.Kind == ledger.Failure {
 		step.refused = m.Reserved + segmentSize(m.Held)
 	} else if m.Kind == ledger.Alloc && step.released > 0 && underPressure {
@@ -157,7 +147,7 @@ func (p *pool) addSteps(out *input.Batcher, i int) {
 	step, m := p.steps[0], &p.memory[i]
 	p.steps = p.steps[1:]
 	// The segments' own sizes are unknown. What they cost goes mainly by their number and sum.
-	parts := units.Bytes(max(1, step.calls.freesInOperator+step.calls.freesOutside))
+	parts := units.Bytes(max(1, step.calls[freeInOperator]+step.calls[freeOutside]))
 	for left := step.released; left > 0; parts-- {
 		size := min(left, max(1, left/parts).RoundUp(torchconf.SmallSegment))
 		out.Add(p.segmentEvent(model.SegmentFree, model.SegmentUnmap, m.Time, size))
@@ -232,7 +222,7 @@ func (p *pool) leastRefused() (size units.Bytes, byDriver bool) {
 	for _, step := range p.steps {
 		if step.refused > 0 {
 			size = min(cmp.Or(size, step.refused), step.refused)
-			byDriver = byDriver || step.calls.mallocs > 1 || step.calls.mallocs == 1 && step.added == 0
+			byDriver = byDriver || step.calls[mallocCall] > 1 || step.calls[mallocCall] == 1 && step.added == 0
 		}
 	}
 	return size, byDriver

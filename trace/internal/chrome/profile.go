@@ -23,7 +23,6 @@ type profile struct {
 	ROCm bool
 }
 
-// deviceProperties describe a device.
 type deviceProperties struct {
 	ID          int         `json:"id"`
 	Name        string      `json:"name"`
@@ -43,7 +42,6 @@ type memoryEvent struct {
 	Has  ledger.Has
 }
 
-// timeSpan is a stretch of time.
 type timeSpan struct{ Start, End units.Nanos }
 
 // deviceWork is a kernel, a copy or a memset. Its timeSpan is its time on the device, and a kernel's
@@ -66,7 +64,6 @@ type deviceWork struct {
 // callKind says what the host asked of the runtime.
 type callKind uint8
 
-// The kinds of call.
 const (
 	// syncDevice waits for all work, syncPart for one stream or event.
 	syncDevice callKind = iota + 1

@@ -84,14 +84,14 @@ func (c *churn) play(e *emitter) {
 	}
 }
 
-// combine launches a kernel that fills a new block from an older one.
+// combine launches a kernel that fills a new block from a live one.
 func combine(e *emitter, fresh block, live deathQueue) {
 	const operationsPerByte = 8
-	var older block
+	var operand block
 	if len(live) > 0 {
-		older = live[len(live)/2].block
+		operand = live[len(live)/2].block
 	}
-	e.kernel("combine", operationsPerByte*int64(fresh.size+older.size), older, fresh)
+	e.kernel("combine", operationsPerByte*int64(fresh.size+operand.size), operand, fresh)
 }
 
 func (c *churn) sizer(e *emitter) func() int64 {

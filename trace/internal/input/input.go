@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -121,31 +122,33 @@ func (in *File) Open() (io.ReadCloser, error) {
 	return file, nil
 }
 
-// Seekable returns a file whose stored bytes are the content, as they are unless it is compressed.
-func (in *File) Seekable() (*File, error) {
+// Scan calls read with the decompressed content, from its start.
+func Scan[T any](in *File, read func(content io.Reader) (T, error)) (result T, err error) {
 	content, err := in.Open()
 	if err != nil {
-		return nil, err
+		return result, err
 	}
 	defer content.Close()
-	if _, plain := content.(Stored); plain {
-		return in, nil
-	}
-	held, err := hold(content)
-	if err != nil {
-		return nil, err
-	}
-	return heldInput(in.Path, held, in.Limits), nil
+	return read(content)
+}
+
+// Seekable returns a file whose stored bytes are the content, as they are unless it is compressed.
+func (in *File) Seekable() (*File, error) {
+	return Scan(in, func(content io.Reader) (*File, error) {
+		if _, plain := content.(Stored); plain {
+			return in, nil
+		}
+		held, err := hold(content)
+		if err != nil {
+			return nil, err
+		}
+		return heldInput(in.Path, held, in.Limits), nil
+	})
 }
 
 // Head returns the first HeadLength bytes of the content.
 func (in *File) Head() ([]byte, error) {
-	content, err := in.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	head, err := io.ReadAll(io.LimitReader(content, HeadLength))
+	head, err := Scan(in, func(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(r, HeadLength)) })
 	if err == nil && len(head) == 0 {
 		return nil, errors.New("the file is empty")
 	}
@@ -154,15 +157,52 @@ func (in *File) Head() ([]byte, error) {
 
 // Measure sets Size and returns the SHA-256 of the content. It keeps nothing, so a file that is
 // too large or whose compression is damaged is refused before any reader spends memory on it.
-func (in *File) Measure() (string, error) {
-	content, err := in.Open()
-	if err != nil {
-		return "", err
-	}
-	defer content.Close()
+func (in *File) Measure() (_ string, err error) {
 	hash := sha256.New()
-	if in.Size, err = io.Copy(hash, content); err != nil {
-		return "", safefile.Cause(err)
-	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
+	in.Size, err = Scan(in, func(content io.Reader) (int64, error) { return io.Copy(hash, content) })
+	return hex.EncodeToString(hash.Sum(nil)), safefile.Cause(err)
 }
+
+// hold reads content to its end, and keeps it where it can be read in any order: in a temporary
+// file or, where there can be none, in memory.
+func hold(content io.Reader) (*io.SectionReader, error) {
+	file := namelessFile()
+	if file == nil {
+		data, err := io.ReadAll(content)
+		return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), safefile.Cause(err)
+	}
+	size, err := io.Copy(file, content)
+	if err != nil {
+		_ = file.Close()
+		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Op == "write" {
+			return nil, fmt.Errorf("it needs a copy in %s: %w; set TMPDIR to a folder with room", os.TempDir(), failed.Err)
+		}
+		return nil, safefile.Cause(err)
+	}
+	return io.NewSectionReader(file, 0, size), nil
+}
+
+// namelessFile returns a file that is already removed, so that it goes when it is collected or the
+// process ends, however it ends. It returns nil on Windows, which cannot remove an open file, and
+// if the temporary folder cannot be written.
+func namelessFile() *os.File {
+	file, err := os.CreateTemp("", "allocsim-")
+	if err != nil {
+		return nil
+	}
+	if os.Remove(file.Name()) != nil {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+		return nil
+	}
+	return file
+}
+
+// Fault is an error at an offset of the decompressed content.
+type Fault struct {
+	Offset int64
+	Err    error
+}
+
+func (f *Fault) Error() string { return fmt.Sprintf("byte %d: %v", f.Offset, f.Err) }
+func (f *Fault) Unwrap() error { return f.Err }

@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -48,12 +49,6 @@ func (e Entry) before() units.Bytes {
 // Has says which fields of the entries are filled in.
 type Has struct{ Addresses, Totals bool }
 
-// Block is a block of the run. One that only the totals show has no Address.
-type Block struct {
-	Address    units.Address
-	Size, Held units.Bytes
-}
-
 // Change is an allocation or free that the log lacks. It happened before entry number Before.
 type Change struct {
 	Before int
@@ -63,7 +58,8 @@ type Change struct {
 
 // Ledger is a log with every block accounted for.
 type Ledger struct {
-	Blocks []Block
+	// Blocks are all the blocks of the run. One that only the totals show has no Address.
+	Blocks []model.Block
 	// BlockOf gives the block of each entry but a Failure.
 	BlockOf []int32
 	// Initial are the blocks that were live before the log: first those that only the totals show,
@@ -129,13 +125,15 @@ func Balance(entries []Entry, has Has) *Ledger {
 // unpaired is the BlockOf a free whose allocation the log lacks, until that has been placed.
 const unpaired = -1
 
-func (b *balancer) newBlock(block Block) int32 {
+func (b *balancer) newBlock(block model.Block) int32 {
 	b.Blocks = append(b.Blocks, block)
 	b.fates = append(b.fates, fate{end: never})
 	return int32(len(b.Blocks) - 1)
 }
 
-func blockOf(e *Entry) Block { return Block{Address: e.Address, Size: e.Size, Held: e.Held} }
+func blockOf(e *Entry) model.Block {
+	return model.Block{Address: e.Address, Size: e.Size, Held: e.Held}
+}
 
 func (b *balancer) pairByAddress() {
 	live := map[units.Address]int32{}
@@ -212,7 +210,7 @@ func (b *balancer) loseFrees(i int, bytes units.Bytes) {
 		b.loseFree(i, same[len(same)-1])
 		b.unfreed[bytes] = same[:len(same)-1]
 	} else if from := b.gainFor(bytes); bytes > 0 && from.bytes >= bytes {
-		b.loseFree(i, b.carve(from, Block{Size: bytes, Held: bytes}))
+		b.loseFree(i, b.carve(from, model.Block{Size: bytes, Held: bytes}))
 	}
 }
 
@@ -238,7 +236,7 @@ func (b *balancer) gainFor(held units.Bytes) *gain {
 }
 
 // carve makes a block out of part of a gain.
-func (b *balancer) carve(from *gain, block Block) int32 {
+func (b *balancer) carve(from *gain, block model.Block) int32 {
 	from.bytes = max(0, from.bytes-block.Held)
 	id := b.newBlock(block)
 	if from.before == 0 {
@@ -297,6 +295,6 @@ func (b *balancer) split(l *gain) {
 	}
 	for l.bytes > 0 {
 		size := min(piece, l.bytes)
-		b.carve(l, Block{Size: size, Held: size})
+		b.carve(l, model.Block{Size: size, Held: size})
 	}
 }

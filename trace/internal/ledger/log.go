@@ -38,8 +38,7 @@ func NewLog[T Logged](list []T, has Has) *Log {
 // StartBlocks returns the blocks that were live before the first entry.
 func (l *Log) StartBlocks() (blocks []model.Block) {
 	for _, id := range l.Initial {
-		block := l.Blocks[id]
-		blocks = append(blocks, model.Block{Address: block.Address, Size: block.Size, Held: block.Held})
+		blocks = append(blocks, l.Blocks[id])
 	}
 	return blocks
 }

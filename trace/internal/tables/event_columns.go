@@ -56,29 +56,24 @@ const (
 	opLivePending
 )
 
-var (
-	rowOpNames = func() map[model.Op]string {
-		names := map[model.Op]string{}
-		for op := model.Alloc; op <= model.SegmentUnmap; op++ {
-			if op <= model.Phase || isDriverCall(op) {
-				names[op] = op.String()
-			}
+// rowOpNames and opsByName translate the op column.
+var rowOpNames, opsByName = func() (map[model.Op]string, map[string]model.Op) {
+	names, ops := map[model.Op]string{opLive: "live", opLivePending: "live_pending"}, map[string]model.Op{}
+	for op := model.Alloc; op <= model.SegmentUnmap; op++ {
+		if op <= model.Phase || isDriverCall(op) {
+			names[op] = op.String()
 		}
-		names[opLive], names[opLivePending] = "live", "live_pending"
-		return names
-	}()
-	kindNames = []string{
-		model.Kernel: "kernel", model.Memset: "memset",
-		model.CopyOnDevice: "copy_on_device", model.CopyToDevice: "copy_to_device", model.CopyToHost: "copy_to_host",
 	}
-	opsByName = func() map[string]model.Op {
-		ops := map[string]model.Op{}
-		for op, name := range rowOpNames {
-			ops[name] = op
-		}
-		return ops
-	}()
-)
+	for op, name := range names {
+		ops[name] = op
+	}
+	return names, ops
+}()
+
+var kindNames = []string{
+	model.Kernel: "kernel", model.Memset: "memset",
+	model.CopyOnDevice: "copy_on_device", model.CopyToDevice: "copy_to_device", model.CopyToHost: "copy_to_host",
+}
 
 // begins reports whether the operation brings a block into being.
 func begins(op model.Op) bool { return op == model.Alloc || op == model.Reserve || isStarting(op) }

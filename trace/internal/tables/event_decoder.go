@@ -19,6 +19,11 @@ const (
 // noSlot is the slot of a request for zero bytes, whose id is live although no event is made of it.
 const noSlot model.Slot = -1
 
+// firstState is the state in which a row begins its block.
+var firstState = [...]slots.State{
+	model.Alloc: slots.Allocated, model.Reserve: slots.Reserved, opLive: slots.Allocated, opLivePending: slots.Pending,
+}
+
 // liveID is what the decoder remembers of a block.
 type liveID struct {
 	row    int64
@@ -111,7 +116,7 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 	if !row.Failed {
 		entry := d.entryPool.Take()
 		d.index.put(row.id, entry)
-		*slots.At(&d.entries, entry) = liveID{row: at, size: row.Size, stream: row.Stream, slot: row.Slot, state: firstState(row.Op)}
+		*slots.At(&d.entries, entry) = liveID{row: at, size: row.Size, stream: row.Stream, slot: row.Slot, state: firstState[row.Op]}
 	}
 	if row.Size == 0 {
 		return nil
@@ -135,17 +140,6 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 		d.out.AddNamed(row.Event, row.id.String())
 	}
 	return nil
-}
-
-func firstState(op model.Op) slots.State {
-	switch op {
-	case model.Reserve:
-		return slots.Reserved
-	case opLivePending:
-		return slots.Pending
-	default:
-		return slots.Allocated
-	}
 }
 
 func (d *eventDecoder) change(row *eventRow, at int64, from, to slots.State) error {

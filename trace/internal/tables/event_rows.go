@@ -39,8 +39,8 @@ func (r *eventRows) parse() error {
 	if hasBlock(row.Op) {
 		row.id = r.id()
 	}
-	if row.Size = r.Size(colSize); row.Size == 0 && (begins(row.Op) || isDriverCall(row.Op)) && r.Absent(colSize) {
-		r.Reject(colSize, "is not a number")
+	if row.Size = r.Size(colSize); row.Size == 0 && (begins(row.Op) || isDriverCall(row.Op)) {
+		r.RequireNumber(colSize)
 	}
 	if row.hasStream = !r.Absent(colStream); row.hasStream {
 		row.Stream = r.stream()
@@ -62,11 +62,7 @@ func (r *eventRows) parse() error {
 
 func (r *eventRows) parseAttributes(e *model.Event) {
 	if !r.Empty(colAlignment) {
-		alignment := r.Size(colAlignment)
-		if alignment > math.MaxUint32 {
-			r.Reject(colAlignment, "is too large: it must be under 4 GiB")
-		}
-		e.Alignment = uint32(alignment)
+		e.Alignment = parseAlignment(r.Reader, colAlignment)
 	}
 	if !r.Empty(colPool) {
 		e.Pool = model.Pool(r.Count(colPool, math.MaxUint16))
@@ -82,6 +78,14 @@ func (r *eventRows) parseAttributes(e *model.Event) {
 	if e.Failed && e.Op != model.Alloc {
 		r.Reject(colFailed, "is only for an alloc")
 	}
+}
+
+func parseAlignment(rows *table.Reader, column int) uint32 {
+	alignment := rows.Size(column)
+	if alignment > math.MaxUint32 {
+		rows.Reject(column, "is too large: it must be under 4 GiB")
+	}
+	return uint32(alignment)
 }
 
 func (r *eventRows) parseWork(row *eventRow) {

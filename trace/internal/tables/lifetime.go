@@ -3,7 +3,6 @@ package tables
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -95,15 +94,10 @@ func parseLifetime(rows *table.Reader, closed bool) (lifetime, error) {
 		rows.Reject(lifetimeID, "")
 	}
 	for _, column := range []int{lifetimeLower, lifetimeUpper, lifetimeSize} {
-		if rows.Absent(column) {
-			rows.Reject(column, "is not a number")
-		}
+		rows.RequireNumber(column)
 	}
-	alignment := rows.Size(lifetimeAlignment)
-	buffer.alignment = uint32(alignment)
+	buffer.alignment = parseAlignment(rows, lifetimeAlignment)
 	switch farthest := int64(model.MaxTime / 2); {
-	case alignment > math.MaxUint32:
-		rows.Reject(lifetimeAlignment, "is too large: it must be under 4 GiB")
 	case buffer.upper < buffer.lower:
 		rows.Reject(lifetimeUpper, fmt.Sprintf("is below lower, %d: time runs backwards", buffer.lower))
 	case buffer.lower <= -farthest:
@@ -142,17 +136,17 @@ func lifetimeEvents(buffers []lifetime) (model.Source, error) {
 	slices.SortFunc(buffers, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.lower, b.lower), cmp.Compare(a.row, b.row)) })
 	slices.SortFunc(ending, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.upper, b.upper), cmp.Compare(a.row, b.row)) })
 	var out input.Batcher
-	var live input.Pairing[string]
+	var live pairing[string]
 	for _, last := range ending {
 		for ; len(buffers) > 0 && buffers[0].lower < last.upper; buffers = buffers[1:] {
 			next := &buffers[0]
-			slot, fresh := live.Begin(next.id)
+			slot, fresh := live.begin(next.id)
 			if !fresh {
 				return nil, fmt.Errorf("row %d: id %.60q is still live at step %d, from another row", next.row, next.id, next.lower)
 			}
 			out.AddNamed(model.Event{Op: model.Alloc, Time: units.Nanos(next.lower), Size: next.size, Alignment: next.alignment, Slot: slot}, next.id)
 		}
-		slot, _ := live.End(last.id)
+		slot, _ := live.end(last.id)
 		out.Add(model.Event{Op: model.Free, Time: units.Nanos(last.upper), Slot: slot})
 	}
 	return out.Source(), nil

@@ -43,7 +43,7 @@ var rmmDevice = regexp.MustCompile(`\.dev(\d{1,3})(\.|$)`)
 func ReadRMMLog(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	file := csvFile(in, rmmColumns)
 	header := &model.Header{Clock: model.HostClock, Recorded: model.Recorded{
-		Presumed:     allocator.RMMPool{}.String(),
+		Presumed:     allocator.RMMPool,
 		Addresses:    true,
 		Unverifiable: "an RMM log says neither which memory resource served the requests nor what that took from the driver",
 	}}
@@ -56,18 +56,18 @@ func ReadRMMLog(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	}
 	starting := header.Start.Blocks
 	return header, input.Streamed(func(out *input.Batcher) error {
-		var live input.Pairing[units.Address]
+		var live pairing[units.Address]
 		for _, block := range starting {
-			live.Begin(block.Address)
+			live.begin(block.Address)
 		}
 		return eachRMMCall(file, &input.Tally{}, func(e model.Event, _ int64) (bool, error) {
 			switch {
 			case e.Failed:
-				e.Slot = live.Vacant()
+				e.Slot = live.vacant()
 			case e.Op == model.Alloc:
-				e.Slot, _ = live.Begin(e.Address)
+				e.Slot, _ = live.begin(e.Address)
 			default:
-				e.Slot, _ = live.End(e.Address)
+				e.Slot, _ = live.end(e.Address)
 			}
 			out.Add(e)
 			return !out.Stopped, nil
@@ -153,9 +153,8 @@ func parseRMMCall(rows *table.Reader) (model.Event, error) {
 	if e.Time, ok = parseTimeOfDay(rows.Bytes(rmmTime)); !ok {
 		rows.Reject(rmmTime, "is not a time of day such as 09:15:02.000123; a spreadsheet may have reformatted it")
 	}
-	if e.Size = rows.Size(rmmSize); rows.Absent(rmmSize) {
-		rows.Reject(rmmSize, "is not a number")
-	}
+	rows.RequireNumber(rmmSize)
+	e.Size = rows.Size(rmmSize)
 	e.Address, e.Stream = units.Address(rmmHandle(rows, rmmPointer)), model.Stream(rmmHandle(rows, rmmStream))
 	// CUDA's handles for the legacy default stream, and for the default stream of each thread.
 	const legacy, perThread = 1, 2
@@ -171,8 +170,63 @@ func rmmHandle(rows *table.Reader, column int) uint64 {
 	if string(rows.Bytes(column)) == "(nil)" {
 		return 0
 	}
-	if rows.Absent(column) {
-		rows.Reject(column, "is not a number")
-	}
+	rows.RequireNumber(column)
 	return rows.Uint(column)
+}
+
+const (
+	oneHour = 3600 * units.Second
+	oneDay  = 24 * oneHour
+	// longestStepBack is how far a clock may be behind the row before, as between threads or at the
+	// end of summer time, before the row is taken to be of the next day.
+	longestStepBack = 2 * oneHour
+)
+
+// dayClock turns the times of day in a log into times that never fall.
+type dayClock struct {
+	started bool
+	// day is the midnight before the last row, whose time was last; now is the latest time so far.
+	day, last, now units.Nanos
+}
+
+func (c *dayClock) advance(timeOfDay units.Nanos, rows *table.Reader) units.Nanos {
+	const lateRow = 60 * units.Second
+	switch step := timeOfDay - c.last; {
+	case !c.started:
+	case step < -longestStepBack:
+		c.day += oneDay
+		rows.Note("The time of day starts again, which was taken for midnight", rows.Row())
+	case step > oneDay-lateRow:
+		c.day -= oneDay
+	}
+	c.started, c.last = true, timeOfDay
+	if c.day+timeOfDay < c.now {
+		rows.Note("Time runs backwards, as it can between threads; such rows keep their place and take the time of the row before", rows.Row())
+	}
+	c.now = max(c.now, c.day+timeOfDay)
+	return c.now
+}
+
+// parseTimeOfDay reads HH:MM:SS and a fraction after a point, a comma or, as RMM wrote before
+// release 21.06, a colon.
+func parseTimeOfDay(text []byte) (units.Nanos, bool) {
+	var fields [4]units.Nanos
+	var digits [4]int
+	field := 0
+	for _, b := range text {
+		switch {
+		case b >= '0' && b <= '9' && digits[field] < 9:
+			fields[field] = 10*fields[field] + units.Nanos(b-'0')
+			digits[field]++
+		case digits[field] > 0 && (b == ':' && field < 3 || field == 2 && (b == '.' || b == ',')):
+			field++
+		default:
+			return 0, false
+		}
+	}
+	for ; digits[3] < 9; digits[3]++ {
+		fields[3] *= 10
+	}
+	valid := digits[2] > 0 && fields[0] < 24 && fields[1] < 60 && fields[2] <= 60
+	return ((fields[0]*60+fields[1])*60+fields[2])*units.Second + fields[3], valid
 }

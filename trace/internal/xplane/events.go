@@ -49,15 +49,11 @@ type jaxRetrySpan struct {
 }
 
 func readJAXProfile(in *input.File) (*jaxProfile, error) {
-	p := &jaxProfile{devices: map[int]*jaxDevice{}, allocators: map[string]*jaxDevice{}}
-	tables, err := in.Open()
+	space, err := input.Scan(in, readSpace)
 	if err != nil {
 		return nil, err
 	}
-	defer tables.Close()
-	if p.space, err = readSpace(tables); err != nil {
-		return nil, err
-	}
+	p := &jaxProfile{space: space, devices: map[int]*jaxDevice{}, allocators: map[string]*jaxDevice{}}
 	events, err := in.Open()
 	if err != nil {
 		return nil, err

@@ -81,8 +81,7 @@ type layout struct {
 	regions  []poolRegion
 	live     map[units.Address]units.Bytes
 	// checks counts the events with some fragmentation that were checked since the last region came;
-	// confirmed says that
-	// one of them depended on that region's size.
+	// confirmed says that one of them depended on that region's size.
 	checks    int
 	confirmed bool
 }

@@ -111,13 +111,11 @@ func (d *Document) Int(v Value) (int64, bool) {
 
 // Bits is like Int, and gives 64 bits whether they were written signed or unsigned, as addresses are.
 func (d *Document) Bits(v Value) (uint64, bool) {
-	switch v.tag() {
-	case Int:
-		return uint64(int64(v) >> kindBits), true
-	case wideInt, unsignedInt:
+	if v.tag() == unsignedInt {
 		return *d.words.At(v.payload()), true
 	}
-	return 0, false
+	n, ok := d.Int(v)
+	return uint64(n), ok
 }
 
 // Float returns a float, or an integer as one.
@@ -152,7 +150,7 @@ func (d *Document) Get(dict Value, key string) Value {
 	}
 	pairs := d.containers.At(dict.payload()).items
 	for i := len(pairs) - 2; i >= 0; i -= 2 {
-		if pairs[i].tag() == String && d.strings[pairs[i].payload()] == key {
+		if pairs[i].tag() == String && d.Text(pairs[i]) == key {
 			return pairs[i+1]
 		}
 	}
