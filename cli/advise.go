@@ -12,7 +12,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
-	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/result"
 )
@@ -45,15 +44,13 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			if err != nil {
 				return err
 			}
-			question := advice.Question{Outside: outside.Pointer(), Request: request.Or(0), Jobs: jobs.Count(), OptionName: flagOf}
+			question := advice.Question{Outside: outside.Pointer(), Request: request.Or(0), Jobs: jobs.Count(), OptionName: console.FlagOf}
 			if question.Config, err = memory.Config(t); err != nil {
 				return err
 			}
 			question.Config.Policy, question.Config.Check = policy.Or(policies.Spec{}), check
-			var answer advice.Advice
-			err = c.During("trying settings", func() (err error) {
-				answer, err = analysis.Advise(cmd.Context(), question)
-				return err
+			answer, err := console.During(c, "trying settings", func() (advice.Advice, error) {
+				return analysis.Advise(cmd.Context(), question)
 			})
 			if err != nil {
 				return err
@@ -81,9 +78,6 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 	input.Add(cmd)
 	return cmd
 }
-
-// flagOf returns the flag that sets an option of the library.
-func flagOf(option string) string { return console.WithFlags(hint.Errorf("%s", hint.Option(option))) }
 
 func showAdvice(c *console.Console, a *advice.Advice) {
 	showVerdict(c, a)

@@ -36,7 +36,14 @@ Without --policy: the allocator that the trace was recorded with, then
 			if err != nil {
 				return err
 			}
-			experiment, err := comparisonOf(c, cmd, &f, t, args[0])
+			overrides, err := f.Overrides(cmd)
+			if err == nil && !f.Policy.Given() {
+				overrides.Policies, err = flags.DefaultPolicies(cmd.Context(), c, t)
+			}
+			if err != nil {
+				return err
+			}
+			experiment, err := scenarios.Compare(t, args[0], flags.CommandLine(cmd), overrides, f.Options())
 			if err != nil {
 				return err
 			}
@@ -61,17 +68,6 @@ Without --policy: the allocator that the trace was recorded with, then
 	}
 	f.Add(cmd, "also write a result folder, `DIR`, with plots and a report")
 	return cmd
-}
-
-func comparisonOf(c *console.Console, cmd *cobra.Command, f *flags.Experiment, t *trace.Trace, path string) (*scenarios.Experiment, error) {
-	overrides, err := f.Overrides(cmd)
-	if err == nil && !f.Policy.Given() {
-		overrides.Policies, err = flags.DefaultPolicies(cmd.Context(), c, t)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return scenarios.Compare(t, path, flags.CommandLine(cmd), overrides, f.Options())
 }
 
 // noteGuessedLimit follows a table in which runs failed under a limit that the trace only brackets.

@@ -48,10 +48,7 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 			if err != nil {
 				return err
 			}
-			runs := make([]sim.Config, len(rows))
-			for i, row := range rows {
-				runs[i] = row.Config
-			}
+			runs := study.Map(rows, func(row analysis.Need) sim.Config { return row.Config })
 			f.out.Answer = func(c *console.Console) { _ = showFits(c, rows, false) } // its error is returned below
 			if err := f.out.Replay(c, cmd, runs); err != nil {
 				return err
@@ -91,7 +88,7 @@ func (f *fitFlags) search(ctx context.Context, c *console.Console, path string) 
 	needs, warnings, err := analysis.Fit(ctx, analysis.FitQuestion{
 		Config:   sim.Config{Trace: t, Hardware: device, Limit: f.limit.Or(0), Check: f.check},
 		Policies: specs, Outside: f.outside.Pointer(), Request: f.request.Or(0),
-		Jobs: f.jobs.Count(), Progress: func() { bar.Advance(1) }, OptionName: flagOf,
+		Jobs: f.jobs.Count(), Progress: func() { bar.Advance(1) }, OptionName: console.FlagOf,
 	})
 	bar.Stop()
 	c.Warn(warnings...)
@@ -99,32 +96,19 @@ func (f *fitFlags) search(ctx context.Context, c *console.Console, path string) 
 }
 
 func showFits(c *console.Console, rows []analysis.Need, asJSON bool) error {
-	runs := make([]result.Run, len(rows))
-	for i, row := range rows {
-		runs[i] = row.Run
-	}
+	runs := study.Map(rows, func(row analysis.Need) result.Run { return row.Run })
 	c.WarnOfRuns(runs)
 	if asJSON {
 		return cmp.Or(c.JSON(rows), console.FaultOf(runs))
 	}
 	table := [][]string{{"policy", "smallest capacity", "over the lower bound", "no failure above", "fits"}}
-	applies := make([]bool, len(study.Caveats))
-	for _, row := range rows {
-		label := row.Spec + " "
-		for i, caveat := range study.Caveats {
-			if caveat.Applies(&study.Row{Run: &row.Run}) {
-				label, applies[i] = label+caveat.Mark, true
-			}
-		}
-		table = append(table, append([]string{label}, fitCells(&row)...))
+	shown := study.Map(runs, func(run result.Run) *study.Row { return &study.Row{Run: &run} })
+	for i, row := range rows {
+		marks := study.Map(study.CaveatsOf(shown[i:i+1]), func(caveat study.Caveat) string { return caveat.Mark })
+		table = append(table, append([]string{row.Spec + " " + strings.Join(marks, "")}, fitCells(&row)...))
 	}
 	c.Columns(table)
-	var notes []string
-	for i, caveat := range study.Caveats {
-		if applies[i] {
-			notes = append(notes, fmt.Sprintf("%s %s: %s", caveat.Mark, caveat.Name, caveat.Meaning))
-		}
-	}
+	notes := study.Map(study.CaveatsOf(shown), study.Caveat.String)
 	for _, row := range rows {
 		if row.MinCapacityBytes != nil && row.LimitBytes == nil && row.BytesLimit != nil && *row.BytesLimit < row.CapacityBytes {
 			notes = append(notes, fmt.Sprintf("%s limits itself to %v of its %v.", row.Spec, units.Bytes(*row.BytesLimit), *row.MinCapacityBytes))

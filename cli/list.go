@@ -14,6 +14,7 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
@@ -70,6 +71,10 @@ func generatorInfos() (infos []policies.Info) {
 		infos = append(infos, info)
 	}
 	return infos
+}
+
+func generatorNames() []string {
+	return study.Map(generatorInfos(), func(info policies.Info) string { return info.Name })
 }
 
 // narrow keeps the item that is wanted, or all if none is named.

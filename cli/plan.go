@@ -102,12 +102,10 @@ func (f *planFlags) plan(cmd *cobra.Command, c *console.Console, path string) (*
 	if err != nil {
 		return nil, err
 	}
-	var plan *policies.OfflinePlan
-	err = c.During("planning", func() (err error) {
-		plan, err = policies.PlanOffline(cmd.Context(), t, policies.OfflineOptions{
+	plan, err := console.During(c, "planning", func() (*policies.OfflinePlan, error) {
+		return policies.PlanOffline(cmd.Context(), t, policies.OfflineOptions{
 			Capacity: f.capacity.Or(0), Alignment: f.alignment.Or(0), Steps: f.steps.Or(0),
 		})
-		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -46,10 +46,8 @@ addresses that the driver returned and, if no capacity or limit is known, when t
 				return err
 			}
 			config.Policy, config.Check = policy.Or(policies.Spec{}), check
-			var found sim.Verification
-			err = c.During("replaying", func() (err error) {
-				found, err = sim.Verify(cmd.Context(), config)
-				return err
+			found, err := console.During(c, "replaying", func() (sim.Verification, error) {
+				return sim.Verify(cmd.Context(), config)
 			})
 			if err != nil {
 				return err

@@ -53,9 +53,7 @@ func overview(s *study.Study) []Figure {
 	for _, standing := range standings {
 		h.rows, p.marked = append(h.rows, standing.Marked()), append(p.marked, standing.Runs...)
 	}
-	for _, runs := range cases {
-		h.columns = append(h.columns, runs[0].Case.Family)
-	}
+	h.columns = study.Map(cases, func(runs []*study.Row) string { return runs[0].Case.Family })
 	if len(standings) < len(all) || len(cases) < len(everyCase) {
 		p.note = fmt.Sprintf("Shown: %d of %d policies and %d of %d cases.", len(standings), len(all), len(cases), len(everyCase))
 	}
@@ -83,12 +81,8 @@ func optionGrids(sweeps []study.Sweep) (figures []Figure) {
 		h.runs = func(row, column int) []*study.Row {
 			return across.At(columnLevels[column], down.At(rowLevels[row], runs))
 		}
-		for _, level := range rowLevels {
-			h.rows = append(h.rows, level.Text)
-		}
-		for _, level := range columnLevels {
-			h.columns = append(h.columns, level.Text)
-		}
+		text := func(level study.Level) string { return level.Text }
+		h.rows, h.columns = study.Map(rowLevels, text), study.Map(columnLevels, text)
 		p := page{subtitle: fmt.Sprintf("%s: %s (rows) against %s (columns)", down.Subject, down.Axis, across.Axis)}
 		if len(rowLevels) < len(down.Levels) || len(columnLevels) < len(across.Levels) {
 			p.note = fmt.Sprintf("Shown: %d of %d rows and %d of %d columns.", len(rowLevels), len(down.Levels), len(columnLevels), len(across.Levels))

@@ -60,12 +60,9 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		columns = 1
 		c.placeLevels(columns)
 	}
-	panels := make([]*panel, len(measures))
-	for i, m := range measures {
-		panels[i] = c.panel(m)
-		if i < len(measures)-columns {
-			panels[i].x = panels[i].x.unnamed()
-		}
+	panels := study.Map(measures, c.panel)
+	for i := range len(panels) - columns {
+		panels[i].x = panels[i].x.unnamed()
 	}
 	for i, series := range c.named {
 		p.legend = append(p.legend, c.key(cmp.Or(series.Label, series.Runs[0].Case.Family)+c.marks(series.Runs, false), c.looks[i]))

@@ -77,10 +77,7 @@ func average(points []xy) (mean xy) {
 }
 
 func (s *subject) addCurves(p *panel, curves []curve, reduce func([]xy) xy) {
-	lines := make([][]xy, len(curves))
-	for i, c := range curves {
-		lines[i] = thinned(c.points, p.x.max/lineResolution, reduce)
-	}
+	lines := study.Map(curves, func(c curve) []xy { return thinned(c.points, p.x.max/lineResolution, reduce) })
 	p.add(func(pen pen) {
 		for i, place := range pen.overlaps(lines) {
 			pen.line(place.apply(s.lookOf(curves[i].run)), 1.2, lines[i]...)

@@ -141,10 +141,7 @@ func runGrid(cases []*study.Case, perCase int, columns []column[*study.Row]) gri
 
 // legend explains the marks and statuses that occur among the runs.
 func legend(runs []*study.Row) []string {
-	var lines []string
-	for _, caveat := range study.CaveatsOf(runs) {
-		lines = append(lines, caveat.Mark+" "+caveat.Name+": "+caveat.Meaning)
-	}
+	lines := study.Map(study.CaveatsOf(runs), study.Caveat.String)
 	if slices.ContainsFunc(runs, (*study.Row).Failed) {
 		lines = append(lines, "A run that is not ok is not ranked, as its figures are incomplete; in brackets is the request that failed.")
 	}

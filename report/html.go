@@ -134,9 +134,7 @@ func (d *document) addSections(s *study.Study, pictures []picture) {
 				sec.Finding = caseFinding(s.Cases[i]).String()
 			}
 		}
-		for _, p := range group {
-			sec.Figures = append(sec.Figures, figure{picture: p})
-		}
+		sec.Figures = study.Map(group, func(p picture) figure { return figure{picture: p} })
 		d.Sections = append(d.Sections, sec)
 	}
 }

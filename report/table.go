@@ -76,10 +76,7 @@ func (t *terminal) paragraph(style, indent, text string) {
 func (t *terminal) grid(g grid) {
 	g = narrowed(g)
 	widths := columnWidths(g)
-	var bottoms []string
-	for _, c := range g.Columns {
-		bottoms = append(bottoms, c.Bottom)
-	}
+	bottoms := study.Map(g.Columns, func(c heading) string { return c.Bottom })
 	for i, rows := range study.GroupBy(g.Rows, func(r row) *study.Case { return r.Case }) {
 		if i > 0 {
 			t.line(plain, "")
@@ -105,10 +102,7 @@ func (t *terminal) row(r row, columns []heading, widths []int) {
 	} else if r.Failed {
 		style = red
 	}
-	texts := make([]string, len(r.Cells))
-	for i, c := range r.Cells {
-		texts[i] = cmp.Or(c.Text, "-")
-	}
+	texts := study.Map(r.Cells, func(c cell) string { return cmp.Or(c.Text, "-") })
 	// A long name gets its own line, as cutting it could hide the option in which it differs.
 	if plaintext.Width(texts[0]) > widths[0] {
 		t.line(style, gutter+texts[0])

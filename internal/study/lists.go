@@ -11,6 +11,15 @@ func Filter[T any](items []T, keep func(T) bool) []T {
 	return kept
 }
 
+// Map returns what convert makes of each item.
+func Map[T, U any](items []T, convert func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
 // GroupBy groups items by key, keeping the order of first appearance.
 func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	var groups [][]T

@@ -5,6 +5,7 @@
 package study
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -99,12 +100,7 @@ func newCase(runs []*Row, swept []Setting) *Case {
 }
 
 // Name is the run's policy with its options.
-func (r *Row) Name() string {
-	if r.Spec == "" {
-		return plaintext.Line(r.Policy)
-	}
-	return plaintext.Line(r.Spec)
-}
+func (r *Row) Name() string { return plaintext.Line(cmp.Or(r.Spec, r.Policy)) }
 
 // Completed reports whether every request was served. The figures of any other run stop early, so
 // it is never ranked.
@@ -130,6 +126,8 @@ type Caveat struct {
 	Mark, Name, Meaning string
 	Applies             func(*Row) bool
 }
+
+func (c Caveat) String() string { return c.Mark + " " + c.Name + ": " + c.Meaning }
 
 // Caveats lists them all.
 var Caveats = []Caveat{

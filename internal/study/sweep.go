@@ -42,11 +42,7 @@ func (s Series) Marked() string {
 
 // Runs returns the runs of all the series.
 func (s Sweep) Runs() []*Row {
-	var runs []*Row
-	for _, series := range s.Series {
-		runs = append(runs, series.Runs...)
-	}
-	return runs
+	return slices.Concat(Map(s.Series, func(series Series) []*Row { return series.Runs })...)
 }
 
 // At returns those of the runs that are at a level.
@@ -79,7 +75,7 @@ func (s *Study) Seeds() []Series {
 	groups := Filter(GroupBy(s.Runs, func(r *Row) place { return r.place(r.Name()) }), func(runs []*Row) bool {
 		return Distinct(runs, func(r *Row) Level { return r.Settings[Seed] }) > 1
 	})
-	return labelled(groups, func(r *Row) string { return r.Name() })
+	return labelled(groups, (*Row).Name)
 }
 
 // place is a run's position on all the axes but the seed and those that are ignored.
@@ -99,15 +95,10 @@ func (r *Row) place(policy string, ignored ...Setting) place {
 
 // labelled names each group by its policy and by the settings in which the groups differ.
 func labelled(groups [][]*Row, policy func(*Row) string, ignored ...Setting) []Series {
-	firsts := make([]*Row, len(groups))
-	for i, runs := range groups {
-		firsts[i] = &Row{Run: runs[0].Run, Settings: runs[0].place("", ignored...).settings}
-	}
-	axes, series := varying(firsts), make([]Series, len(groups))
-	for i, runs := range groups {
-		series[i] = Series{join(policy(runs[0]), runs[0].Describe(axes)), runs}
-	}
-	return series
+	axes := varying(Map(groups, func(runs []*Row) *Row {
+		return &Row{Run: runs[0].Run, Settings: runs[0].place("", ignored...).settings}
+	}))
+	return Map(groups, func(runs []*Row) Series { return Series{join(policy(runs[0]), runs[0].Describe(axes)), runs} })
 }
 
 // swept keeps the groups that have several levels, and collects those.
@@ -199,10 +190,7 @@ func (t optionTable) sweep(runs []*Row, key string) Sweep {
 	others := func(runs []*Row) func(*Row) string {
 		keys := Filter(t.varied(runs), func(other string) bool { return other != key })
 		return func(r *Row) string {
-			parts := make([]string, len(keys))
-			for i, other := range keys {
-				parts[i] = plaintext.Line(other) + "=" + t.levels[r][other].Text
-			}
+			parts := Map(keys, func(other string) string { return plaintext.Line(other) + "=" + t.levels[r][other].Text })
 			return strings.Join(parts, ", ")
 		}
 	}

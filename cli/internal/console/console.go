@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/internal/study"
 )
 
 // Console is where commands write: results on stdout, all else on stderr. Text may come from a
@@ -95,11 +96,7 @@ func (c *Console) Columns(rows [][]string) {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = plaintext.Line(cell)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		fmt.Fprintln(table, strings.Join(study.Map(row, plaintext.Line), "\t"))
 	}
 	_ = table.Flush() // into memory
 	for line := range strings.Lines(text.String()) {
@@ -136,18 +133,15 @@ func (c *Console) JSON(value any) error {
 func steersTerminal(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 
 func plainArgs(args []any) []any {
-	safe := make([]any, len(args))
-	for i, arg := range args {
+	return study.Map(args, func(arg any) any {
 		switch arg := arg.(type) {
 		case string:
-			safe[i] = plaintext.Line(arg)
+			return plaintext.Line(arg)
 		case error:
-			safe[i] = plaintext.Line(WithFlags(arg))
-		default:
-			safe[i] = arg
+			return plaintext.Line(WithFlags(arg))
 		}
-	}
-	return safe
+		return arg
+	})
 }
 
 // Paragraph writes text wrapped to the width of a wide terminal, after a lead such as a bullet.

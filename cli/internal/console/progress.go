@@ -98,8 +98,14 @@ func (p *Bar) Reuse() {
 }
 
 // During shows that work of unknown length is going on.
-func (c *Console) During(label string, work func() error) error {
+func During[T any](c *Console, label string, work func() (T, error)) (T, error) {
 	defer c.Progress(label, 0).Stop()
+	return work()
+}
+
+// Drawing shows that plots are being drawn.
+func (c *Console) Drawing(work func() error) error {
+	defer c.Progress("drawing plots", 0).Stop()
 	return work()
 }
 

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/units"
 )
@@ -29,3 +30,18 @@ func ShellWord(word string) string {
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
+
+// flagOf gives the flag that sets each option of the library.
+var flagOf = map[hint.Option]string{
+	hint.Policy: "--policy", hint.Hardware: "--hw", hint.Capacity: "--capacity", hint.Limit: "--limit",
+	hint.Outside: "--outside", hint.Request: "--request", hint.Device: "--device",
+	hint.MaxDecompressed: "--max-decompressed", hint.MaxNesting: "--max-nesting",
+	hint.MaxPickleMemo: "--max-pickle-memo", hint.MaxExpansion: "--max-expansion",
+	hint.MaxRuns: "--max-runs", hint.Out: "--out", hint.Force: "--force", hint.Shard: "--shard",
+}
+
+// FlagOf returns the flag that sets an option of the library.
+func FlagOf(option string) string { return flagOf[hint.Option(option)] }
+
+// WithFlags returns the text of a message from the library, with flags in place of its options.
+func WithFlags(message error) string { return hint.Text(message, FlagOf) }

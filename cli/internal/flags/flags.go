@@ -14,6 +14,7 @@ import (
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/replayable"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
@@ -61,11 +62,8 @@ func (f *Hardware) Add(cmd *cobra.Command, arity Arity) {
 }
 
 // HardwareNames lists the shipped profiles.
-func HardwareNames() (names []string) {
-	for _, profile := range hw.List() {
-		names = append(names, profile.Name)
-	}
-	return names
+func HardwareNames() []string {
+	return study.Map(hw.List(), func(p *hw.Profile) string { return p.Name })
 }
 
 // checkNames makes a name that nothing has wrong usage, where a bad file is a failure.
@@ -133,11 +131,8 @@ func (f *Trace) Options() trace.Options {
 }
 
 // Open reads a trace, and shows what its reader assumed.
-func (f *Trace) Open(c *console.Console, path string) (t *trace.Trace, err error) {
-	err = c.During("reading "+path, func() error {
-		t, err = trace.Open(path, f.Options())
-		return err
-	})
+func (f *Trace) Open(c *console.Console, path string) (*trace.Trace, error) {
+	t, err := console.During(c, "reading "+path, func() (*trace.Trace, error) { return trace.Open(path, f.Options()) })
 	if err == nil {
 		c.Warn(t.Warnings...)
 	}

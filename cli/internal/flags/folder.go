@@ -10,6 +10,7 @@ import (
 
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -47,7 +48,7 @@ func (f *Out) Write(c *console.Console, cmd *cobra.Command, t *trace.Trace, reco
 		f.Answer(console.New(&text, io.Discard))
 		about.Answer = text.String()
 	}
-	err := c.During("drawing plots", func() error { return scenarios.Save(dir, cmd.Name()+" "+t.Name, about, records, f.force) })
+	err := c.Drawing(func() error { return scenarios.Save(dir, cmd.Name()+" "+t.Name, about, records, f.force) })
 	if err == nil {
 		c.NoteFolder(dir)
 	}
@@ -92,8 +93,5 @@ func CommandLine(cmd *cobra.Command) string {
 			words = append(words, "--"+flag.Name)
 		}
 	})
-	for i, word := range words {
-		words[i] = console.ShellWord(word)
-	}
-	return strings.Join(words, " ")
+	return strings.Join(study.Map(words, console.ShellWord), " ")
 }

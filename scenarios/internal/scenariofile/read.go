@@ -76,7 +76,10 @@ func gridOf(root *tomlfile.Value, path string, maxRuns int) (*sweep.Grid, error)
 	if err := eachTable(root, "policy", `use = "torch"`, r.readPolicy); err != nil {
 		return nil, err
 	}
-	return &r.grid, r.checkSpill(root.Get("spill"))
+	if err := r.grid.CheckSpills(); err != nil {
+		return nil, root.Get("spill").Errorf("%w", err)
+	}
+	return &r.grid, nil
 }
 
 func (r *reader) readSetting(entry *tomlfile.Value) (err error) {
@@ -115,13 +118,6 @@ func (r *reader) hardware(nameOrPath string) (sweep.Hardware, error) {
 		return sweep.LoadHardware(path)
 	}
 	return sweep.LoadShipped(nameOrPath)
-}
-
-func (r *reader) checkSpill(entry *tomlfile.Value) error {
-	if err := r.grid.CheckSpills(); err != nil {
-		return entry.Errorf("%w", err)
-	}
-	return nil
 }
 
 // eachTable reads the [[key]] tables, of which there must be one.

@@ -30,7 +30,7 @@ func Merge(ctx context.Context, dir string) ([]result.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer tables.discard()
+	defer tables.writer.Discard()
 	for index, key := range whole.Keys {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)

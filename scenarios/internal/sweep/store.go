@@ -18,9 +18,7 @@ import (
 
 // store keeps each finished run in a file of its own, named by a hash of all that it depends on.
 // Files appear whole or not at all, so any number of processes can share a store.
-type store struct {
-	dir string
-}
+type store struct{ dir string }
 
 // build identifies the simulator by the bytes of its executable. A version or a commit would miss
 // uncommitted edits, and the policies that another module adds.

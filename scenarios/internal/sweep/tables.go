@@ -91,8 +91,6 @@ func (t *tables) finish(description Description) ([]result.Run, error) {
 	return t.rows.runs, nil
 }
 
-func (t *tables) discard() { t.writer.Discard() }
-
 // rowSet collects run rows, and keeps run_id a key. Two runs of a grid can prove to be one, as
 // when a device is named that the reader would have picked anyway; the second is dropped.
 type rowSet struct {

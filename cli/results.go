@@ -10,8 +10,39 @@ import (
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/report"
+	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
 )
+
+func mergeCommand(c *console.Console) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "merge DIR",
+		Short: "Join the shards of a sweep",
+		Long: `Join what "simulate run --shard I/N" left in a result folder into the tables, plots and report
+that one machine would have written. If shards are missing, name them and change nothing.`,
+		Example: `  simulate run sweep.toml --shard 0/2 --out results/sweep
+  simulate run sweep.toml --shard 1/2 --out results/sweep
+  simulate merge results/sweep`,
+		Args:              arguments("DIR"),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			runs, err := console.During(c, "merging", func() ([]result.Run, error) {
+				return scenarios.Merge(cmd.Context(), args[0])
+			})
+			if err != nil {
+				return err
+			}
+			if err := c.ShowRuns(runs, asJSON); err != nil {
+				return err
+			}
+			c.NoteFolder(args[0])
+			return console.FaultOf(runs)
+		},
+	}
+	flags.AddJSON(cmd, &asJSON)
+	return cmd
+}
 
 func reportCommand(c *console.Console) *cobra.Command {
 	var asJSON bool
@@ -30,7 +61,7 @@ rows. Nothing is replayed, so the traces need not be there.`,
 			} else if err != nil {
 				return err
 			}
-			if err := c.During("drawing plots", func() error { return report.Write(args[0]) }); err != nil {
+			if err := c.Drawing(func() error { return report.Write(args[0]) }); err != nil {
 				return err
 			}
 			if err := c.ShowRuns(folder.Runs, asJSON); err != nil {
