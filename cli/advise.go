@@ -20,8 +20,7 @@ func adviseCommand(c *console.Console) *cobra.Command {
 	var (
 		policy        flags.Policy
 		memory        flags.Memory
-		outside       flags.Outside
-		request       flags.Request
+		sizes         flags.Unrecorded
 		out           flags.Out
 		jobs          flags.Jobs
 		input         flags.Trace
@@ -44,7 +43,9 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 			if err != nil {
 				return err
 			}
-			question := advice.Question{Outside: outside.Pointer(), Request: request.Or(0), Jobs: jobs.Count(), OptionName: console.FlagOf}
+			question := advice.Question{
+				Outside: sizes.Outside.Pointer(), Request: sizes.Request.Or(0), Jobs: jobs.Count(), OptionName: console.FlagOf,
+			}
 			if question.Config, err = memory.Config(t); err != nil {
 				return err
 			}
@@ -69,8 +70,7 @@ The memory is what the recording shows, unless --hw, --capacity or --limit gives
 	}
 	policy.Add(cmd, flags.Once, "the `SPEC` that the job runs with now (default: what the file shows)")
 	memory.Add(cmd, flags.Once)
-	outside.Add(cmd)
-	request.Add(cmd)
+	sizes.Add(cmd)
 	flags.AddCheck(cmd, &check)
 	out.Add(cmd)
 	jobs.Add(cmd)

@@ -22,8 +22,7 @@ type fitFlags struct {
 	policy        flags.Policy
 	hardware      flags.Hardware
 	limit         flags.Values[units.Bytes]
-	outside       flags.Outside
-	request       flags.Request
+	sizes         flags.Unrecorded
 	out           flags.Out
 	jobs          flags.Jobs
 	input         flags.Trace
@@ -59,8 +58,7 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 	f.policy.Add(cmd, flags.Repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
 	f.hardware.Add(cmd, flags.Once)
 	f.limit.Define(cmd, "limit", flags.Once, scenarios.ParseLimit, "the allocator's own cap at every capacity, a `SIZE`")
-	f.outside.Add(cmd)
-	f.request.Add(cmd)
+	f.sizes.Add(cmd)
 	flags.AddCheck(cmd, &f.check)
 	f.out.Add(cmd)
 	f.jobs.Add(cmd)
@@ -87,7 +85,7 @@ func (f *fitFlags) search(ctx context.Context, c *console.Console, path string) 
 	bar := c.Progress("policies", len(specs))
 	needs, warnings, err := analysis.Fit(ctx, analysis.FitQuestion{
 		Config:   sim.Config{Trace: t, Hardware: device, Limit: f.limit.Or(0), Check: f.check},
-		Policies: specs, Outside: f.outside.Pointer(), Request: f.request.Or(0),
+		Policies: specs, Outside: f.sizes.Outside.Pointer(), Request: f.sizes.Request.Or(0),
 		Jobs: f.jobs.Count(), Progress: func() { bar.Advance(1) }, OptionName: console.FlagOf,
 	})
 	bar.Stop()

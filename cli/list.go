@@ -82,13 +82,10 @@ func narrow[T any](kind string, items []T, nameOf func(T) string, wanted []strin
 	if len(wanted) == 0 {
 		return items, nil
 	}
-	var names []string
-	for _, item := range items {
-		if names = append(names, nameOf(item)); strings.EqualFold(nameOf(item), wanted[0]) {
-			return []T{item}, nil
-		}
+	if i := slices.IndexFunc(items, func(item T) bool { return strings.EqualFold(nameOf(item), wanted[0]) }); i >= 0 {
+		return items[i : i+1], nil
 	}
-	return nil, hint.Usagef("unknown %s %q: %s", kind, wanted[0], suggest.Hint(wanted[0], names))
+	return nil, hint.Usagef("unknown %s %q: %s", kind, wanted[0], suggest.Hint(wanted[0], study.Map(items, nameOf)))
 }
 
 func listDefinitions(c *console.Console, kind string, all []policies.Info, wanted []string, asJSON bool) error {

@@ -71,13 +71,11 @@ addresses that the driver returned and, if no capacity or limit is known, when t
 func showVerification(c *console.Console, t *trace.Trace, found sim.Verification, asJSON bool) error {
 	found.Run.Warnings = append([]string{}, found.Run.Warnings...)
 	c.Warn(found.Run.Warnings...)
-	if asJSON {
-		if err := c.JSON(found); err != nil {
-			return err
-		}
-	} else {
+	if !asJSON {
 		c.Columns(verificationRows(t, found))
 		showDivergence(c, found.FirstDivergence)
+	} else if err := c.JSON(found); err != nil {
+		return err
 	}
 	if found.FirstDivergence != nil {
 		return errors.New("the model diverges from the recording")

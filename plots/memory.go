@@ -31,7 +31,7 @@ func usualMax(runs []*study.Row, of func(*study.Row) float64) (top float64) {
 	return top
 }
 
-// ceiling returns the least memory that all the shown runs were allowed, if it is the same for all.
+// ceiling returns the memory that the shown runs were allowed, or infinity if they differ in it.
 func (s *subject) ceiling() (name string, bytes float64) {
 	first := s.shown[0]
 	axis := study.Capacity

@@ -44,10 +44,8 @@ func hardwareBases(s *study.Study) []string {
 	}
 	var lines []string
 	for _, alike := range study.GroupBy(s.Runs, basis) {
-		var devices []string
-		for _, runs := range study.GroupBy(alike, func(r *study.Row) string { return r.Hardware }) {
-			devices = append(devices, runs[0].Settings[study.Hardware].Text)
-		}
+		onDevice := study.GroupBy(alike, func(r *study.Row) string { return r.Hardware })
+		devices := study.Map(onDevice, func(runs []*study.Row) string { return runs[0].Settings[study.Hardware].Text })
 		which := "On " + strings.Join(devices, ", ")
 		if len(alike) < len(s.Runs) {
 			which += " (" + study.Count(len(alike), "run") + ")"
@@ -76,10 +74,9 @@ func warnings(s *study.Study) []string {
 			all = append(all, r.Settings[study.Trace].Text+": "+plaintext.Line(warning))
 		}
 	}
-	var lines []string
-	for _, same := range study.GroupBy(all, func(line string) string { return line }) {
-		lines = append(lines, plaintext.Shorten(same[0], 1000)+" ("+study.Count(len(same), "run")+")")
-	}
+	lines := study.Map(study.GroupBy(all, func(line string) string { return line }), func(same []string) string {
+		return plaintext.Shorten(same[0], 1000) + " (" + study.Count(len(same), "run") + ")"
+	})
 	if more := len(lines) - maxWarnings; more > 0 {
 		lines = append(lines[:maxWarnings], fmt.Sprintf("%d more are in the warnings column of runs.parquet.", more))
 	}

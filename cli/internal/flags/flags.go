@@ -164,18 +164,12 @@ func (f *Repeat) Apply(t *trace.Trace) (*trace.Trace, error) {
 	return t, nil
 }
 
-// Outside is --outside.
-type Outside struct{ Values[units.Bytes] }
+// Unrecorded is --outside and --request: the sizes that a recording may not show.
+type Unrecorded struct{ Outside, Request Values[units.Bytes] }
 
-// Add adds the flag to a command.
-func (f *Outside) Add(cmd *cobra.Command) {
-	f.Define(cmd, "outside", Once, units.ParseBytes, "`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
-}
-
-// Request is --request.
-type Request struct{ Values[units.Bytes] }
-
-// Add adds the flag to a command.
-func (f *Request) Add(cmd *cobra.Command) {
-	f.Define(cmd, "request", Once, parse.Size, "`SIZE` of the failed request, which a JAX profile does not show")
+// Add adds the flags to a command.
+func (f *Unrecorded) Add(cmd *cobra.Command) {
+	f.Outside.Define(cmd, "outside", Once, units.ParseBytes,
+		"`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
+	f.Request.Define(cmd, "request", Once, parse.Size, "`SIZE` of the failed request, which a JAX profile does not show")
 }

@@ -106,9 +106,7 @@ func (s *rowSet) add(run result.Run) bool {
 	if s.seen == nil {
 		s.seen = map[string]bool{}
 	}
-	if run.Warnings == nil {
-		run.Warnings = []string{} // a list in JSON, whether the run was stored or not
-	}
+	run.Warnings = append([]string{}, run.Warnings...) // a list in JSON, whether the run was stored or not
 	s.seen[run.RunID], s.runs = true, append(s.runs, run)
 	return true
 }
