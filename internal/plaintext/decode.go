@@ -16,13 +16,13 @@ import (
 // unchanged: no encoding is guessed.
 func Decode(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
 
-// Text decodes a whole document for a parser that demands UTF-8: any other byte becomes U+FFFD.
+// Text decodes a whole document, and refuses one that is not text.
 func Text(data []byte) ([]byte, error) {
 	text, _ := io.ReadAll(Decode(bytes.NewReader(data))) // Decoding replaces what it cannot read.
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("it is not a text file, or is UTF-32 or unmarked UTF-16; if it is text, save it as UTF-8")
 	}
-	return bytes.ToValidUTF8(text, []byte("\ufffd")), nil
+	return text, nil
 }
 
 // ReadFile returns a file's bytes or, if there are more than limit, just enough of them to show so.

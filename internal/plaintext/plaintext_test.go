@@ -23,7 +23,7 @@ func TestValidEscapesOnlyBytesThatAreNotUTF8(t *testing.T) {
 }
 
 func TestText(t *testing.T) {
-	for saved, want := range map[string]string{"é": "é", "\ufeffé": "é", "\xff\xfe\xe9\x00": "é", "\xfe\xff\x00\xe9": "é", "# \xe9": "# \ufffd", "": ""} {
+	for saved, want := range map[string]string{"é": "é", "\ufeffé": "é", "\xff\xfe\xe9\x00": "é", "\xfe\xff\x00\xe9": "é", "# \xe9": "# \xe9", "": ""} {
 		text, err := Text([]byte(saved))
 		assert.NoError(t, err)
 		assert.Equal(t, want, string(text))

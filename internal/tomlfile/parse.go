@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -32,7 +33,7 @@ func ParseUpTo(name string, data []byte, limit units.Bytes) (*Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	b := builder{root: &Value{Kind: Table, Line: 1, Text: string(data), file: name}}
+	b := builder{root: &Value{Kind: Table, Line: 1, Text: strings.ToValidUTF8(string(data), "\ufffd"), file: name}}
 	if !bytes.ContainsRune(data, '\n') {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
@@ -43,7 +44,7 @@ func ParseUpTo(name string, data []byte, limit units.Bytes) (*Value, error) {
 // that no key is defined twice, keeps neither order nor lines, so the builder checks that itself.
 type builder struct {
 	root   *Value
-	lines  []string
+	text   string
 	starts []int // the offset of each line
 }
 
@@ -61,7 +62,8 @@ const (
 )
 
 func (b *builder) syntaxError(line int, cause string) error {
-	text := strings.TrimSpace(b.lines[line-1])
+	text, _, _ := strings.Cut(b.text[b.starts[line-1]:], "\n")
+	text = strings.TrimSpace(text)
 	return fmt.Errorf("%s:%d: not valid TOML: %s%s\n    %s", b.root.file, line, printable(cause), syntaxHint(text), printable(text))
 }
 
@@ -71,7 +73,9 @@ var bareGroups = regexp.MustCompile(`^\d{1,3}([,. ']\d{3})+\s*(#|$)`)
 func syntaxHint(line string) string {
 	_, value, found := strings.Cut(line, "=")
 	value = strings.TrimSpace(value)
-	switch {
+	switch code, _, _ := strings.Cut(line, "#"); {
+	case !utf8.ValidString(code):
+		return " (save the file as UTF-8)"
 	case strings.ContainsAny(line, "“”‘’"):
 		return ` (use straight quotes: ")`
 	case strings.ContainsRune(line, '\u00a0'):
@@ -100,11 +104,14 @@ func printable(text string) string {
 }
 
 func (b *builder) build(data []byte) (*Value, error) {
-	b.lines = strings.Split(string(data), "\n")
-	offset := 0
-	for _, line := range b.lines {
-		b.starts = append(b.starts, offset)
-		offset += len(line) + 1
+	b.text, b.starts = string(data), []int{0}
+	for i, r := range b.text {
+		if r == '\n' {
+			b.starts = append(b.starts, i+1)
+		} else if r == utf8.RuneError && !strings.HasPrefix(b.text[i:], "\ufffd") {
+			// The parser would refuse this byte even in a comment. checkText refuses it where it matters.
+			data[i] = '?'
+		}
 	}
 	var parser unstable.Parser
 	parser.Reset(data)
@@ -139,10 +146,25 @@ func (b *builder) lineAt(offset int) int {
 
 func (b *builder) lineOf(node *unstable.Node) int { return b.lineAt(int(node.Raw.Offset)) }
 
+// checkText refuses a string or a key that is not UTF-8 in the file, since it would be garbled.
+func (b *builder) checkText(node *unstable.Node) error {
+	offset := int(node.Raw.Offset)
+	for line := range strings.Lines(b.text[offset : offset+int(node.Raw.Length)]) {
+		if !utf8.ValidString(line) {
+			return b.syntaxError(b.lineAt(offset), "the text in quotes has bytes that are not UTF-8")
+		}
+		offset += len(line)
+	}
+	return nil
+}
+
 // define follows a node's dotted key from a table, making the tables that are missing, and returns
 // the value that it names.
 func (b *builder) define(at *Value, node *unstable.Node, by origin) (*Value, error) {
 	for keys := node.Key(); keys.Next(); {
+		if err := b.checkText(keys.Node()); err != nil {
+			return nil, err
+		}
 		if at.Kind == Array {
 			at = at.Items[len(at.Items)-1]
 		}
@@ -190,7 +212,7 @@ func (b *builder) fill(v *Value, node *unstable.Node) (err error) {
 			err = b.fill(v.add(v.Key, max(v.Line, b.firstLine(children.Node()))), children.Node())
 		}
 	case unstable.String:
-		v.Kind, v.Text = String, text
+		v.Kind, v.Text, err = String, text, b.checkText(node)
 	case unstable.Bool:
 		v.Kind, v.Text = Bool, text
 	case unstable.Integer:

@@ -101,10 +101,19 @@ func TestKeysAreRedefinedAsTheLibraryAllows(t *testing.T) {
 	})
 }
 
-func TestBytesOfACodePageDoNotStopADocument(t *testing.T) {
-	root, err := Parse("f.toml", []byte("# 50 \xb5s\nname = 'caf\xe9'"))
+func TestOnlyCommentsMayHoldBytesThatAreNotUTF8(t *testing.T) {
+	root, err := Parse("f.toml", []byte("# 50 \xb5s\nname = 'é\ufffd?' # caf\xe9\nlist = [ # \x93\x94\n1]"))
 	require.NoError(t, err)
-	assert.Equal(t, "caf\ufffd", root.Get("name").Text)
+	assert.Equal(t, []string{"2 name=é\ufffd?", "4 list=1"}, leaves(root))
+
+	for _, text := range []string{
+		"\nname = 'caf\xe9'", "\nname = \"#1\\tcaf\xe9\"", "\n'caf\xe9' = 1", "\n[a.\"\xe9\"]", "\ncaf\xe9 = 1",
+		"a = [\n{ b = '\xe9' }]", "a = '''\n\xe9\n'''", "\ufeff\r\na = '\xe9'", "\ra = '\xe9'", "\na = \x93x\x94",
+	} {
+		_, err := Parse("f.toml", []byte(text))
+		require.ErrorContains(t, err, "f.toml:2: ", text)
+		assert.ErrorContains(t, err, "UTF-8", text)
+	}
 }
 
 func TestUngrouped(t *testing.T) {
