@@ -3,7 +3,11 @@
 // Load returns a shipped profile or reads a user's TOML file.
 package hw
 
-import "github.com/allocsim/allocsim/units"
+import (
+	"errors"
+
+	"github.com/allocsim/allocsim/units"
+)
 
 // Profile describes a device. Rates are per second. In a profile that passes Validate, as every
 // loaded one does, all rates and sizes are above 0, the two region limits aside.
@@ -103,3 +107,7 @@ func (c Curve) At(size units.Bytes) units.Nanos {
 	last := c[len(c)-1]
 	return units.Nanos(min(float64(last.Cost)*float64(size)/float64(last.Size), float64(longestCost)))
 }
+
+// ErrOutOfMemory is wrapped by every refusal for lack of memory, or for another limit of the
+// device. The wrapping error names the limit that was hit.
+var ErrOutOfMemory = errors.New("out of memory")

@@ -3,6 +3,7 @@ package hw
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/units"
@@ -30,13 +31,7 @@ func (p *Profile) fields() []field {
 	if p.SRAM != nil {
 		return fieldsOf(p, p.SRAM)
 	}
-	var fields []field
-	for _, f := range fieldsOf(p, &SRAM{}) {
-		if !strings.HasPrefix(f.key, "sram.") {
-			fields = append(fields, f)
-		}
-	}
-	return fields
+	return slices.DeleteFunc(fieldsOf(p, &SRAM{}), func(f field) bool { return strings.HasPrefix(f.key, "sram.") })
 }
 
 func (p *Profile) fault() *figureError {

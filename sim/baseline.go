@@ -23,8 +23,8 @@ func RecordedPolicy(ctx context.Context, t *trace.Trace) (policies.Spec, error) 
 	return spec, err
 }
 
-// ChooseBaseline returns the Config.Baseline for all runs of some policies on a trace. It is the
-// RecordedPolicy, or zero, without a replay, if none of the policies can be that.
+// ChooseBaseline returns the Config.Baseline for all runs of some policies on a trace. That is the
+// RecordedPolicy. If none of the policies can be the recorded one, it returns zero and replays nothing.
 func ChooseBaseline(ctx context.Context, t *trace.Trace, among ...policies.Spec) (policies.Spec, error) {
 	if !slices.ContainsFunc(among, func(spec policies.Spec) bool { return Config{Trace: t, Policy: spec}.isBaseline() }) {
 		return policies.Spec{}, nil

@@ -26,7 +26,7 @@ func (c Config) RunID() (string, error) {
 	return c.id(), nil
 }
 
-// resolve fills in every default. The methods that follow validate need a resolved Config.
+// resolve fills in every default. The methods below, apart from validate, need a resolved Config.
 func (c Config) resolve() (Config, error) {
 	if err := c.validate(); err != nil {
 		return c, err

@@ -93,7 +93,7 @@ func verifyBest(ctx context.Context, config Config, candidates []policies.Spec) 
 	return spec, best, nil
 }
 
-// verifyOne replays one candidate. A capacity that the trace shows held at one moment only, since
+// verifyOne replays one candidate. A capacity inferred from the trace is certain for one moment only, since
 // other users of the device come and go. If it does not explain the whole run, it counts as unknown.
 func verifyOne(ctx context.Context, config Config) (Verification, error) {
 	given, recorded := config.Capacity > 0 || config.Hardware != nil, &config.Trace.Recorded

@@ -117,11 +117,9 @@ func (w *writer) carry(keys ...string) {
 	if w.datasheet == nil {
 		return
 	}
-	for _, key := range keys {
-		for _, f := range w.datasheet.Figures {
-			if _, short, _ := strings.Cut(key, "."); f.Key == key {
-				w.figure(short, f.Value, f.Basis, f.Source)
-			}
+	for _, f := range w.datasheet.Figures {
+		if _, short, _ := strings.Cut(f.Key, "."); slices.Contains(keys, f.Key) {
+			w.figure(short, f.Value, f.Basis, f.Source)
 		}
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -70,7 +70,7 @@ func take(words *[]string) string {
 
 func (p *parser) step(name string, words []string) (err error) {
 	if name == "wait" {
-		length, err := duration(take(&words))
+		length, err := options.ParseDuration(take(&words))
 		p.now += length
 		return err
 	}
@@ -138,7 +138,7 @@ func (p *parser) argument(e *trace.Event, work *trace.Work, word string) (err er
 	case "bytes":
 		work.Bytes, err = units.ParseBytes(value)
 	case "time":
-		work.Duration, err = duration(value)
+		work.Duration, err = options.ParseDuration(value)
 	case "uses":
 		for id := range strings.SplitSeq(value, ",") {
 			slot, slotErr := p.slot(id)
@@ -148,9 +148,4 @@ func (p *parser) argument(e *trace.Event, work *trace.Work, word string) (err er
 		err = fmt.Errorf("no such argument: %q", word)
 	}
 	return err
-}
-
-func duration(text string) (units.Nanos, error) {
-	length, err := time.ParseDuration(text)
-	return units.Nanos(length), err
 }

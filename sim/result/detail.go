@@ -54,7 +54,7 @@ type Phase struct {
 type Allocation struct {
 	RunID string `parquet:"run_id,dict"`
 	ID    string `parquet:"id"`
-	// Event is the index of the request's event; it is nil for a block older than the history.
+	// Event is the index of the request's event; it is nil for a block that was live before the history.
 	Event          *int64 `parquet:"event"`
 	Stream         uint64 `parquet:"stream"`
 	RequestedBytes int64  `parquet:"requested_bytes"`

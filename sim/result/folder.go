@@ -29,9 +29,9 @@ type Folder struct {
 }
 
 // Read opens a result folder.
-func Read(dir string) (*Folder, error) {
+func Read(dir string) (_ *Folder, err error) {
 	folder := &Folder{dir: dir}
-	runs, err := readFile(filepath.Join(dir, runsFile), func(file *parquet.File) ([]Run, error) {
+	folder.Runs, err = readFile(filepath.Join(dir, runsFile), func(file *parquet.File) ([]Run, error) {
 		for _, field := range folder.About.fields() {
 			*field.text, _ = file.Lookup(field.key)
 		}
@@ -40,7 +40,6 @@ func Read(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	folder.Runs = runs
 	return folder, nil
 }
 

@@ -98,13 +98,9 @@ func run(vma, only string) (err error) {
 
 func (b *bench) path(name string) string { return filepath.Join(b.work, name) }
 
-// ratio prints a row whose result must be at most a bound, or with a bound of 0, has no target.
+// ratio prints a row whose result must be at most a bound.
 func (b *bench) ratio(measure, measured, against string, ratio, bound float64) {
-	target := ""
-	if bound > 0 {
-		target = fmt.Sprintf("≤ %g×", bound)
-	}
-	b.row(measure, measured, against, fmt.Sprintf("%.2f×", ratio), target, bound == 0 || ratio <= bound)
+	b.row(measure, measured, against, fmt.Sprintf("%.2f×", ratio), fmt.Sprintf("≤ %g×", bound), ratio <= bound)
 }
 
 func (b *bench) row(measure, measured, against, result, target string, met bool) {

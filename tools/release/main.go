@@ -10,6 +10,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,7 +33,20 @@ type release struct {
 	trimPaths    bool
 }
 
+// check ends the program on an error: a release is of no use in part.
+func check(err error) {
+	if err != nil {
+		log.Fatal("release: ", err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
 func main() {
+	log.SetFlags(0)
 	var r release
 	flag.StringVar(&r.version, "version", "", "the version to stamp (default: what git describes, else devel)")
 	flag.StringVar(&r.out, "out", "dist", "the folder for the archives")
@@ -43,10 +57,7 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := r.buildAll(strings.Split(*targets, ",")); err != nil {
-		fmt.Fprintln(os.Stderr, "release:", err)
-		os.Exit(1)
-	}
+	check(r.buildAll(strings.Split(*targets, ",")))
 }
 
 func (r release) buildAll(targets []string) error {
@@ -64,13 +75,8 @@ func (r release) buildAll(targets []string) error {
 	}
 	var checksums bytes.Buffer
 	for _, target := range targets {
-		name, archive, err := r.build(target)
-		if err != nil {
-			return fmt.Errorf("%s: %w", target, err)
-		}
-		if err := safefile.WriteBytes(filepath.Join(r.out, name), archive); err != nil {
-			return err
-		}
+		name, archive := r.build(target)
+		check(safefile.WriteBytes(filepath.Join(r.out, name), archive))
 		fmt.Fprintf(&checksums, "%x  %s\n", sha256.Sum256(archive), name)
 		fmt.Println(filepath.Join(r.out, name))
 	}
@@ -78,29 +84,21 @@ func (r release) buildAll(targets []string) error {
 }
 
 // build returns one platform's archive and its file name.
-func (r release) build(target string) (name string, archive []byte, err error) {
+func (r release) build(target string) (name string, archive []byte) {
 	system, architecture, found := strings.Cut(target, "/")
 	if !found {
-		return "", nil, errors.New("a target is OS/ARCH, as in linux/amd64")
+		check(fmt.Errorf("%s: a target is OS/ARCH, as in linux/amd64", target))
 	}
 	env := append(os.Environ(), "GOOS="+system, "GOARCH="+architecture, "CGO_ENABLED=0")
-	program, err := r.compile(env)
-	if err != nil {
-		return "", nil, err
-	}
-	files, err := companions(env)
-	if err != nil {
-		return "", nil, err
-	}
+	program, files := must(r.compile(env)), companions(env)
 	folder := strings.Join([]string{"allocsim", r.version, system, architecture}, "-")
 	if system == "windows" {
-		archive, err = zipOf(folder, append(files, file{"simulate.exe", program, executable}))
-		return folder + ".zip", archive, err
+		return folder + ".zip", zipOf(folder, append(files, file{"simulate.exe", program, executable}))
 	}
-	archive, err = tarOf(folder, append(files, file{"simulate", program, executable}))
-	return folder + ".tar.gz", archive, err
+	return folder + ".tar.gz", tarOf(folder, append(files, file{"simulate", program, executable}))
 }
 
+// compile returns its error, so that its scratch folder is removed first.
 func (r release) compile(env []string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "allocsim-release-")
 	if err != nil {

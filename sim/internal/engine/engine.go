@@ -11,6 +11,7 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/internal/driver"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -64,6 +65,7 @@ type Engine struct {
 // New returns an empty device at time 0, with no policy yet.
 func New(config Config) *Engine {
 	e := &Engine{Config: config, Event: BeforeHistory, meter: meter{power: config.Hardware.Power}}
+	e.mover.bySlot = map[trace.Slot]*backgroundCopy{}
 	limit := e.Limit
 	if e.Policy.Traits().OwnLimit {
 		limit = 0

@@ -41,7 +41,7 @@ func TestSteppingByHandWithAndWithoutWatchers(t *testing.T) {
 		env := e.Env()
 		if watcher != nil {
 			watcher.Driver, env.Driver = env.Driver, watcher
-			e.OnRequests, e.OnFrees = append(e.OnRequests, watcher), append(e.OnFrees, watcher)
+			e.OnRequests, e.OnFrees = append(e.OnRequests, watcher), append(e.OnFrees, watcher.Freed)
 		}
 		e.Grow(2)
 		e.Guard(func() {

@@ -62,9 +62,6 @@ func (h host) StartMove(slot trace.Slot, to units.Address, done func()) {
 	during := h.clock.startCopy(length)
 	h.countMove(b.Held, during, busy)
 	c := &backgroundCopy{slot: slot, to: units.Extent{Address: to, Size: b.Held}, end: during.end, done: done}
-	if h.mover.bySlot == nil {
-		h.mover.bySlot = map[trace.Slot]*backgroundCopy{}
-	}
 	b.moving, h.mover.bySlot[slot] = true, c
 	h.mover.copies = append(h.mover.copies, c)
 	h.clock.timers.push(c.end, func() { h.endCopiesBy(c.end) })

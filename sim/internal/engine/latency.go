@@ -3,6 +3,7 @@ package engine
 import (
 	"math/bits"
 
+	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -25,10 +26,7 @@ type latencyBucket struct {
 func (l *latencies) addStall(stall units.Nanos) {
 	shift := max(bits.Len64(uint64(stall))-latencyBits, 0)
 	index := shift<<(latencyBits-1) + int(stall>>shift)
-	if index >= len(l.buckets) {
-		l.buckets = append(l.buckets, make([]latencyBucket, index+1-len(l.buckets))...)
-	}
-	bucket := &l.buckets[index]
+	bucket := slots.At(&l.buckets, int32(index))
 	bucket.count++
 	bucket.longest = max(bucket.longest, stall)
 	l.stalled++

@@ -27,7 +27,9 @@ type Reading struct {
 }
 
 // RecordOperations counts operations as done. The total stops at the largest int64.
-func (m *Monitor) RecordOperations(count int64) { m.operations = saturatingAdd(m.operations, count) }
+func (m *Monitor) RecordOperations(count int64) {
+	m.operations += min(count, math.MaxInt64-max(m.operations, 0))
+}
 
 // RecordPower sets the power that is drawn from now on.
 func (m *Monitor) RecordPower(watts float64) {
@@ -54,10 +56,3 @@ func (m *Monitor) Snapshot() Reading {
 
 // Reset returns the monitor to its zero value, clock included.
 func (m *Monitor) Reset() { *m = Monitor{} }
-
-func saturatingAdd(a, b int64) int64 {
-	if b > 0 && a > math.MaxInt64-b {
-		return math.MaxInt64
-	}
-	return a + b
-}

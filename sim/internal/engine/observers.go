@@ -13,9 +13,10 @@ import (
 type Observers struct {
 	OnMemory   []MemoryObserver
 	OnRequests []RequestObserver
-	OnFrees    []FreeObserver
 	OnWork     []WorkObserver
 	OnProgress []ProgressObserver
+	// OnFrees are called when the free of a block has completed.
+	OnFrees []func(trace.Slot)
 	// wake is the next event at which a ProgressObserver wants to be called.
 	wake int64
 }
@@ -38,11 +39,6 @@ type RequestObserver interface {
 	// Answered comes after a request that stalled the host for so long. If it was served, its block is Live.
 	Answered(slot trace.Slot, size units.Bytes, stream trace.Stream, stall units.Nanos)
 	Claimed(trace.Slot)
-}
-
-// FreeObserver hears when the free of a block has completed.
-type FreeObserver interface {
-	Freed(trace.Slot)
 }
 
 // WorkObserver follows the work that is queued on the device.

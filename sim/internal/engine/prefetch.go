@@ -24,7 +24,7 @@ func (e *Engine) Prefetch(events []trace.Event) {
 	}
 	p, count := &e.prefetcher, 0
 	for i := range events {
-		// Storing first lets the test compile to no branch, which would be a toss-up.
+		// Storing first lets the test compile to no branch, which the processor would often mispredict.
 		p.frees[count%PrefetchWindow] = events[i].Slot
 		if events[i].Op == trace.Free {
 			count++

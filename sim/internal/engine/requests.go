@@ -162,8 +162,8 @@ func (e *Engine) CompleteFree(slot trace.Slot) {
 	if !b.spilled {
 		e.giveBack(slot, state)
 	}
-	for _, o := range e.OnFrees {
-		o.Freed(slot)
+	for _, freed := range e.OnFrees {
+		freed(slot)
 	}
 }
 

@@ -22,7 +22,7 @@ type AllocationLog struct {
 // NewAllocationLog starts a log. lastID names the block that was asked for last.
 func NewAllocationLog(e *engine.Engine, runID string, lastID func() string) *AllocationLog {
 	l := &AllocationLog{engine: e, runID: runID, lastID: lastID}
-	e.OnRequests, e.OnFrees = append(e.OnRequests, l), append(e.OnFrees, l)
+	e.OnRequests, e.OnFrees = append(e.OnRequests, l), append(e.OnFrees, l.freed)
 	return l
 }
 
@@ -43,7 +43,6 @@ func (l *AllocationLog) Answered(slot trace.Slot, size units.Bytes, stream trace
 // Claimed changes no row.
 func (l *AllocationLog) Claimed(trace.Slot) {}
 
-// Freed completes a row.
-func (l *AllocationLog) Freed(slot trace.Slot) {
+func (l *AllocationLog) freed(slot trace.Slot) {
 	l.Rows[l.rowOf[slot]].FreeNs = new(int64(l.engine.Now()))
 }

@@ -82,9 +82,6 @@ func (l *ledger) enter(name string) *account {
 		a = l.byName[name]
 	}
 	if a == nil {
-		if l.byName == nil {
-			l.byName = map[string]*account{}
-		}
 		a = &account{name: name}
 		l.byName[name], l.accounts = a, append(l.accounts, a)
 	}
@@ -106,6 +103,7 @@ type Profiler struct {
 // NewProfiler starts a profiler.
 func NewProfiler(e *engine.Engine, detailed bool) *Profiler {
 	p := &Profiler{engine: e, detailed: detailed}
+	p.phases.byName, p.operations.byName = map[string]*account{}, map[string]*account{}
 	e.OnWork = append(e.OnWork, p)
 	return p
 }
