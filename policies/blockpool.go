@@ -3,7 +3,9 @@ package policies
 import (
 	"fmt"
 
+	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies/internal/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
 	"github.com/allocsim/allocsim/policies/internal/heap"
@@ -21,7 +23,8 @@ import (
 type blockPool struct {
 	*heap.Policy
 	options      blockPoolOptions
-	pages        *pagedBlocks // nil if contiguous
+	paged        bool
+	tables       []pageTable // by slot, if paged; their slices are used again
 	counts       BlockPoolStats
 	peakReserved int64
 }
@@ -82,10 +85,7 @@ func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &blockPool{Policy: core, options: o}
-	if o.paged() {
-		p.pages = &pagedBlocks{policy: core}
-	}
+	p := &blockPool{Policy: core, options: o, paged: o.paged()}
 	if err := p.start(); err != nil {
 		return nil, fmt.Errorf("the pool's first blocks: %w", err)
 	}
@@ -159,26 +159,24 @@ func (p *blockPool) countAllocated(blocks int64) {
 
 // take finds blocks for a request, and returns how many: 0 if it fails.
 func (p *blockPool) take(r *Request) (Placement, int64, error) {
-	var (
-		block   units.Extent
-		extents []units.Extent
-		err     error
-	)
 	shape := p.ShapeOf(r)
-	if p.pages != nil {
-		block, extents, err = p.pages.place(r, shape)
-	} else {
-		block, _, err = p.Place(r, shape)
+	if p.paged {
+		return p.takePages(r, shape)
 	}
+	return p.takeRun(r, shape)
+}
+
+func (p *blockPool) takeRun(r *Request, shape heap.Shape) (Placement, int64, error) {
+	block, _, err := p.Place(r, shape)
 	if err != nil {
 		return Placement{}, 0, err
 	}
-	return Placement{Address: block.Address, Size: block.Size, Extents: extents}, p.blocks(shape.Size), nil
+	return Placement{Address: block.Address, Size: block.Size}, p.blocks(shape.Size), nil
 }
 
 func (p *blockPool) held(slot trace.Slot) int64 {
-	if p.pages != nil {
-		return p.blocks(p.pages.held(slot))
+	if p.paged {
+		return p.blocks(p.tables[slot].size)
 	}
 	return p.blocks(p.List.Interval(p.Chunks[slot]).Size)
 }
@@ -186,8 +184,10 @@ func (p *blockPool) held(slot trace.Slot) int64 {
 // giveBack makes a request's blocks free, and returns how many.
 func (p *blockPool) giveBack(slot trace.Slot) int64 {
 	blocks := p.held(slot)
-	if p.pages != nil {
-		p.pages.release(slot)
+	if p.paged {
+		for _, piece := range p.tables[slot].pieces {
+			p.List.Release(piece)
+		}
 	} else {
 		p.Remove(slot)
 	}
@@ -195,4 +195,42 @@ func (p *blockPool) giveBack(slot trace.Slot) int64 {
 		p.ReturnTop()
 	}
 	return blocks
+}
+
+// pageTable lists the pieces of one request.
+type pageTable struct {
+	pieces  []chunks.ID
+	extents []units.Extent
+	size    units.Bytes
+}
+
+// takePages serves a request from several holes, the lowest first. The pool then grows only when
+// every block in it is taken.
+func (p *blockPool) takePages(r *Request, shape heap.Shape) (Placement, int64, error) {
+	arena, list := p.Arena, p.List
+	table := slots.At(&p.tables, r.Slot)
+	table.pieces, table.extents, table.size = table.pieces[:0], table.extents[:0], shape.Size
+	if shape.Alignment != p.Granule || !arena.Aligns(r.Alignment) {
+		// Not every block is aligned enough for this request, so it gets a run of its own.
+		placement, blocks, err := p.takeRun(r, shape)
+		if err == nil {
+			table.pieces = append(table.pieces, p.Chunks[r.Slot])
+		}
+		return placement, blocks, err
+	}
+	if err := arena.Grow(list.Top() + max(shape.Size-list.HoleBytes(), 0)); err != nil {
+		return Placement{}, 0, err
+	}
+	for missing := shape.Size; missing > 0; {
+		spot := list.Find(1, 1)
+		size := min(missing, list.Hole(spot).Size, arena.UntilBoundary(spot.Offset))
+		table.pieces = append(table.pieces, list.Take(spot, size, r.Slot))
+		table.extents = append(table.extents, units.Extent{Address: arena.Address(spot.Offset), Size: size})
+		missing -= size
+	}
+	placement := Placement{Address: table.extents[0].Address, Size: shape.Size}
+	if len(table.extents) > 1 {
+		placement.Extents = table.extents
+	}
+	return placement, p.blocks(shape.Size), nil
 }

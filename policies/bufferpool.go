@@ -30,11 +30,9 @@ type bufferPool struct {
 type bufferShape struct{ size, alignment units.Bytes }
 
 type buffer struct {
-	shape     bufferShape
-	region    units.Extent
-	idleSince units.Nanos
-	// peers is the ring of its shape, once it has been idle.
-	peers          *ring.Ring[buffer]
+	shape          bufferShape
+	region         units.Extent
+	idleSince      units.Nanos
 	inShape, inAll ring.Link[buffer]
 }
 
@@ -84,19 +82,20 @@ func (p *bufferPool) create(r Request) (units.Extent, error) {
 
 func (p *bufferPool) Free(block Block) {
 	b := p.live[block.Slot]
-	if b.peers = p.shapes[b.shape]; b.peers == nil {
-		b.peers = &ring.Ring[buffer]{}
-		p.shapes[b.shape] = b.peers
+	peers := p.shapes[b.shape]
+	if peers == nil {
+		peers = &ring.Ring[buffer]{}
+		p.shapes[b.shape] = peers
 	}
 	b.idleSince = p.env.Host.Now()
-	b.peers.Push(&b.inShape, b)
+	peers.Push(&b.inShape, b)
 	p.idle.Push(&b.inAll, b)
 }
 
 func (p *bufferPool) release(b *buffer) {
 	b.inShape.Remove()
 	b.inAll.Remove()
-	if b.peers.Oldest() == nil {
+	if p.shapes[b.shape].Oldest() == nil {
 		delete(p.shapes, b.shape)
 	}
 	p.env.Driver.Free(b.region.Address)

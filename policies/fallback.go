@@ -34,6 +34,8 @@ func (o *fallbackOptions) traits() Traits {
 type fallback struct {
 	policy Policy
 	notes  []string
+	// retries counts the requests that the outer policy tried again after making room.
+	retries int64
 }
 
 func newFallback(env Env, o fallbackOptions) (fallback, error) {
@@ -41,28 +43,38 @@ func newFallback(env Env, o fallbackOptions) (fallback, error) {
 	return fallback{policy: policy, notes: o.spec.Notes()}, err
 }
 
-func (f fallback) trim(pool trace.Pool) {
+// alloc tries again after a failure for lack of memory, if release gives any back to the driver.
+func (f *fallback) alloc(r Request, release func() bool) (Placement, error) {
+	placement, err := f.policy.Alloc(r)
+	if isOutOfMemory(err) && release() {
+		f.retries++
+		return f.policy.Alloc(r)
+	}
+	return placement, err
+}
+
+func (f *fallback) trim(pool trace.Pool) {
 	if trimmer, ok := f.policy.(Trimmer); ok {
 		trimmer.Trim(pool)
 	}
 }
 
-func (f fallback) touch(slot trace.Slot) {
+func (f *fallback) touch(slot trace.Slot) {
 	if toucher, ok := f.policy.(Toucher); ok {
 		toucher.Touch(slot)
 	}
 }
 
 // stats returns those of the fallback's statistics that hold for the whole.
-func (f fallback) stats() Stats {
+func (f *fallback) stats() Stats {
 	var stats Stats
 	if reporter, ok := f.policy.(Reporter); ok {
 		stats = reporter.Stats()
 	}
-	return Stats{Retries: stats.Retries, Limit: stats.Limit, Warnings: slices.Concat(f.notes, stats.Warnings)}
+	return Stats{Retries: stats.Retries + f.retries, Limit: stats.Limit, Warnings: slices.Concat(f.notes, stats.Warnings)}
 }
 
-func (f fallback) prefetch(frees prefetch.Frees) prefetch.Sum {
+func (f *fallback) prefetch(frees prefetch.Frees) prefetch.Sum {
 	if policy, ok := f.policy.(prefetch.Policy); ok {
 		return policy.Prefetch(frees)
 	}

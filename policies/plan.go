@@ -22,7 +22,7 @@ var ErrNoPlace = errors.New("the plan has no place for it")
 // yardstick for the online policies. It treats all streams and pools as one.
 //
 // A request that would take the live bytes above all the memory there is gets no place, and fails.
-// The rest are planned with no regard to capacity, unless that plan turns out not to fit.
+// The others are planned with no regard to capacity, unless that plan turns out not to fit.
 //
 // Invariant: blocks whose lifetimes overlap have disjoint places, so a free that completes early or
 // a request that is skipped harms no other. Once the plan is made, Alloc and Free take constant

@@ -18,40 +18,23 @@ import (
 
 // The interface of a policy. Package [api] documents every field and method.
 type (
-	// Policy is an allocator: a type with Alloc and Free.
-	Policy = api.Policy
-	// Request asks for a block.
-	Request = api.Request
-	// Placement says where a block lies.
-	Placement = api.Placement
-	// Block is a live block, where it now lies.
-	Block = api.Block
-	// Trimmer is a policy that can return idle memory to the driver.
-	Trimmer = api.Trimmer
-	// Reserver is a policy that tells reservations from allocations.
-	Reserver = api.Reserver
-	// Restorer is a policy that can resume from a recorded layout.
-	Restorer = api.Restorer
-	// Toucher is a policy that wants to know when a kernel uses a block.
-	Toucher = api.Toucher
-	// Reporter is a policy that has statistics of its own.
-	Reporter = api.Reporter
-	// Env is what a policy is given to work with.
-	Env = api.Env
-	// Driver gives out device memory and charges the host for each call.
-	Driver = api.Driver
-	// Host is the process around a policy: its clock, its pending frees and its copies.
-	Host = api.Host
-	// Definition describes a policy whose options are the struct O, for Register.
+	Policy            = api.Policy
+	Request           = api.Request
+	Placement         = api.Placement
+	Block             = api.Block
+	Trimmer           = api.Trimmer
+	Reserver          = api.Reserver
+	Restorer          = api.Restorer
+	Toucher           = api.Toucher
+	Reporter          = api.Reporter
+	Env               = api.Env
+	Driver            = api.Driver
+	Host              = api.Host
 	Definition[O any] = api.Definition[O]
-	// Traits are what results must say of a policy, and what the simulator must know.
-	Traits = api.Traits
-	// Stats are a policy's own statistics.
-	Stats = api.Stats
-	// ReservationStats are PJRT's statistics of reservations.
-	ReservationStats = api.ReservationStats
-	// BlockPoolStats counts the blocks of a pool of equal blocks.
-	BlockPoolStats = api.BlockPoolStats
+	Traits            = api.Traits
+	Stats             = api.Stats
+	ReservationStats  = api.ReservationStats
+	BlockPoolStats    = api.BlockPoolStats
 )
 
 // ErrRejected marks a request that a policy refuses however much memory there is.

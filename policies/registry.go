@@ -67,10 +67,3 @@ func List() []Info {
 	}
 	return infos
 }
-
-func lookUp(name string) (entry, bool) {
-	registryLock.RLock()
-	defer registryLock.RUnlock()
-	e, ok := registry[name]
-	return e, ok
-}

@@ -41,7 +41,6 @@ type slabAllocator struct {
 	classes  []*slabClass // by classIndex
 	owners   []*slab      // by slot; nil for a block of the fallback's
 	fallback fallback
-	retries  int64
 }
 
 type slabClass struct {
@@ -84,12 +83,7 @@ func (a *slabAllocator) Alloc(r Request) (Placement, error) {
 	if *owner = a.slabFor(&r); *owner != nil {
 		return (*owner).take(), nil
 	}
-	placement, err := a.fallback.policy.Alloc(r)
-	if isOutOfMemory(err) && a.releaseEmpty() {
-		a.retries++
-		return a.fallback.policy.Alloc(r)
-	}
-	return placement, err
+	return a.fallback.alloc(r, a.releaseEmpty)
 }
 
 // slabFor returns a slab of the partial ring that suits the request, or nil.
@@ -196,11 +190,7 @@ func (a *slabAllocator) Touch(slot trace.Slot) {
 	}
 }
 
-func (a *slabAllocator) Stats() Stats {
-	stats := a.fallback.stats()
-	stats.Retries += a.retries
-	return stats
-}
+func (a *slabAllocator) Stats() Stats { return a.fallback.stats() }
 
 func (a *slabAllocator) Prefetch(frees prefetch.Frees) (sum prefetch.Sum) {
 	for _, slot := range frees {

@@ -32,7 +32,9 @@ func Parse(spec string) (Spec, error) {
 	if err != nil {
 		return Spec{}, fmt.Errorf("policy %q: %w", spec, err)
 	}
-	found, ok := lookUp(name)
+	registryLock.RLock()
+	found, ok := registry[name]
+	registryLock.RUnlock()
 	if !ok {
 		return Spec{}, fmt.Errorf("unknown policy %q: %s", name, suggest.Hint(name, namesWhere(func(Info) bool { return true })))
 	}
@@ -131,7 +133,8 @@ func (d draft[O]) resolve() (Spec, error) {
 	if err != nil {
 		return Spec{}, err
 	}
-	encoded, err := json.Marshal(resolved.Stored, json.Deterministic(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
+	encoded, err := json.Marshal(resolved.Stored, json.Deterministic(true),
+		jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return Spec{}, err
 	}

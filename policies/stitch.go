@@ -39,8 +39,8 @@ type stitcher struct {
 	live     []chunks.ID // by slot; None for a block of the fallback's
 	fallback fallback
 
-	retries, stitches int64
-	remapped          units.Bytes
+	stitches int64
+	remapped units.Bytes
 }
 
 type stitchState uint8
@@ -78,12 +78,12 @@ func (s *stitcher) Alloc(r Request) (Placement, error) {
 	size := r.Size.RoundUp(s.page)
 	tooLong := s.env.MaxRegionSize > 0 && size > s.env.MaxRegionSize
 	if r.Size < s.options.MinBlockSize || s.env.PageSize%r.Alignment != 0 || tooLong {
-		return s.allocSmall(r)
+		return s.fallback.alloc(r, s.unmapFree)
 	}
 	id, err := s.allocPages(size)
 	if held := s.env.Driver.Held(); isOutOfMemory(err) {
 		if s.fallback.trim(0); s.env.Driver.Held() < held {
-			s.retries++
+			s.fallback.retries++
 			id, err = s.allocPages(size)
 		}
 	}
@@ -92,16 +92,6 @@ func (s *stitcher) Alloc(r Request) (Placement, error) {
 	}
 	s.live[r.Slot] = id
 	return Placement{Address: s.chunks.At(id).Address, Size: size}, nil
-}
-
-func (s *stitcher) allocSmall(r Request) (Placement, error) {
-	placement, err := s.fallback.policy.Alloc(r)
-	if isOutOfMemory(err) && s.idle > 0 {
-		s.unmapFree()
-		s.retries++
-		return s.fallback.policy.Alloc(r)
-	}
-	return placement, err
 }
 
 func (s *stitcher) allocPages(size units.Bytes) (chunks.ID, error) {
@@ -191,13 +181,16 @@ func (s *stitcher) Free(b Block) {
 	}
 }
 
-func (s *stitcher) unmapFree() {
+// unmapFree returns every free page to the driver, and says whether there was any.
+func (s *stitcher) unmapFree() bool {
+	released := s.idle > 0
 	for s.idle > 0 {
 		largest := s.free.Largest()
 		id := s.take(largest, s.free.Size(largest))
 		s.env.Driver.Unmap(s.chunks.At(id).Extent(), s.page)
 		s.settle(id, stitchGone)
 	}
+	return released
 }
 
 func (s *stitcher) Trim(pool trace.Pool) {
@@ -213,7 +206,6 @@ func (s *stitcher) Touch(slot trace.Slot) {
 
 func (s *stitcher) Stats() Stats {
 	stats := s.fallback.stats()
-	stats.Retries += s.retries
 	stats.Other = map[string]float64{"stitches": float64(s.stitches), "bytes_remapped": float64(s.remapped)}
 	return stats
 }

@@ -15,7 +15,7 @@ import (
 //
 // Departures from Vulkan Memory Allocator 3.3.0: the head of the request's own list is tried first,
 // so that a tensor gets back the hole of its own size; no list is ever walked; and sizes up to 256
-// follow the same two levels as the rest.
+// follow the same two levels as larger ones.
 type tlsfOptions struct {
 	SecondLevelBits uint `option:"second_level_bits" help:"each power of two has 2^this lists" max:"6"`
 	fitOptions

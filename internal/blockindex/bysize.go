@@ -76,7 +76,11 @@ func (x *BySize) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
 func (x *BySize) Remove(h Handle) {
 	n := &x.nodes[h]
 	for n.child[left] != None && n.child[right] != None {
-		x.raise(n.higherChild())
+		higher := n.child[right]
+		if priority(n.child[left]) > priority(higher) {
+			higher = n.child[left]
+		}
+		x.raise(higher)
 	}
 	heir := n.child[left] | n.child[right]
 	x.nodes[heir].parent = n.parent
@@ -203,4 +207,29 @@ func (x *BySize) Prefetch(h Handle) prefetch.Sum {
 		return 0
 	}
 	return prefetch.Sum(x.nodes[h].parent)
+}
+
+const left, right = 0, 1
+
+// node is an entry in a treap.
+type node struct {
+	size   units.Bytes
+	key    uint64
+	child  [2]Handle
+	parent Handle
+	value  chunks.ID
+}
+
+func (n *node) sideOf(child Handle) int {
+	side := left
+	if n.child[right] == child {
+		side = right
+	}
+	return side
+}
+
+// priority is a node's rank in its treap. Hashing the handle keeps nodes small.
+func priority(h Handle) uint32 {
+	mixed := uint32(h) * 0x9e3779b1
+	return (mixed ^ mixed>>15) * 0x85ebca6b
 }

@@ -42,8 +42,8 @@ func (s *classSet) Remove(c sizeClass) {
 
 // Next returns the lowest member that is not below c, or noClass.
 func (s *classSet) Next(c sizeClass) sizeClass {
-	if rest := s.words[c>>6&63] >> (c & 63); rest != 0 {
-		return c + sizeClass(bits.TrailingZeros64(rest))
+	if above := s.words[c>>6&63] >> (c & 63); above != 0 {
+		return c + sizeClass(bits.TrailingZeros64(above))
 	}
 	later := s.summary &^ (2<<(c>>6&63) - 1)
 	if later == 0 {
@@ -55,8 +55,8 @@ func (s *classSet) Next(c sizeClass) sizeClass {
 
 // Prev returns the highest member that is below c, or noClass.
 func (s *classSet) Prev(c sizeClass) sizeClass {
-	if rest := s.words[c>>6&63] & (1<<(c&63) - 1); rest != 0 {
-		return c&^63 + sizeClass(bits.Len64(rest)-1)
+	if below := s.words[c>>6&63] & (1<<(c&63) - 1); below != 0 {
+		return c&^63 + sizeClass(bits.Len64(below)-1)
 	}
 	return s.lastOf(s.summary & (1<<(c>>6&63) - 1))
 }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/allocsim/allocsim/units"
 )
@@ -56,10 +57,6 @@ func parse(value reflect.Value, text string) (err error) {
 	case textValue:
 		return v.UnmarshalText([]byte(text))
 	}
-	return parsePlain(value, text)
-}
-
-func parsePlain(value reflect.Value, text string) error {
 	switch {
 	case value.Kind() == reflect.String:
 		value.SetString(text)
@@ -104,3 +101,15 @@ func (f field) compare(bound string) int {
 	}
 	return cmp.Compare(f.value.Float(), limit.Float())
 }
+
+// ParseDuration reads a span of time, which needs a unit unless it is 0.
+func ParseDuration(text string) (units.Nanos, error) {
+	span, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	if err != nil || span < 0 {
+		return 0, fmt.Errorf("%q is not a duration: write a number and a unit, as in 500us or 2s", text)
+	}
+	return units.Nanos(span), nil
+}
+
+// FormatDuration is the inverse of ParseDuration, in ASCII.
+func FormatDuration(span units.Nanos) string { return strings.Replace(span.String(), "µ", "u", 1) }

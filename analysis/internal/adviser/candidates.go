@@ -26,6 +26,7 @@ func tuningOf(policy policies.Spec) api.Tuning {
 	return api.Tuning{}
 }
 
+// withoutOwnLimit lets a search vary the memory of a policy whose options set a limit.
 func withoutOwnLimit(policy policies.Spec) (policies.Spec, error) {
 	return policy.With(tuningOf(policy).LiftLimit...)
 }

@@ -2,6 +2,8 @@ package adviser
 
 import (
 	"cmp"
+	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -59,7 +61,8 @@ func describe(t *trace.Trace, state sim.State, request *int64) (advice.Moment, e
 	// Two blocks share each hole; the smaller is the likelier to have been put there by chance.
 	slices.SortStableFunc(m.PinningBlocks, func(a, b advice.Pin) int { return cmp.Or(cmp.Compare(b.Pinned, a.Pinned), cmp.Compare(a.Size, b.Size)) })
 	slices.SortStableFunc(m.LargestHolders, func(a, b advice.Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	m.PinningBlocks, m.LargestHolders = first(m.PinningBlocks, listed), first(m.LargestHolders, listed)
+	m.PinningBlocks = m.PinningBlocks[:min(listed, len(m.PinningBlocks))]
+	m.LargestHolders = m.LargestHolders[:min(listed, len(m.LargestHolders))]
 	return m, nil
 }
 
@@ -86,8 +89,6 @@ func holesOf(region sim.Region) []units.Bytes {
 	}
 	return append(holes, region.End().Sub(at))
 }
-
-func first[T any](items []T, n int) []T { return items[:min(n, len(items))] }
 
 // originsAt returns, for each slot, the last block that took it up to and including an event.
 func originsAt(t *trace.Trace, last int64) ([]origin, error) {
@@ -143,4 +144,25 @@ func peakOfHeldBytes(t *trace.Trace) (units.Bytes, error) {
 		}
 	}
 	return peak, nil
+}
+
+var (
+	// Stacks may hold C++ frames too. A notebook's cells have names of their own.
+	pythonFile  = regexp.MustCompile(`\.(py|ipynb)$|^<(ipython|stdin|string)`)
+	libraryFile = regexp.MustCompile(`(?i)(^|[/\\])((site|dist)-packages|lib(64)?[/\\]python[\d.]*|torch|torch_npu)[/\\]`)
+)
+
+// sourceLine names the user's own line in a stack: the innermost frame of Python outside installed
+// packages; failing that, of any Python; failing that, any frame with a line; or else nil.
+func sourceLine(stack []trace.Frame) *string {
+	for _, suits := range []func(trace.Frame) bool{
+		func(f trace.Frame) bool { return pythonFile.MatchString(f.File) && !libraryFile.MatchString(f.File) },
+		func(f trace.Frame) bool { return pythonFile.MatchString(f.File) },
+		func(f trace.Frame) bool { return f.Line > 0 },
+	} {
+		if i := slices.IndexFunc(stack, suits); i >= 0 {
+			return new(fmt.Sprintf("%s:%d in %s", stack[i].File, stack[i].Line, stack[i].Function))
+		}
+	}
+	return nil
 }

@@ -202,7 +202,7 @@ func (t *allocator) placeOfUnmapped(c *cache, id chunks.ID) int {
 // alignBase frees the bytes of a block below torch_npu's alignment, if the request still fits above.
 func (t *allocator) alignBase(c *cache, id chunks.ID, size units.Bytes) chunks.ID {
 	b := t.blocks.At(id)
-	skip := b.Address.RoundUp(t.baseAlignment).Sub(b.Address)
+	skip := b.Padding(t.baseAlignment)
 	if skip == 0 || skip+size > b.Size {
 		return id
 	}

@@ -47,41 +47,34 @@ func (t *allocator) restoreSegment(runs []model.Segment, blocks []model.Block, s
 	if first.Range != 0 {
 		whole = units.Extent{Address: first.Range, Size: max(t.rangeSize(c), last.Address.Add(last.Size).Sub(first.Range))}
 	}
-	cutter := segmentCutter{table: &t.blocks, remainder: t.addSegment(c, whole, first.Range != 0)}
+	remainder := t.addSegment(c, whole, first.Range != 0)
+	// cutBelow cuts off what remains below an address, if anything does, and hands it to use.
+	cutBelow := func(address units.Address, use func(chunks.ID)) {
+		id, b := remainder, t.blocks.At(remainder)
+		if id == chunks.None || address <= b.Address {
+			return
+		}
+		if remainder = chunks.None; address < b.End() {
+			remainder = t.blocks.Split(id, address.Sub(b.Address))
+		}
+		use(id)
+	}
 	for _, run := range runs {
 		end := run.Address.Add(run.Size)
-		cutter.upTo(run.Address, func(id chunks.ID) { t.addUnmapped(c, id) })
+		cutBelow(run.Address, func(id chunks.ID) { t.addUnmapped(c, id) })
 		for ; len(blocks) > 0 && blocks[0].Address < end; blocks, slot = blocks[1:], slot+1 {
 			b := blocks[0]
-			cutter.upTo(b.Address, func(id chunks.ID) { t.index(c, id) })
-			if b.Held <= 0 || b.Address.Add(b.Held) > end || cutter.remainder == chunks.None || t.blocks.At(cutter.remainder).Address != b.Address {
+			cutBelow(b.Address, func(id chunks.ID) { t.index(c, id) })
+			if b.Held <= 0 || b.Address.Add(b.Held) > end || remainder == chunks.None || t.blocks.At(remainder).Address != b.Address {
 				return fmt.Errorf("the starting block at %v overlaps another or the edge of its segment", b.Address)
 			}
-			cutter.upTo(b.Address.Add(b.Held), func(id chunks.ID) { t.bySlot[slot] = id })
+			cutBelow(b.Address.Add(b.Held), func(id chunks.ID) { t.bySlot[slot] = id })
 		}
-		cutter.upTo(end, func(id chunks.ID) { t.coalesce(c, id) })
+		cutBelow(end, func(id chunks.ID) { t.coalesce(c, id) })
 	}
 	if len(blocks) > 0 {
 		return fmt.Errorf("the starting block at %v lies in no segment", blocks[0].Address)
 	}
-	cutter.upTo(whole.End(), func(id chunks.ID) { t.addUnmapped(c, id) })
+	cutBelow(whole.End(), func(id chunks.ID) { t.addUnmapped(c, id) })
 	return nil
-}
-
-// segmentCutter cuts a segment into blocks from its low end.
-type segmentCutter struct {
-	table     *chunks.Table[block]
-	remainder chunks.ID
-}
-
-// upTo cuts off what lies below an address, if anything does, and hands it to use.
-func (c *segmentCutter) upTo(address units.Address, use func(chunks.ID)) {
-	id, b := c.remainder, c.table.At(c.remainder)
-	if id == chunks.None || address <= b.Address {
-		return
-	}
-	if c.remainder = chunks.None; address < b.End() {
-		c.remainder = c.table.Split(id, address.Sub(b.Address))
-	}
-	use(id)
 }

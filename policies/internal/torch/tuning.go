@@ -64,10 +64,7 @@ func maxSplit(mb int) api.Setting       { return api.Setting{Key: "max_split_siz
 func collect(share float64) api.Setting { return api.Setting{Key: gcKey, Value: share} }
 
 func divisions(count int) api.Setting {
-	var all torchconf.Divisions
-	for i := range all {
-		all[i] = uint32(count)
-	}
+	all := torchconf.Divisions(slices.Repeat([]uint32{uint32(count)}, len(torchconf.Divisions{})))
 	return api.Setting{Key: "roundup_power2_divisions", Value: all}
 }
 
