@@ -5,10 +5,10 @@
 // but the time, so a policy that does it still does not act on the future.
 package prefetch
 
-import "github.com/allocsim/allocsim/trace"
+import "github.com/allocsim/allocsim/trace/model"
 
 // Frees are the slots of frees that are about to come. Some may not be live yet.
-type Frees []trace.Slot
+type Frees []model.Slot
 
 // Sum is a sum of what was loaded. It means nothing, but keeping it stops the compiler from
 // dropping the loads.

@@ -20,20 +20,20 @@ import (
 
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/slots"
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
 type parser struct {
-	batch trace.Batch
+	batch model.Batch
 	now   units.Nanos
-	pool  slots.Pool[trace.Slot]
-	live  map[string]trace.Slot
+	pool  slots.Pool[model.Slot]
+	live  map[string]model.Slot
 }
 
 // Parse returns the trace that a script describes. The starting blocks of header go by their IDs.
-func Parse(header trace.Header, text string) (*trace.Trace, error) {
-	p := parser{live: map[string]trace.Slot{}}
+func Parse(header model.Header, text string) (*model.Trace, error) {
+	p := parser{live: map[string]model.Slot{}}
 	for _, block := range header.Start.Blocks {
 		p.live[block.ID] = p.pool.Take()
 	}
@@ -44,13 +44,13 @@ func Parse(header trace.Header, text string) (*trace.Trace, error) {
 			}
 		}
 	}
-	header.Name, header.Format, header.Clock = "script", "script", trace.HostClock
+	header.Name, header.Format, header.Clock = "script", "script", model.HostClock
 	header.Hash = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
-	return trace.New(&header, func(yield func(*trace.Batch, error) bool) { yield(&p.batch, nil) })
+	return model.New(&header, func(yield func(*model.Batch, error) bool) { yield(&p.batch, nil) })
 }
 
-func opNamed(name string) (trace.Op, error) {
-	for op := trace.Alloc; op <= trace.SegmentUnmap; op++ {
+func opNamed(name string) (model.Op, error) {
+	for op := model.Alloc; op <= model.SegmentUnmap; op++ {
 		if op.String() == name {
 			return op, nil
 		}
@@ -74,32 +74,32 @@ func (p *parser) step(name string, words []string) (err error) {
 		p.now += length
 		return err
 	}
-	e, work, id := trace.Event{Time: p.now}, trace.Work{}, ""
+	e, work, id := model.Event{Time: p.now}, model.Work{}, ""
 	if e.Op, err = opNamed(name); err != nil {
 		return err
 	}
 	switch e.Op {
-	case trace.Alloc, trace.Reserve:
+	case model.Alloc, model.Reserve:
 		id = take(&words)
 		e.Slot = p.pool.Take()
 		p.live[id] = e.Slot
 		e.Size, err = units.ParseBytes(take(&words))
-	case trace.Free, trace.FreeRequest, trace.FreeComplete, trace.Claim, trace.Release:
+	case model.Free, model.FreeRequest, model.FreeComplete, model.Claim, model.Release:
 		id = take(&words)
 		e.Slot, err = p.slot(id)
-	case trace.Compute, trace.Phase:
+	case model.Compute, model.Phase:
 		work.Name = take(&words)
-	case trace.SegmentAlloc, trace.SegmentFree, trace.SegmentMap, trace.SegmentUnmap:
+	case model.SegmentAlloc, model.SegmentFree, model.SegmentMap, model.SegmentUnmap:
 		e.Size, err = units.ParseBytes(take(&words))
 	}
 	for _, word := range words {
 		err = errors.Join(err, p.argument(&e, &work, word))
 	}
-	if e.Failed || e.Op == trace.Free || e.Op == trace.FreeComplete || e.Op == trace.Release {
+	if e.Failed || e.Op == model.Free || e.Op == model.FreeComplete || e.Op == model.Release {
 		p.pool.Give(e.Slot)
 		delete(p.live, id)
 	}
-	if e.Op == trace.Compute || e.Op == trace.Sync || e.Op == trace.Phase {
+	if e.Op == model.Compute || e.Op == model.Sync || e.Op == model.Phase {
 		p.batch.Work = append(p.batch.Work, work)
 		e.Work = int32(len(p.batch.Work))
 	}
@@ -107,7 +107,7 @@ func (p *parser) step(name string, words []string) (err error) {
 	return err
 }
 
-func (p *parser) slot(id string) (trace.Slot, error) {
+func (p *parser) slot(id string) (model.Slot, error) {
 	slot, ok := p.live[id]
 	if !ok {
 		return 0, fmt.Errorf("%q is not live", id)
@@ -115,7 +115,7 @@ func (p *parser) slot(id string) (trace.Slot, error) {
 	return slot, nil
 }
 
-func (p *parser) argument(e *trace.Event, work *trace.Work, word string) (err error) {
+func (p *parser) argument(e *model.Event, work *model.Work, word string) (err error) {
 	key, value, _ := strings.Cut(word, "=")
 	number, numberErr := strconv.ParseUint(value, 0, 64)
 	switch key {
@@ -124,9 +124,9 @@ func (p *parser) argument(e *trace.Event, work *trace.Work, word string) (err er
 	case "failed":
 		e.Failed = true
 	case "stream":
-		e.Stream, err = trace.Stream(number), numberErr
+		e.Stream, err = model.Stream(number), numberErr
 	case "pool":
-		e.Pool, err = trace.Pool(number), numberErr
+		e.Pool, err = model.Pool(number), numberErr
 	case "align":
 		e.Alignment, err = uint32(number), numberErr
 	case "address":
