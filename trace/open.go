@@ -57,11 +57,11 @@ type format struct {
 
 // formats are tried in order.
 var formats = []format{
-	// Profiles, which begin with a signature.
+	// A profile, which begins with a signature.
 	{"jax-profile", xplane.Detect, xplane.Read},
-	{"chrome-trace", chrome.Detect, chrome.Read},
-	// Pickles.
+	// A pickle or JSON with a snapshot's keys, and then any other JSON.
 	{"pytorch-snapshot", snapshot.Detect, snapshot.Read},
+	{"chrome-trace", chrome.Detect, chrome.Read},
 	// Tables, which but for Parquet are told by the names of their columns.
 	{"parquet", tables.IsParquet, tables.ReadParquet},
 	{"event-csv", tables.IsEventCSV, tables.ReadEventCSV},

@@ -112,6 +112,7 @@ type Recorded struct {
 	LimitBelow units.Bytes `json:"limit_below,omitempty"`
 	// OOM is the last request that failed, if any did.
 	OOM *OOM `json:"oom,omitempty"`
+	Job Job  `json:"job,omitzero"`
 }
 
 // OOM describes a request that ran out of memory in the recording. An unknown value is zero.

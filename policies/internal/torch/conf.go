@@ -8,26 +8,8 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/internal/torchconf"
 )
-
-// keysWithoutEffect are PyTorch's keys that change nothing in a replay, each with the reason.
-var keysWithoutEffect = map[string]string{
-	"release_lock_on_cudamalloc":           "does not affect placement",
-	"release_lock_on_hipmalloc":            "does not affect placement",
-	"graph_capture_record_stream_reuse":    "changes when frees complete, which a replay takes from the trace",
-	"multi_stream_lazy_reclaim":            "changes when frees complete, which a replay takes from the trace",
-	"throw_on_cudamalloc_oom":              "is not modelled: a request that fails is always retried",
-	"expandable_segments_reserve":          "is not modelled: a range is always 9/8 of the device",
-	"expandable_segments_reserve_by_class": "is not modelled: a range is always 9/8 of the device",
-	"pinned_use_cuda_host_register":        "concerns host memory only",
-	"pinned_use_hip_host_register":         "concerns host memory only",
-	"pinned_num_register_threads":          "concerns host memory only",
-	"pinned_reserve_segment_size_mb":       "concerns host memory only",
-	"pinned_use_background_threads":        "concerns host memory only",
-	"pinned_free_catch_all":                "concerns host memory only",
-	"pinned_max_round_threshold_mb":        "concerns host memory only",
-	"pinned_max_cached_size_mb":            "concerns host memory only",
-}
 
 // nonZeroKeys are those for which 0, meaning off, is the model's own addition.
 var nonZeroKeys = []string{"max_split_size_mb", "max_non_split_rounding_mb", "garbage_collection_threshold", "roundup_power2_divisions"}
@@ -38,7 +20,7 @@ func (Options) Translate(given []options.Setting) (plain []options.Setting, note
 		return nil, nil, err
 	}
 	for _, s := range given {
-		switch reason, noEffect := keysWithoutEffect[s.Key]; {
+		switch reason, noEffect := torchconf.KeysWithoutEffect[s.Key]; {
 		case noEffect:
 			notes = append(notes, fmt.Sprintf("The setting %s %s.", s.Key, reason))
 		case s.Key == "backend" && strings.HasSuffix(s.Value, "MallocAsync"):

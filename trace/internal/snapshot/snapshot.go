@@ -10,9 +10,11 @@
 package snapshot
 
 import (
+	"regexp"
 	"runtime"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/trace/internal/allocator"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/dump"
@@ -25,7 +27,14 @@ import (
 type warnFunc func(format string, args ...any)
 
 // Detect reports whether a file that begins with head may be a snapshot.
-func Detect(head []byte) bool { return pickle.Detect(head) }
+func Detect(head []byte) bool {
+	text, _ := plaintext.Text(head)
+	return pickle.Detect(head) || beginsAsJSON.Match(text)
+}
+
+// beginsAsJSON matches a snapshot, or a bare list of segments, by its first key, sorted or not.
+var beginsAsJSON = regexp.MustCompile(`^\s*(\{\s*"(segments|device_traces|allocator_settings|external_annotations)"|` +
+	`\[\s*\{\s*"(active_size"|device"\s*:\s*\d+\s*,\s*"address"))`)
 
 // Read reads one device of a snapshot. If device is nil, input.ChooseDevice picks it.
 func Read(in *input.File, device *int) (*model.Header, model.Source, error) {
@@ -61,7 +70,7 @@ func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
 
 	final, hadWorkspace := dropWorkspace(history, d.Segments, warn)
 	settings, candidates := identifyAllocator(history, final, d.Settings, timed, hadWorkspace, warn)
-	recorded.Policies = allocator.Specs(candidates...)
+	recorded.Policies, recorded.Job = allocator.Specs(candidates...), describeJob(d, candidates[0].Ascend, warn)
 
 	initial, err := pairBlocks(history, final, *header.Device, &d.Oddities)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -39,7 +40,10 @@ func TestOfACompleteHistory(t *testing.T) {
 		{Op: trace.Free, Time: 20000},
 	}, snapshotEvents(t, opened))
 	assert.Equal(t, [][]trace.Frame{{{File: "train.py", Line: 1, Function: "forward"}, {File: "train.py", Line: 2, Function: "main"}}}, opened.Stacks)
-	assert.Equal(t, trace.Recorded{Policies: []string{"torch", "torch:tie_break=age"}, Addresses: true, Segments: true, PeakPoolBytes: inMiB(2)}, opened.Recorded)
+	assert.Equal(t, trace.Recorded{
+		Policies: []string{"torch", "torch:tie_break=age"}, Addresses: true, Segments: true, PeakPoolBytes: inMiB(2),
+		Job: model.Job{AtLeast: model.Version{2, 4}},
+	}, opened.Recorded)
 	assert.Equal(t, "pytorch-snapshot", opened.Format)
 	assert.False(t, opened.Start.MidRun())
 	assert.Empty(t, opened.Warnings)

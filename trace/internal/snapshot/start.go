@@ -60,12 +60,16 @@ func describeStart(h *placedHistory, held *spanSet, initial []initialBlock, fina
 	if len(start.Segments) == 0 {
 		return start
 	}
+	if h.Len() == 0 {
+		warn("The snapshot has no history, only the state when it was taken: %v in %d live blocks and %v reserved.", live, len(start.Blocks), start.PoolBytes)
+		return start
+	}
 	warn("The history starts mid-run. Its starting state, %v in %d live blocks and %v reserved, was rebuilt from the final one.",
 		live, len(start.Blocks), start.PoolBytes)
 	if h.settings.GCThreshold > 0 {
 		warn("The snapshot does not store how long those segments had been idle, so garbage collection may pick others in a replay.")
 	}
-	if h.Len() > 0 && slices.ContainsFunc(final, func(s dump.Segment) bool { return s.OldFormat }) {
+	if slices.ContainsFunc(final, func(s dump.Segment) bool { return s.OldFormat }) {
 		warn("PyTorch before 2.1 does not record the frees of blocks older than the recording. If it was started late, " +
 			"those blocks are missing, so verify diverges and footprints are too low.")
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/paged"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/pickle"
@@ -54,6 +55,8 @@ type file struct {
 	stacks  [][]model.Frame
 	streams []model.Stream
 	pools   PoolCount
+	// namesPools says that some entry has a pool_id.
+	namesPools bool
 
 	frameIndex  map[frameKey]int
 	poolIndex   map[pickle.Value]model.Pool
@@ -87,6 +90,10 @@ func (f *file) pool(id pickle.Value) model.Pool {
 }
 
 func decode(in *input.File) (*file, error) {
+	head, err := in.Head()
+	if err != nil {
+		return nil, err
+	}
 	content, err := in.Open()
 	if err != nil {
 		return nil, err
@@ -96,8 +103,13 @@ func decode(in *input.File) (*file, error) {
 		size: in.Size, frameIndex: map[frameKey]int{}, stackIndex: map[string]int{},
 		streams: []model.Stream{0}, streamIndex: map[model.Stream]uint16{0: 0}, poolIndex: map[pickle.Value]model.Pool{},
 	}
+	opts := pickle.Options{Size: in.Size, Limits: in.Limits, Words: words[:], Folder: f}
+	if !pickle.Detect(head) {
+		f.Document, err = pickle.DecodeJSON(plaintext.Decode(content), opts)
+		return f, err
+	}
 	var end int64
-	if f.Document, end, err = pickle.Decode(content, pickle.Options{Size: in.Size, Limits: in.Limits, Words: words[:], Folder: f}); err != nil {
+	if f.Document, end, err = pickle.Decode(content, opts); err != nil {
 		return nil, err
 	}
 	if end < in.Size {
@@ -152,7 +164,7 @@ func (f *file) addEntry(d *pickle.Document, fields *[wordCount]pickle.Value) (er
 	}
 	e.Address, e.Stack = units.Address(address), stackOf(fields[wordFrames])
 	if _, e.HasPool = fields[wordPoolID].Unfold(foldedPair); e.HasPool {
-		e.Region = int32(f.pool(fields[wordPoolID]))
+		e.Region, f.namesPools = int32(f.pool(fields[wordPoolID])), true
 	}
 	e.Stream, err = f.stream(d, fields[wordStream])
 	return err

@@ -1,5 +1,5 @@
-// Package dump decodes the file that torch.cuda.memory._dump_snapshot writes. It returns what the
-// file says of one device, in the same form for every PyTorch version, and infers nothing.
+// Package dump decodes the file that torch.cuda.memory._dump_snapshot writes, or its data as JSON.
+// It returns what the file says of one device, in the same form for every PyTorch version, and infers nothing.
 package dump
 
 import (
@@ -21,6 +21,10 @@ type Device struct {
 	Annotations []Annotation
 	Pools       PoolCount
 	Stacks      [][]model.Frame
+	// Frames are the distinct frames of Stacks.
+	Frames []model.Frame
+	// These say whether the file has keys that later releases added: external_annotations, and an entry's pool_id.
+	HasAnnotations, NamesPools bool
 	// Oddities are the flaws in the file that did not stop the decoding.
 	Oddities input.Tally
 }
@@ -50,7 +54,8 @@ func Read(in *input.File, asked *int, header *model.Header) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{Annotations: f.annotations(number), Stacks: f.stacks, Oddities: f.oddities}
+	d := &Device{Annotations: f.annotations(number), Stacks: f.stacks, Frames: f.frames, Oddities: f.oddities}
+	d.HasAnnotations, d.NamesPools = f.Get(f.Root, "external_annotations") != 0, f.namesPools
 	if number < len(traces) {
 		if d.History, err = f.history(traces[number]); err != nil {
 			return nil, fmt.Errorf("device_traces[%d]%w", number, err)
@@ -78,7 +83,7 @@ func (f *file) annotations(device int) (found []Annotation) {
 
 // parts returns the final segments of all devices, and each device's history.
 func (f *file) parts() (segments, traces []pickle.Value, err error) {
-	const help = "it is a pickle, but not a PyTorch memory snapshot, which torch.cuda.memory._dump_snapshot writes: "
+	const help = "it is not a PyTorch memory snapshot, which torch.cuda.memory._dump_snapshot writes: "
 	if items := f.Items(f.Root); len(items) > 0 && f.Get(items[0], "blocks") != 0 {
 		return items, nil, nil // what memory_snapshot() returns, and the whole format before PyTorch 2
 	}

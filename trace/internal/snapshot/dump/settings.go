@@ -3,11 +3,13 @@ package dump
 import (
 	"fmt"
 	"math/bits"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/pickle"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -20,6 +22,11 @@ type Settings struct {
 	Expandable bool
 	// Stored says that the file has allocator_settings. Without them, these are the defaults.
 	Stored bool
+	// Conf is the last string of settings that the job applied, and Variable the name that it is listed under.
+	Conf     []model.Setting
+	Variable string
+	// These say which keys allocator_settings has: only XPU's two, some of ROCm's, and graph_capture_record_stream_reuse.
+	XPU, HIPKeys, HasCaptureReuse bool
 }
 
 func (f *file) settings() (Settings, error) {
@@ -38,24 +45,31 @@ func (f *file) settings() (Settings, error) {
 			s.Divisions[slot] = uint32(count)
 		}
 	}
-	for _, key := range []string{"PYTORCH_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"} {
-		if conf := f.Text(f.Get(dict, key)); conf != "" {
+	has := func(key string) bool { return f.Get(dict, key) != 0 }
+	for _, variable := range []string{"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF"} {
+		if conf := f.Text(f.Get(dict, variable)); has(variable) && len(s.Conf) == 0 && (conf != "" || s.Variable == "") {
+			s.Variable = variable
 			s.readConf(conf)
 		}
 	}
+	s.XPU = s.Variable == "PYTORCH_ALLOC_CONF" && !has("max_split_size")
+	s.HIPKeys = has("release_lock_on_hipmalloc") || has("pinned_use_hip_host_register")
+	s.HasCaptureReuse = has("graph_capture_record_stream_reuse")
 	if size, _ := f.Int(f.Get(dict, "max_split_size")); size > 0 && units.Bytes(size) < units.MaxBytes {
 		s.MaxSplit = max(units.Bytes(size).RoundDown(units.MiB), s.LargeSegment)
 	}
 	return s, nil
 }
 
+// confItem matches up to a comma that lies outside brackets.
+var confItem = regexp.MustCompile(`(\[[^\]]*\]|[^,])+`)
+
 // readConf takes from the environment variable's text the settings that the snapshot has nowhere else.
 func (s *Settings) readConf(conf string) {
 	values := map[string]string{}
-	// This also splits a list in brackets, but no setting that is read here takes one.
-	for item := range strings.SplitSeq(strings.Join(strings.Fields(conf), ""), ",") {
+	for _, item := range confItem.FindAllString(strings.Join(strings.Fields(strings.ToValidUTF8(conf, "\ufffd")), ""), -1) {
 		key, value, _ := strings.Cut(item, ":")
-		values[key] = value
+		s.Conf, values[key] = append(s.Conf, model.Setting{Key: key, Value: value}), value
 	}
 	if mb, err := strconv.ParseUint(values["large_segment_size_mb"], 10, 20); err == nil && units.Bytes(mb)*units.MiB > torchconf.OwnSegment {
 		s.LargeSegment = units.Bytes(mb) * units.MiB

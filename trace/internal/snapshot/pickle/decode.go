@@ -55,8 +55,7 @@ type decoder struct {
 	opOffset int64
 }
 
-// Decode reads one pickle. It returns the offset of its end, too. The error is an *input.Fault at the opcode.
-func Decode(source io.Reader, opts Options) (doc *Document, end int64, err error) {
+func newDecoder(source io.Reader, opts Options) *decoder {
 	d := &decoder{
 		Document: &Document{}, opts: opts, in: stream{source: source, size: opts.Size},
 		interned: map[string]Value{}, maxExpanded: int64(min(float64(opts.Limits.Expansion)*float64(opts.Size), 1<<60)),
@@ -65,6 +64,12 @@ func Decode(source io.Reader, opts Options) (doc *Document, end int64, err error
 		d.intern([]byte(word))
 	}
 	d.room = opts.Limits.PickleMemo
+	return d
+}
+
+// Decode reads one pickle. It returns the offset of its end, too. The error is an *input.Fault at the opcode.
+func Decode(source io.Reader, opts Options) (doc *Document, end int64, err error) {
+	d := newDecoder(source, opts)
 	if err := d.run(); err != nil {
 		return nil, 0, &input.Fault{Offset: d.opOffset, Err: err}
 	}

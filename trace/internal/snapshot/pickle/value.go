@@ -1,5 +1,5 @@
 // Package pickle decodes Python pickles of plain data, protocols 2 to 5. It executes nothing: an
-// opcode that names a class or makes a call is refused.
+// opcode that names a class or makes a call is refused. It reads the same data from JSON too.
 //
 // It is built for files of gigabytes. The bytes are streamed, a value is one word without
 // pointers, equal strings are stored once, and a Folder can turn each dict or list into a record
