@@ -117,7 +117,7 @@ modelled hardware, under a virtual clock. It needs no GPU.`,
 		}
 	}
 	addGroup("Questions about one trace",
-		adviseCommand, fitCommand, inspectCommand, compareCommand, verifyCommand, planCommand)
+		adviseCommand, fitCommand, scaleCommand, inspectCommand, compareCommand, verifyCommand, planCommand)
 	addGroup("Experiments", initCommand, runCommand, mergeCommand, reportCommand)
 	addGroup("Files and reference", convertCommand, genCommand, calibrateCommand, listCommand)
 	completeBuiltIns(root)

@@ -27,7 +27,7 @@ func assumptions(s *study.Study) []string {
 	some(func(r *study.Row) bool { return r.GPUTimeMs == nil },
 		"Where a trace has no compute events, the stall leaves out waiting for kernels and is a lower bound, and throughput, power and energy are unknown.")
 	some(func(r *study.Row) bool { return r.Estimate },
-		"An estimate either began mid-run from repacked live blocks, which tends to understate the footprint, or had its kernel times scaled from other hardware. It is not compared with the baseline.")
+		"An estimate began mid-run from repacked live blocks, which tends to understate the footprint, or rests on kernel times scaled from other hardware, a predicted trace or an inexact model of an allocator. It is not compared with the baseline.")
 	some((*study.Row).Spilled,
 		"On a device with SRAM the policy manages the SRAM alone. Where blocks were spilled from it, runs are ranked by modelled time.")
 	return lines

@@ -100,7 +100,8 @@ func (c Config) finish(e *engine.Engine) result.Run {
 		RunID: c.id(), Trace: t.Name, TraceHash: t.Hash, Seed: t.Seed,
 		Policy: c.Policy.Name(), Spec: c.Policy.String(), Options: c.Policy.OptionsJSON(),
 		Hardware: c.Hardware.Name, CapacityBytes: int64(c.Capacity), LimitBytes: engine.Known(c.Limit),
-		Baseline: c.isBaseline(), MovesData: traits.MovesData, NeedsFuture: traits.NeedsFuture, Estimate: row.Estimate,
+		Baseline: c.isBaseline(), MovesData: traits.MovesData, NeedsFuture: traits.NeedsFuture,
+		Estimate:  row.Estimate || t.Predicted || traits.Approximate,
 		TimeBasis: string(c.Hardware.TimeBasis(e.Metered)), Warnings: append(warnings, row.Warnings...),
 	}
 	if t.Device != nil {

@@ -134,7 +134,7 @@ var Caveats = []Caveat{
 	{"*", "baseline", "the recorded allocator with its recorded settings", func(r *Row) bool { return r.Baseline }},
 	{"†", "moves data", "it relocates live blocks, which PyTorch and JAX cannot do as they stand", func(r *Row) bool { return r.MovesData }},
 	{"‡", "needs the future", "it knows every lifetime in advance, so it is a yardstick", func(r *Row) bool { return r.NeedsFuture }},
-	{"~", "estimate", "it began from repacked blocks, or its kernel times were scaled from other hardware", func(r *Row) bool { return r.Estimate }},
+	{"~", "estimate", "it rests on repacked blocks, scaled kernel times, a predicted trace or an inexact model", func(r *Row) bool { return r.Estimate }},
 }
 
 // CaveatsOf returns the caveats that apply to some of the runs.

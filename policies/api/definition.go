@@ -27,6 +27,8 @@ type Traits struct {
 	NeedsFuture bool
 	// OwnLimit: the policy enforces Env.Limit itself, so the driver does not.
 	OwnLimit bool
+	// Approximate: the policy models a real allocator, but not exactly, so its runs are estimates.
+	Approximate bool
 }
 
 // Setting gives the option with this key a value of the option's type. A number of another type

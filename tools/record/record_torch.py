@@ -84,6 +84,7 @@ def record(args: argparse.Namespace, workload: Callable[..., object]) -> dict[st
         "device": torch.cuda.get_device_name(),
         "device_total_bytes": total,
         "device_free_bytes_at_start": free,
+        "device_free_bytes_at_end": torch.cuda.mem_get_info()[0],
         "torch": torch.__version__,
         "memory_stats": stats,
     }

@@ -22,6 +22,8 @@ type Header struct {
 	Recorded Recorded `json:"recorded"`
 	// Stacks are the call stacks that events refer to, innermost frame first.
 	Stacks [][]Frame `json:"stacks,omitempty"`
+	// Predicted marks a trace that was predicted from recordings at other sizes. Its runs are estimates.
+	Predicted bool `json:"predicted,omitempty"`
 	// Warnings are the reader's assumptions, each a sentence for the user.
 	Warnings []string `json:"warnings,omitempty"`
 }

@@ -79,6 +79,7 @@ func lostInCSV(t *model.Trace) []string {
 		{t.Clock == model.TickClock, "the steps, only their order"},
 		{len(t.Stacks) > 0, "call stacks"},
 		{t.Seed != nil, "the generator's seed"},
+		{t.Predicted, "the mark that makes its runs estimates"},
 		{len(t.Warnings) > 0, "the reader's warnings"},
 	} {
 		if part.held {
