@@ -85,6 +85,13 @@ func (d *Device) Advance(length units.Nanos) error {
 // Now returns the virtual time, which includes what the allocator has cost.
 func (d *Device) Now() units.Nanos { return d.engine.Now() }
 
+// InUse returns the bytes that the policy holds for the live blocks, its rounding included.
+func (d *Device) InUse() units.Bytes { return d.engine.InUse }
+
+// Driver returns the device's driver, for a program that maps memory itself beside the policy. Its
+// calls take from the same capacity and cost time, and one that no real driver would accept panics.
+func (d *Device) Driver() policies.Driver { return d.engine.Env().Driver }
+
 // Policy returns the running policy, for a benchmark to call with no simulator around it. The
 // device knows nothing of the blocks that are placed in that way.
 func (d *Device) Policy() policies.Policy { return d.engine.Allocator() }

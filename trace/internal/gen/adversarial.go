@@ -78,7 +78,7 @@ func thin(e *emitter, live []placed, stretch units.Bytes) []placed {
 		}
 		doomed = append(doomed, p.block)
 		last := int64(len(doomed) - 1)
-		other := e.between(0, last)
+		other := e.Between(0, last)
 		doomed[last], doomed[other] = doomed[other], doomed[last]
 	}
 	e.free(doomed...)

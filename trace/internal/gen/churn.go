@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/allocsim/allocsim/internal/random"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -95,18 +96,18 @@ func combine(e *emitter, fresh block, live deathQueue) {
 }
 
 func (c *churn) sizer(e *emitter) func() int64 {
-	sizes := newLogRange(int64(c.MinSize), int64(c.MaxSize))
+	sizes := random.NewLogRange(int64(c.MinSize), int64(c.MaxSize))
 	switch c.Sizes {
 	case "uniform":
-		return func() int64 { return e.between(sizes.low, sizes.high) }
+		return func() int64 { return e.Between(int64(c.MinSize), int64(c.MaxSize)) }
 	case "log-normal":
 		// The mean of four is close to normal, and never leaves the range.
-		return func() int64 { return sizes.at((e.unit() + e.unit() + e.unit() + e.unit()) / 4) }
+		return func() int64 { return sizes.At((e.Unit() + e.Unit() + e.Unit() + e.Unit()) / 4) }
 	case "powers-of-two":
 		low, high := c.exponents()
-		return func() int64 { return 1 << e.between(low, high) }
+		return func() int64 { return 1 << e.Between(low, high) }
 	}
-	return func() int64 { return sizes.at(e.unit()) }
+	return func() int64 { return sizes.At(e.Unit()) }
 }
 
 // lifetime draws a life in ticks. With remaining set it draws what is left of a life that is under
@@ -115,17 +116,17 @@ func (c *churn) lifetime(e *emitter, remaining bool) int64 {
 	var life float64 // in mean lives
 	switch {
 	case c.Lifetimes == "exponential":
-		life = e.exponential()
+		life = e.Exponential()
 	case c.Lifetimes == "uniform" && remaining:
-		life = 2 * (1 - math.Sqrt(e.unit()))
+		life = 2 * (1 - math.Sqrt(e.Unit()))
 	case c.Lifetimes == "uniform":
-		life = 2 * e.unit()
+		life = 2 * e.Unit()
 	case c.Lifetimes == "pareto" && remaining:
-		life = 1/e.unit() - 1
+		life = 1/e.Unit() - 1
 	case c.Lifetimes == "pareto":
-		life = 1/math.Sqrt(e.unit()) - 1
+		life = 1/math.Sqrt(e.Unit()) - 1
 	case remaining:
-		life = e.unit()
+		life = e.Unit()
 	default:
 		life = 1
 	}

@@ -1,6 +1,7 @@
 package gen
 
 import (
+	"github.com/allocsim/allocsim/internal/random"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/model"
@@ -24,11 +25,11 @@ type block struct {
 // emitter turns a workload's calls into events. Once the walker has stopped they are dropped, so a
 // workload need only look at Stopped in its long loops.
 type emitter struct {
-	random
+	random.Stream
 	*input.Batcher
 
 	// gaps has a stream of its own, so that more or fewer launches do not change the sizes.
-	gaps    random
+	gaps    random.Stream
 	buffers []model.Slot // backs the Buffers of recent work
 	now     units.Nanos
 	events  int64
@@ -38,7 +39,7 @@ type emitter struct {
 // stamp counts an event, gives it its time, and moves the clock on.
 func (e *emitter) stamp(event model.Event, meanGap units.Nanos) model.Event {
 	event.Time = e.now
-	e.now += units.Nanos(e.gaps.between(int64(meanGap)/2, int64(meanGap)*3/2))
+	e.now += units.Nanos(e.gaps.Between(int64(meanGap)/2, int64(meanGap)*3/2))
 	e.events++
 	return event
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/internal/random"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/model"
@@ -100,7 +101,7 @@ func Generate(spec string) (*model.Trace, error) {
 func (s *Spec) source() model.Source {
 	seed := s.workload.seed()
 	return input.Streamed(func(out *input.Batcher) error {
-		s.workload.play(&emitter{random: newRandom(seed, 0), gaps: newRandom(seed, 1), Batcher: out})
+		s.workload.play(&emitter{Stream: random.New(seed, 0), gaps: random.New(seed, 1), Batcher: out})
 		return nil
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 	"testing"
 
@@ -199,15 +198,6 @@ func FuzzSpec(f *testing.F) {
 		})
 		require.NoError(t, err)
 	})
-}
-
-func TestOwnArithmeticAgreesWithTheLibrary(t *testing.T) {
-	r := newRandom(1, 0)
-	for range 10000 {
-		x := 60 * r.unit()
-		require.InEpsilon(t, math.Exp2(x), exp2(x), 1e-8)
-		require.InDelta(t, math.Log2(x), log2(x), 1e-8)
-	}
 }
 
 func BenchmarkChurn(b *testing.B) {

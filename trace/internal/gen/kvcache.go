@@ -3,6 +3,7 @@ package gen
 import (
 	"fmt"
 
+	"github.com/allocsim/allocsim/internal/random"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -73,15 +74,15 @@ func (k *kvCache) play(e *emitter) {
 		e.transfer("load_weights", model.CopyToDevice, shard.size, shard)
 		s.weights = append(s.weights, shard)
 	}
-	prompts, outputs := newLogRange(k.MinPrompt, k.MaxPrompt), newLogRange(k.MinOutput, k.MaxOutput)
+	prompts, outputs := random.NewLogRange(k.MinPrompt, k.MaxPrompt), random.NewLogRange(k.MinOutput, k.MaxOutput)
 	waiting, now, arrival := k.Requests, 0.0, 0.0
 	for (waiting > 0 || len(s.running) > 0) && !e.Stopped {
 		if len(s.running) == 0 {
 			now = max(now, arrival) // an idle server skips to the next request
 		}
 		for ; waiting > 0 && arrival <= now && len(s.running) < k.MaxBatch; waiting-- {
-			s.admit(prompts.at(e.unit()), outputs.at(e.unit()))
-			arrival += e.exponential() / k.ArrivalRate
+			s.admit(prompts.At(e.Unit()), outputs.At(e.Unit()))
+			arrival += e.Exponential() / k.ArrivalRate
 		}
 		s.decode()
 		now++

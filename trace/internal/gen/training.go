@@ -109,7 +109,7 @@ func (t *training) play(e *emitter) {
 		network = append(network, nodes)
 	}
 	for step := int64(0); step < t.Steps && !e.Stopped; step++ {
-		t.step(e, network, t.padded(e.between(t.MinSeq, t.MaxSeq)))
+		t.step(e, network, t.padded(e.Between(t.MinSeq, t.MaxSeq)))
 	}
 	e.phase("unload")
 	for _, n := range slices.Concat(network...) {
