@@ -81,7 +81,7 @@ func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {
 	if o.BlockSize%env.Alignment != 0 {
 		return nil, fmt.Errorf("block_size %s is not a multiple of the device's alignment, %s", o.BlockSize.Exact(), env.Alignment.Exact())
 	}
-	core, err := defrag.NewHeap(env, heap.Rules{Index: freelist.FirstFit(), Granule: o.BlockSize}, heap.ArenaOptions{}, o.moving())
+	core, err := defrag.NewHeap(env, heap.Rules{Index: freelist.FirstFit(), Granule: o.BlockSize}, heap.ArenaOptions{GrowStep: o.GrowStep}, o.moving())
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/options"
@@ -86,7 +87,7 @@ func (o *buddyOptions) Resolve(r *options.Resolution) error {
 		r.Keep("defrag_threshold")
 		r.Notes = append(r.Notes, "without auto_defrag=true, defrag_threshold starts no pass: it only counts frees_above_threshold in policy_stats")
 	}
-	return o.moving().Check(r, !o.Preallocate)
+	return cmp.Or(o.ArenaOptions.Resolve(r), o.moving().Check(r, !o.Preallocate))
 }
 
 // Format spells out auto_defrag=false where Resolve would otherwise turn it on.

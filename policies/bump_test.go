@@ -17,7 +17,7 @@ func TestArenaReusesNothingUntilItIsEmpty(t *testing.T) {
 }
 
 func TestArenaReturnsItsTopOnEmptyCache(t *testing.T) {
-	const steps = "alloc a 9MiB; free a; alloc b 1MiB; empty_cache"
+	const steps = "alloc a 1MiB; alloc b 8MiB; free a; free b; alloc c 1MiB; empty_cache"
 	run := simtest.Run(t, "arena", steps, sim.Config{}).Run
 	assert.EqualValues(t, 10*units.MiB, run.PeakPoolBytes)
 	assert.EqualValues(t, 2*units.MiB, run.PoolBytes)

@@ -1,6 +1,8 @@
 package policies
 
 import (
+	"cmp"
+
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/policies/internal/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
@@ -29,6 +31,7 @@ var (
 	fitVariants = []string{
 		"preallocate=true",
 		"defrag=compact",
+		"grow_step=24MiB,defrag=compact",
 		"defrag=window,pinned_fraction=0.2,pinned_seed=7",
 		"defrag=incremental,defrag_budget=8MiB,defrag_period=50us",
 		"defrag=window,defrag_on_grow=false,defrag_threshold=0.4,defrag_cooldown=100us",
@@ -58,7 +61,7 @@ func (o fitOptions) traits() Traits { return Traits{MovesData: o.moving().Enable
 func (o fitOptions) Resolve(r *options.Resolution) error { return o.check(r, !o.Preallocate) }
 
 func (o fitOptions) check(r *options.Resolution, poolGrows bool) error {
-	if err := o.moving().Check(r, poolGrows); err != nil || o.Enabled() {
+	if err := cmp.Or(heap.CheckStep(r, poolGrows), o.moving().Check(r, poolGrows)); err != nil || o.Enabled() {
 		return err
 	}
 	return r.NoEffect("defrag_threshold", defrag.Any)

@@ -6,10 +6,8 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/policies/internal/planner"
-	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -25,13 +23,14 @@ var ErrNoPlace = errors.New("the plan has no place for it")
 // The others are planned with no regard to capacity, unless that plan turns out not to fit.
 //
 // Invariant: blocks whose lifetimes overlap have disjoint places, so a free that completes early or
-// a request that is skipped harms no other. Once the plan is made, Alloc and Free take constant
-// time, and Trim visits every slot.
+// a request that is skipped harms no other. Once the plan is made, Alloc takes constant time.
+// The arena is one allocation, made at the first request and kept to the end.
 type planned struct {
 	arena *heap.Arena
-	// places is indexed by Request.Ordinal, and tops, the end of each live block, by slot.
+	// places is indexed by Request.Ordinal.
 	places []plannedPlace
-	tops   []units.Bytes
+	// height is the top of the highest place that lies within the limit.
+	height units.Bytes
 	stats  map[string]float64
 }
 
@@ -39,8 +38,8 @@ type planned struct {
 type plannedPlace struct{ offset, size units.Bytes }
 
 type planOptions struct {
-	heap.ArenaOptions
-	Steps int64 `option:"steps" min:"1" help:"the planner's budget; a billion steps take a few seconds"`
+	Preallocate bool  `option:"preallocate" help:"take all available memory, instead of the plan's height"`
+	Steps       int64 `option:"steps" min:"1" help:"the planner's budget; a billion steps take a few seconds"`
 }
 
 func init() {
@@ -58,7 +57,7 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 	if env.Future == nil {
 		return nil, errors.New("plan needs the whole trace in advance")
 	}
-	h, err := heap.NewArena(env, o.ArenaOptions)
+	h, err := heap.NewArena(env, heap.ArenaOptions{Preallocate: o.Preallocate})
 	if err != nil {
 		return nil, err
 	}
@@ -83,6 +82,9 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 	}
 	for i, ordinal := range ordinals {
 		p.places[ordinal].offset = plan.Offsets[i]
+		if top := plan.Offsets[i] + buffers[i].Size; top <= h.Limit {
+			p.height = max(p.height, top)
+		}
 	}
 	p.stats = map[string]float64{"height_bytes": float64(plan.Height), "lower_bound_bytes": float64(plan.LowerBound)}
 	return p, nil
@@ -141,23 +143,17 @@ func (p *planned) Alloc(r Request) (Placement, error) {
 	if place.offset < 0 || top > p.arena.Limit {
 		return Placement{}, fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, ErrNoPlace, p.arena.Limit, p.arena.LimitName)
 	}
-	if err := p.arena.Grow(top); err != nil {
-		return Placement{}, err
+	// As a fallback, the plan shares the driver and may get less than its height.
+	if p.arena.Grow(p.height) != nil {
+		if err := p.arena.Grow(top); err != nil {
+			return Placement{}, err
+		}
 	}
-	*slots.At(&p.tops, r.Slot) = top
 	start := p.arena.Address(place.offset)
 	address := start.RoundUp(r.Alignment)
 	return Placement{Address: address, Size: place.size - address.Sub(start)}, nil
 }
 
-func (p *planned) Free(b Block) { p.tops[b.Slot] = 0 }
-
-func (p *planned) Trim(trace.Pool) {
-	var highest units.Bytes
-	for _, top := range p.tops {
-		highest = max(highest, top)
-	}
-	p.arena.Shrink(highest)
-}
+func (p *planned) Free(Block) {}
 
 func (p *planned) Stats() Stats { return Stats{Other: p.stats} }

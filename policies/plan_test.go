@@ -48,11 +48,11 @@ func TestPlanFailsOnlyTheRequestThatCannotFit(t *testing.T) {
 	assert.EqualValues(t, 3, run.NumAllocs)
 }
 
-func TestPlanCommitsAndReturnsWholePages(t *testing.T) {
+func TestPlanPaysForOneAllocation(t *testing.T) {
 	const steps = "alloc a 1; alloc b 9MiB; free b; alloc c 1; empty_cache"
 	run := simtest.Run(t, "plan", steps, sim.Config{}).Run
 	assert.EqualValues(t, 10*units.MiB, run.PeakPoolBytes)
-	assert.EqualValues(t, 2*units.MiB, run.PoolBytes)
+	assert.Equal(t, [2]int64{1, 0}, [2]int64{run.DriverAllocs, run.DriverFrees})
 	assert.EqualValues(t, 64*units.MiB, simtest.Run(t, "plan:preallocate=true", steps, sim.Config{Capacity: 64 * units.MiB}).Run.PoolBytes)
 }
 

@@ -16,7 +16,7 @@ const twoHoles = `alloc all 60MiB; free all
 	alloc a 20MiB; alloc b 20MiB; alloc c 20MiB; free a; free c; alloc d 50MiB`
 
 func TestStitchJoinsHolesWithoutCopying(t *testing.T) {
-	run := simtest.Run(t, "stitch", twoHoles, sim.Config{}).Run
+	run := simtest.Run(t, "stitch:grow_step=20MiB", twoHoles, sim.Config{}).Run
 	assert.EqualValues(t, 70*units.MiB, run.PeakPoolBytes)
 	assert.JSONEq(t, `{"stitches": 1, "bytes_remapped": 41943040}`, *run.PolicyStats)
 	assert.Zero(t, run.BytesMoved)
@@ -29,10 +29,15 @@ func TestStitchTakesNewMemoryForSmallRequestsWhileThereIsAny(t *testing.T) {
 	assert.Equal(t, result.StatusOK, simtest.Run(t, spec, twoHoles, sim.Config{Capacity: 70 * units.MiB}).Run.Status)
 }
 
-func TestStitchPaysForEachPage(t *testing.T) {
-	small := simtest.Run(t, "stitch", twoHoles, sim.Config{}).Run
-	large := simtest.Run(t, "stitch:page_size=10MiB", twoHoles, sim.Config{}).Run
+func TestStitchPaysForEachHandle(t *testing.T) {
+	small := simtest.Run(t, "stitch:grow_step=2MiB", twoHoles, sim.Config{}).Run
+	large := simtest.Run(t, "stitch:grow_step=10MiB", twoHoles, sim.Config{}).Run
 	assert.Greater(t, small.StallNs, 2*large.StallNs)
+}
+
+func TestStitchStrandsPartOfAHandleOnlyWithMemoryToSpare(t *testing.T) {
+	assert.EqualValues(t, 110*units.MiB, simtest.Run(t, "stitch", twoHoles, sim.Config{}).Run.PeakPoolBytes)
+	assert.Equal(t, result.StatusOK, simtest.Run(t, "stitch", twoHoles, sim.Config{Capacity: 70 * units.MiB}).Run.Status)
 }
 
 func TestStitchLeavesSmallBlocksToItsFallback(t *testing.T) {

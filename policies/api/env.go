@@ -35,7 +35,8 @@ type Driver interface {
 	// Unreserve takes back the range that starts at address, in which nothing may be mapped.
 	Unreserve(address units.Address)
 	// Map puts memory behind part of a range, all or nothing, in pages of the given size: a
-	// multiple of Env.PageSize that divides the extent's size. Each page has its cost.
+	// multiple of Env.PageSize that divides the extent's size. Each page is one physical handle,
+	// which has its cost and can only be unmapped or remapped whole.
 	Map(extent units.Extent, page units.Bytes) error
 	// Unmap waits for queued device work and takes back the memory behind part of a range.
 	Unmap(extent units.Extent, page units.Bytes)

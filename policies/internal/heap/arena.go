@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/units"
 )
@@ -12,11 +13,14 @@ import (
 // policy places blocks at offsets and asks the arena for their addresses. So its footprint means
 // the same as any other policy's, and does not depend on spare capacity.
 //
+// The driver charges by the physical handle, so each growth is one handle. The price is that a
+// handle can only go back whole.
+//
 // Where the device limits the size of an address range, the arena goes on in another range every
 // Span bytes. A contiguous block must not cross such a boundary.
 //
-// Invariants: Size <= Limit; the offsets below Mapped, which is Size in whole pages, have memory
-// behind them. Nothing is asked of the driver before it is needed, so arenas can share one.
+// Invariants: Size <= Limit; the offsets below Mapped, which is whole pages and at least Size, have
+// memory behind them. Nothing is asked of the driver before it is needed, so arenas can share one.
 type Arena struct {
 	// Limit is the most that the arena may hold, and LimitName says what set it, for the message
 	// of a failure. The owner may lower Limit before the first block; the other fields it only reads.
@@ -28,14 +32,29 @@ type Arena struct {
 	Fixed bool
 
 	driver api.Driver
+	// step is the least that a growth takes while that much is to be had.
+	step units.Bytes
 	// alignment divides the address of offset 0 and of every range boundary.
 	alignment units.Bytes
 	bases     []units.Address // by range
+	handles   []units.Bytes   // the offset at which each starts, rising
 }
 
 // ArenaOptions are embedded in the options of a policy that uses an Arena.
 type ArenaOptions struct {
-	Preallocate bool `option:"preallocate" help:"take all available memory at the start and keep it, instead of growing page by page"`
+	Preallocate bool        `option:"preallocate" help:"take all available memory at the start and keep it, instead of growing on demand"`
+	GrowStep    units.Bytes `option:"grow_step" help:"least memory that a growth takes, while there is that much; 0 takes just the pages needed"`
+}
+
+// Resolve checks the options against each other.
+func (o ArenaOptions) Resolve(r *options.Resolution) error { return CheckStep(r, !o.Preallocate) }
+
+// CheckStep reports a grow_step that is given for a pool of fixed size.
+func CheckStep(r *options.Resolution, poolGrows bool) error {
+	if poolGrows {
+		return nil
+	}
+	return r.NoEffect("grow_step", "a pool that grows")
 }
 
 // baseAlignment is above any alignment that programs ask for. Addresses cost no memory, so a
@@ -44,7 +63,7 @@ const baseAlignment = units.GiB
 
 // NewArena returns an empty arena, or a full-sized one if it is preallocated.
 func NewArena(env api.Env, o ArenaOptions) (*Arena, error) {
-	a := &Arena{driver: env.Driver, Page: env.PageSize, alignment: baseAlignment, LimitName: "the capacity"}
+	a := &Arena{driver: env.Driver, Page: env.PageSize, step: o.GrowStep, alignment: baseAlignment, LimitName: "the capacity"}
 	most := env.Capacity
 	if env.Limit > 0 && env.Limit < most {
 		most, a.LimitName = env.Limit, "the limit"
@@ -86,14 +105,29 @@ func (a *Arena) Grow(top units.Bytes) error {
 	if top > a.Limit {
 		return a.overLimit(top)
 	}
+	if top > a.Mapped {
+		// A step gives way to the limit, to the memory that is left and to the end of the range.
+		needed := top.RoundUp(a.Page)
+		stepped := min(a.Mapped+a.step, a.MaxSize(), needed.RoundUp(a.Span)).RoundUp(a.Page)
+		if stepped <= needed || a.mapUpTo(stepped) != nil {
+			if err := a.mapUpTo(needed); err != nil {
+				return err
+			}
+		}
+	}
+	a.Size = max(a.Size, top)
+	return nil
+}
+
+// mapUpTo maps all the offsets below top, or none.
+func (a *Arena) mapUpTo(top units.Bytes) error {
 	before := a.Mapped
 	for a.Mapped < top {
-		if err := a.mapPages(min(top.RoundUp(a.Page)-a.Mapped, a.UntilBoundary(a.Mapped))); err != nil {
+		if err := a.mapHandle(min(top-a.Mapped, a.UntilBoundary(a.Mapped))); err != nil {
 			a.unmapDownTo(before)
 			return err
 		}
 	}
-	a.Size = max(a.Size, top)
 	return nil
 }
 
@@ -111,6 +145,7 @@ func (a *Arena) TooLong(size units.Bytes) error {
 
 // Fix gives the arena one size for good.
 func (a *Arena) Fix(size units.Bytes) error {
+	a.step = 0
 	if err := a.Grow(size); err != nil {
 		return err
 	}
@@ -118,16 +153,16 @@ func (a *Arena) Fix(size units.Bytes) error {
 	return nil
 }
 
-// Shrink gives the whole pages above top back to the driver.
+// Shrink gives the handles that lie wholly above top back to the driver.
 func (a *Arena) Shrink(top units.Bytes) {
 	if !a.Fixed && top < a.Size {
 		a.Size = top
-		a.unmapDownTo(top.RoundUp(a.Page))
+		a.unmapDownTo(top)
 	}
 }
 
-// mapPages extends the mapped part within one range.
-func (a *Arena) mapPages(size units.Bytes) error {
+// mapHandle extends the mapped part within one range.
+func (a *Arena) mapHandle(size units.Bytes) error {
 	if int(a.Mapped/a.Span) == len(a.bases) {
 		start, err := a.driver.Reserve(a.Span + max(a.alignment-a.Page, 0))
 		if err != nil {
@@ -135,17 +170,18 @@ func (a *Arena) mapPages(size units.Bytes) error {
 		}
 		a.bases = append(a.bases, start.RoundUp(a.alignment))
 	}
-	if err := a.driver.Map(units.Extent{Address: a.Address(a.Mapped), Size: size}, a.Page); err != nil {
+	if err := a.driver.Map(units.Extent{Address: a.Address(a.Mapped), Size: size}, size); err != nil {
 		return err
 	}
+	a.handles = append(a.handles, a.Mapped)
 	a.Mapped += size
 	return nil
 }
 
 func (a *Arena) unmapDownTo(top units.Bytes) {
-	for a.Mapped > top {
-		from := max(top, (a.Mapped - 1).RoundDown(a.Span))
-		a.driver.Unmap(units.Extent{Address: a.Address(from), Size: a.Mapped - from}, a.Page)
-		a.Mapped = from
+	for last := len(a.handles) - 1; last >= 0 && a.handles[last] >= top; last-- {
+		from, size := a.handles[last], a.Mapped-a.handles[last]
+		a.driver.Unmap(units.Extent{Address: a.Address(from), Size: size}, size)
+		a.Mapped, a.handles = from, a.handles[:last]
 	}
 }

@@ -152,7 +152,7 @@ func (p *Policy) Remove(slot model.Slot) freelist.Interval {
 	return p.List.Release(p.Chunks[slot])
 }
 
-// ReturnTop gives the pages above the highest block back to the driver.
+// ReturnTop gives the handles above the highest block back to the driver.
 func (p *Policy) ReturnTop() {
 	p.List.LowerTop()
 	p.Arena.Shrink(p.List.Top())

@@ -152,6 +152,7 @@ func (d *Driver) Adopt(segments []trace.Segment) error {
 			d.insert(s)
 		}
 		s.add(extent)
+		s.handles.add(handleRow{Extent: extent})
 		d.held += segment.Size
 		d.cursor = min(d.cursor, s.Address)
 	}

@@ -163,24 +163,36 @@ func (d *Driver) Map(extent units.Extent, page units.Bytes) error {
 		return errRecorded
 	}
 	target.add(extent)
+	target.handles.add(handleRow{Extent: extent, size: page})
 	d.took(extent.Size, MapCost(&d.config.Hardware.Costs, extent.Size, page))
 	return nil
 }
 
 // Unmap takes back the memory behind part of a range.
 func (d *Driver) Unmap(extent units.Extent, page units.Bytes) {
-	d.rangeAt("Unmap", extent, page).remove(extent)
-	d.gave(extent, UnmapCost(&d.config.Hardware.Costs, extent.Size, page))
+	source := d.rangeAt("Unmap", extent, page)
+	source.remove(extent)
+	var cost units.Nanos
+	for _, row := range source.handles.take(extent, page) {
+		cost = min(cost+UnmapCost(&d.config.Hardware.Costs, row.Size, row.size), longestCost)
+	}
+	d.gave(extent, cost)
 }
 
 // Remap moves memory to other addresses without copying it.
 func (d *Driver) Remap(from units.Extent, to units.Address, page units.Bytes) {
 	target := units.Extent{Address: to, Size: from.Size}
-	d.rangeAt("Remap", from, page).remove(from)
-	d.rangeAt("Remap", target, page).add(target)
+	source, destination := d.rangeAt("Remap", from, page), d.rangeAt("Remap", target, page)
+	source.remove(from)
+	destination.add(target)
+	costs, cost := &d.config.Hardware.Costs, units.Nanos(0)
+	for _, row := range source.handles.take(from, page) {
+		row.Address = to.Add(row.Address.Sub(from.Address))
+		destination.handles.add(row)
+		cost = min(cost+perPage(row.Size/row.size, costs.Unmap.At(row.size)+costs.Map.At(row.size)), longestCost)
+	}
 	d.released(from)
-	costs := &d.config.Hardware.Costs
-	d.charge(perPage(from.Size/page, costs.Unmap.At(page)+costs.Map.At(page)))
+	d.charge(cost)
 }
 
 // MapCost is the time to create and map size bytes in pages.
@@ -193,11 +205,12 @@ func UnmapCost(costs *hw.Costs, size, page units.Bytes) units.Nanos {
 	return perPage(size/page, costs.Unmap.At(page)+costs.Release.At(page))
 }
 
-// perPage multiplies without wrapping round, so that the clock sees an absurd cost for what it is.
+// longestCost caps a call's cost, so that an absurd one does not wrap round and the clock sees it for what it is.
+const longestCost = math.MaxInt64 / 2
+
 func perPage(pages units.Bytes, cost units.Nanos) units.Nanos {
-	const most = math.MaxInt64 / 2
-	if cost > 0 && units.Nanos(pages) > most/cost {
-		return most
+	if cost > 0 && units.Nanos(pages) > longestCost/cost {
+		return longestCost
 	}
 	return units.Nanos(pages) * cost
 }

@@ -142,3 +142,21 @@ func TestInventedAddressesAvoidAdoptedOnes(t *testing.T) {
 	require.NoError(t, d.Map(units.Extent{Address: 4 * page, Size: 4 * page}, page))
 	require.ErrorIs(t, d.Map(units.Extent{Address: 2 * page, Size: 7 * page}, page), hw.ErrOutOfMemory)
 }
+
+func TestAHandleIsUnmappedOnlyWhole(t *testing.T) {
+	d, clock := newTestDriver(16 * page)
+	base, err := d.Reserve(16 * page)
+	require.NoError(t, err)
+	pages := func(from, count units.Bytes) units.Extent {
+		return units.Extent{Address: base.Add(from * page), Size: count * page}
+	}
+	require.NoError(t, d.Map(pages(0, 4), 2*page))
+	require.NoError(t, d.Map(pages(4, 3), 3*page))
+	d.Remap(pages(2, 5), base.Add(8*page), 5*page)
+	assert.EqualValues(t, 3*11+2*110, clock.spent, "the price follows the handles, whatever the caller calls a page")
+	d.Unmap(pages(8, 2), page)
+	assert.EqualValues(t, 3*11+2*110+1100, clock.spent)
+	assert.PanicsWithError(t, "driver: "+base.Add(11*page).String()+" is inside a physical handle of 12 KiB, which can only be unmapped whole",
+		func() { d.Unmap(pages(10, 1), page) })
+	assert.Panics(t, func() { d.Remap(pages(1, 1), base.Add(15*page), page) })
+}

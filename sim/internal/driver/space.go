@@ -12,9 +12,10 @@ import (
 // and never touching one another.
 type space struct {
 	units.Extent
-	runs   []units.Extent
-	mapped units.Bytes
-	serial int64
+	runs    []units.Extent
+	handles handles
+	mapped  units.Bytes
+	serial  int64
 	// piece is the space in the layout, if that placed it.
 	piece   chunks.ID
 	virtual bool
