@@ -109,8 +109,7 @@ func (b *builder) build(data []byte) (*Value, error) {
 		if r == '\n' {
 			b.starts = append(b.starts, i+1)
 		} else if r == utf8.RuneError && !strings.HasPrefix(b.text[i:], "\ufffd") {
-			// The parser would refuse this byte even in a comment. checkText refuses it where it matters.
-			data[i] = '?'
+			data[i] = standIn
 		}
 	}
 	var parser unstable.Parser
@@ -146,29 +145,31 @@ func (b *builder) lineAt(offset int) int {
 
 func (b *builder) lineOf(node *unstable.Node) int { return b.lineAt(int(node.Raw.Offset)) }
 
-// checkText refuses a string or a key that is not UTF-8 in the file, since it would be garbled.
-func (b *builder) checkText(node *unstable.Node) error {
-	offset := int(node.Raw.Offset)
-	for line := range strings.Lines(b.text[offset : offset+int(node.Raw.Length)]) {
-		if !utf8.ValidString(line) {
-			return b.syntaxError(b.lineAt(offset), "the text in quotes has bytes that are not UTF-8")
+// standIn takes the place of each byte that is not UTF-8, which the parser would refuse.
+const standIn = '?'
+
+// textOf returns a string or a key with the file's own bytes put back for their stand-ins, written
+// as escapes like those of a trace's ids.
+func (b *builder) textOf(node *unstable.Node) string {
+	raw, text := b.text[node.Raw.Offset:][:node.Raw.Length], bytes.Clone(node.Data)
+	next := 0
+	for i, r := range raw {
+		if r == standIn || r == utf8.RuneError && !strings.HasPrefix(raw[i:], "\ufffd") {
+			next += bytes.IndexByte(text[next:], standIn) + 1
+			text[next-1] = raw[i]
 		}
-		offset += len(line)
 	}
-	return nil
+	return plaintext.Valid(string(text))
 }
 
 // define follows a node's dotted key from a table, making the tables that are missing, and returns
 // the value that it names.
 func (b *builder) define(at *Value, node *unstable.Node, by origin) (*Value, error) {
 	for keys := node.Key(); keys.Next(); {
-		if err := b.checkText(keys.Node()); err != nil {
-			return nil, err
-		}
 		if at.Kind == Array {
 			at = at.Items[len(at.Items)-1]
 		}
-		key, line := string(keys.Node().Data), b.lineOf(keys.Node())
+		key, line := b.textOf(keys.Node()), b.lineOf(keys.Node())
 		next, allowed := at.Get(key), true
 		switch {
 		case next == nil:
@@ -212,7 +213,7 @@ func (b *builder) fill(v *Value, node *unstable.Node) (err error) {
 			err = b.fill(v.add(v.Key, max(v.Line, b.firstLine(children.Node()))), children.Node())
 		}
 	case unstable.String:
-		v.Kind, v.Text, err = String, text, b.checkText(node)
+		v.Kind, v.Text = String, b.textOf(node)
 	case unstable.Bool:
 		v.Kind, v.Text = Bool, text
 	case unstable.Integer:

@@ -101,15 +101,13 @@ func TestKeysAreRedefinedAsTheLibraryAllows(t *testing.T) {
 	})
 }
 
-func TestOnlyCommentsMayHoldBytesThatAreNotUTF8(t *testing.T) {
-	root, err := Parse("f.toml", []byte("# 50 \xb5s\nname = 'é\ufffd?' # caf\xe9\nlist = [ # \x93\x94\n1]"))
+func TestBytesThatAreNotUTF8BecomeEscapes(t *testing.T) {
+	root, err := Parse("f.toml", []byte("# 50 \xb5s\nname = 'é\ufffd?' # caf\xe9\nlist = [ # \x93\x94\n1]\n"+
+		"'caf\xe9' = \"?\\\"\xe9?\xe8\"\n'caf\xe8' = '\xb5'"))
 	require.NoError(t, err)
-	assert.Equal(t, []string{"2 name=é\ufffd?", "4 list=1"}, leaves(root))
+	assert.Equal(t, []string{"2 name=é\ufffd?", "4 list=1", `5 caf\xe9=?"\xe9?\xe8`, `6 caf\xe8=\xb5`}, leaves(root))
 
-	for _, text := range []string{
-		"\nname = 'caf\xe9'", "\nname = \"#1\\tcaf\xe9\"", "\n'caf\xe9' = 1", "\n[a.\"\xe9\"]", "\ncaf\xe9 = 1",
-		"a = [\n{ b = '\xe9' }]", "a = '''\n\xe9\n'''", "\ufeff\r\na = '\xe9'", "\ra = '\xe9'", "\na = \x93x\x94",
-	} {
+	for _, text := range []string{"\ncaf\xe9 = 1", "\na = \x93x\x94"} {
 		_, err := Parse("f.toml", []byte(text))
 		require.ErrorContains(t, err, "f.toml:2: ", text)
 		assert.ErrorContains(t, err, "UTF-8", text)
