@@ -11,8 +11,8 @@ import (
 	"github.com/allocsim/allocsim/analysis"
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/study"
-	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
@@ -57,7 +57,7 @@ A limit that the trace shows is lifted. Without --policy, the policies are those
 	}
 	f.policy.Add(cmd, flags.Repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
 	f.hardware.Add(cmd, flags.Once)
-	f.limit.Define(cmd, "limit", flags.Once, scenarios.ParseLimit, "the allocator's own cap at every capacity, a `SIZE`")
+	f.limit.Define(cmd, "limit", flags.Once, parse.Limit, "the allocator's own cap at every capacity, a `SIZE`")
 	f.sizes.Add(cmd)
 	flags.AddCheck(cmd, &f.check)
 	f.out.Add(cmd)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/report"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
@@ -33,7 +34,11 @@ that one machine would have written. If shards are missing, name them and change
 			if err != nil {
 				return err
 			}
-			if err := c.ShowRuns(runs, asJSON); err != nil {
+			folder, err := result.Read(args[0])
+			if err != nil {
+				return err
+			}
+			if err := c.ShowAgainst(folder.About.Baseline, runs, asJSON); err != nil {
 				return err
 			}
 			c.NoteFolder(args[0])
@@ -45,32 +50,58 @@ that one machine would have written. If shards are missing, name them and change
 }
 
 func reportCommand(c *console.Console) *cobra.Command {
-	var asJSON bool
+	var (
+		baseline        flags.Values[string]
+		summary, asJSON bool
+	)
 	cmd := &cobra.Command{
 		Use:   "report DIR",
 		Short: "Make the plots and the report again, from stored results",
-		Long: `Write plots/, report.html and report.md from the Parquet tables of a result folder, and print its
-rows. Nothing is replayed, so the traces need not be there.`,
-		Example:           `  simulate report results/quickstart`,
+		Long: `Write plots/, the reports and summary.parquet from the other tables of a result folder, and print
+its rows. Nothing is replayed, so the traces need not be there.`,
+		Example: `  simulate report results/quickstart
+  simulate report results/leaderboard --summary --baseline tlsf --json`,
 		Args:              arguments("DIR"),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(_ *cobra.Command, args []string) error {
-			folder, err := result.Read(args[0])
-			if errors.Is(err, fs.ErrNotExist) {
-				return fmt.Errorf("%s is not a result folder: %w\n\"simulate run\" writes one; after shards, so does \"simulate merge\"", args[0], err)
-			} else if err != nil {
+			folder, err := readResults(args[0])
+			if err != nil {
 				return err
 			}
-			if err := c.Drawing(func() error { return report.Write(args[0]) }); err != nil {
+			opts := report.Options{Baseline: baseline.Or(folder.About.Baseline)}
+			if err := c.Drawing(func() error { return opts.Write(args[0]) }); err != nil {
 				return err
 			}
-			if err := c.ShowRuns(folder.Runs, asJSON); err != nil {
+			show := c.ShowAgainst
+			if summary {
+				show = c.ShowSummary
+			}
+			if err := show(opts.Baseline, folder.Runs, asJSON); err != nil {
 				return err
 			}
 			c.NoteFolder(args[0])
 			return nil
 		},
 	}
+	baseline.Define(cmd, "baseline", flags.Once, storedSpec, flags.BaselineUsage)
+	cmd.Flags().BoolVar(&summary, "summary", false, "print a row for each policy, over all the cases, in place of the runs")
 	flags.AddJSON(cmd, &asJSON)
 	return cmd
+}
+
+// storedSpec spells a SPEC as results do. A folder may hold policies that this program lacks, which
+// must then be spelled so already.
+func storedSpec(text string) (string, error) {
+	if spec, err := policies.Parse(text); err == nil {
+		return spec.String(), nil
+	}
+	return flags.ParsePath(text)
+}
+
+func readResults(dir string) (*result.Folder, error) {
+	folder, err := result.Read(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a result folder: %w\n\"simulate run\" writes one; after shards, so does \"simulate merge\"", dir, err)
+	}
+	return folder, err
 }

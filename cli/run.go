@@ -11,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
 )
@@ -51,7 +52,7 @@ names a setting replaces the scenario's.`,
 			if experiment.Question != "" && !f.JSON && !shard.Given() {
 				c.Printf("%s\n", strings.Join(strings.Fields(experiment.Question), " "))
 			}
-			if err := c.ShowRuns(runs, f.JSON); err != nil {
+			if err := c.ShowAgainst(experiment.Baseline, runs, f.JSON); err != nil {
 				return err
 			}
 			if part := shard.Pointer(); part != nil {
@@ -63,9 +64,14 @@ names a setting replaces the scenario's.`,
 			return console.FaultOf(runs)
 		},
 	}
-	shard.Define(cmd, "shard", flags.Once, scenarios.ParseShard, "run only part `I/N` of the sweep, I from 0; merge joins the parts")
+	shard.Define(cmd, "shard", flags.Once, parseShard, "run only part `I/N` of the sweep, I from 0; merge joins the parts")
 	f.Add(cmd, "the result folder, `DIR` (default results/NAME, by the scenario's name)")
 	return cmd
+}
+
+func parseShard(text string) (shard scenarios.Shard, err error) {
+	shard.Index, shard.Count, err = parse.Shard(text)
+	return shard, err
 }
 
 var unsafeInFolderName = regexp.MustCompile(`[^\pL\pN._+-]+`)
@@ -80,24 +86,31 @@ func defaultFolder(scenario string) string {
 func runExperiment(ctx context.Context, c *console.Console, experiment *scenarios.Experiment) (rows []result.Run, runs int, err error) {
 	c.Warn(experiment.Warnings...)
 	stages := c.Stages()
-	experiment.Options.Progress = stages
+	experiment.Options.Progress, experiment.OptionName = stages, console.FlagOf
 	rows, err = experiment.Run(ctx)
 	stages.End(err == nil)
 	return rows, stages.Runs, err
 }
 
 func initCommand(c *console.Console) *cobra.Command {
-	return &cobra.Command{
+	var corpus bool
+	cmd := &cobra.Command{
 		Use:   "init [DIR]",
 		Short: "Write a starter scenario with a real sample trace",
-		Long: `Write scenario.toml and a real PyTorch recording into DIR, or into the working folder. If either
-is there already, nothing is written.`,
+		Long: `Write scenario.toml and a real PyTorch recording into DIR, or into the working folder. With --corpus,
+write the corpus of real recordings and the leaderboard's scenario instead. If any of the files is
+there already, nothing is written.`,
 		Example: `  simulate init
-  simulate run scenario.toml`,
+  simulate run scenario.toml
+  simulate init --corpus my-paper`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(_ *cobra.Command, args []string) error {
-			paths, err := scenarios.Init(filepath.Join(args...))
+			write := scenarios.Init
+			if corpus {
+				write = scenarios.InitCorpus
+			}
+			paths, err := write(filepath.Join(args...))
 			if err != nil {
 				return err
 			}
@@ -108,4 +121,6 @@ is there already, nothing is written.`,
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&corpus, "corpus", false, "write the corpus and the leaderboard's scenario")
+	return cmd
 }

@@ -35,7 +35,7 @@ func (h heatMap) title() string {
 
 // overview sets every policy against every case.
 func overview(s *study.Study) []Figure {
-	all := s.Standings()
+	all := s.Summary().Standings
 	if len(s.Cases) < 2 || len(all) < 2 {
 		return nil
 	}

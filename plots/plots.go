@@ -36,7 +36,7 @@ type Figure struct {
 // Figures returns the figures that suit a folder's runs. If there are too many runs to show them
 // all, omitted says what was left out.
 func Figures(folder *result.Folder) (figures []Figure, omitted []string, err error) {
-	s := study.New(folder.Runs)
+	s := study.Of(folder)
 	subjects, omitted := chooseSubjects(s)
 	if err := loadDetails(folder, subjects); err != nil {
 		return nil, nil, err

@@ -52,7 +52,8 @@ func studyFinding(s *study.Study) finding {
 	case study.Distinct(s.Runs, (*study.Row).Name) == 1:
 		lead = []string{onePolicy(s.Runs), overheadRange("It", s.Runs)}
 	default:
-		lead = append(mostWins(s), betterStill(s))
+		sum := s.Summary()
+		lead = append(mostWins(sum), betterStill(sum.Compared))
 	}
 	return newFinding(lead, []string{failures(s.Runs), estimates(s.Runs)})
 }
@@ -73,14 +74,14 @@ func caseFinding(c *study.Case) finding {
 	return newFinding(clauses, []string{failures(c.Runs), unranked(c), estimates(c.Runs)})
 }
 
-// smallest names the winner by footprint, and a policy that beats it by moving data or knowing the future.
+// smallest names the winner by memory, and a policy that beats it by moving data or knowing the future.
 func smallest(c *study.Case) []string {
-	ranked := c.Ranked()
-	best := study.Elapsed.Sorted(c.Best(study.Footprint))
-	special := study.Footprint.Least(study.Filter(ranked, func(r *study.Row) bool { return !r.Ordinary() }))
+	ranked, by := c.Ranked(), study.Memory(c.Runs)
+	best := study.Elapsed.Sorted(c.Best(by))
+	special := by.Least(study.Filter(ranked, func(r *study.Row) bool { return !r.Ordinary() }))
 	if len(ranked) == 1 {
 		r := ranked[0]
-		return []string{fmt.Sprintf("%s completes%s with a peak footprint of %s", r.Label, means(r), footprint(r)), againstBaseline(r)}
+		return []string{fmt.Sprintf("%s completes%s with a %s of %s", r.Label, means(r), by.Name, footprint(r)), againstBaseline(r)}
 	}
 	var how, rival string
 	switch {
@@ -88,15 +89,15 @@ func smallest(c *study.Case) []string {
 		best, how = special, means(special[0])
 	case len(special) > 0:
 		how = " without " + advantage(ranked)
-		if r := special[0]; r.PeakPoolBytes < best[0].PeakPoolBytes {
-			rival = fmt.Sprintf("%s reaches %s%s", r.Label, study.Footprint.Text(r), means(r))
+		if r := special[0]; by.Of(r) < by.Of(best[0]) {
+			rival = fmt.Sprintf("%s reaches %s%s", r.Label, by.Text(r), means(r))
 		}
 	}
 	who := "It"
 	if len(best) > 1 {
 		who = best[0].Label
 	}
-	lead := fmt.Sprintf("%s the smallest peak footprint%s: %s", have(best), how, footprint(best[0]))
+	lead := fmt.Sprintf("%s the smallest %s%s: %s", have(best), by.Name, how, footprint(best[0]))
 	return []string{lead, againstBaseline(best[0]), timeCost(who, best[:1]), rival}
 }
 
@@ -146,24 +147,27 @@ func onePolicy(runs []*study.Row) string {
 }
 
 // mostWins names the ordinary policies that are best in most cases, and describes the first.
-func mostWins(s *study.Study) []string {
-	by, goal := study.Objective(s.Runs), "the smallest peak footprint"
+func mostWins(sum *study.Summary) []string {
+	runs := slices.Concat(sum.Compared...)
+	by := study.Objective(runs)
+	goal := "the smallest " + by.Name
 	if by.Unit == study.Nanoseconds {
 		goal = "the shortest modelled time"
 	}
-	rivals := study.Filter(s.Standings(), func(p study.Standing) bool { return p.Runs[0].Ordinary() })
-	if !slices.ContainsFunc(rivals, func(p study.Standing) bool { return p.Wins > 0 }) {
+	rivals := study.Filter(sum.Standings, func(p study.Standing) bool { return p.Wins != nil })
+	if !slices.ContainsFunc(rivals, func(p study.Standing) bool { return *p.Wins > 0 }) {
 		return []string{"No ranked run completed without moving data or knowing the future"}
 	}
-	top, without := slices.MaxFunc(rivals, func(a, b study.Standing) int { return a.Wins - b.Wins }), ""
-	if kinds := advantage(s.Runs); kinds != "" {
+	top, without := slices.MaxFunc(rivals, func(a, b study.Standing) int { return int(*a.Wins - *b.Wins) }), ""
+	top.Runs = study.Filter(runs, func(r *study.Row) bool { return r.Name() == top.Label })
+	if kinds := advantage(runs); kinds != "" {
 		without = "Without " + kinds + ", "
 	}
 	if lead := overheadRange(without+top.Label, top.Runs); len(rivals) == 1 && by.Unit == study.Bytes && lead != "" {
 		return []string{lead}
 	}
-	leaders := study.Filter(rivals, func(p study.Standing) bool { return p.Wins == top.Wins })
-	lead := fmt.Sprintf("%s%s %s in %s", without, leadersHave(leaders, s), goal, ofCases(top.Wins, s))
+	leaders := study.Filter(rivals, func(p study.Standing) bool { return *p.Wins == *top.Wins })
+	lead := fmt.Sprintf("%s%s %s in %s", without, leadersHave(leaders, sum.Compared), goal, ofCases(int(*top.Wins), len(sum.Compared)))
 	if by.Unit != study.Bytes {
 		return []string{lead}
 	}
@@ -175,10 +179,10 @@ func mostWins(s *study.Study) []string {
 }
 
 // leadersHave names policies with as many wins each, and says whether those were outright.
-func leadersHave(leaders []study.Standing, s *study.Study) string {
-	by, tied := study.Objective(s.Runs), false
-	for _, c := range s.Cases {
-		if best := c.Best(by); study.Distinct(best, (*study.Row).Name) > 1 {
+func leadersHave(leaders []study.Standing, cases [][]*study.Row) string {
+	tied := false
+	for _, runs := range cases {
+		if best := study.Winners(runs); len(best) > 1 {
 			tied = tied || slices.ContainsFunc(best, func(r *study.Row) bool {
 				return slices.ContainsFunc(leaders, func(p study.Standing) bool { return p.Label == r.Name() })
 			})
@@ -196,7 +200,7 @@ func leadersHave(leaders []study.Standing, s *study.Study) string {
 		who += fmt.Sprintf(" and %d others", len(leaders)-1)
 	}
 	switch {
-	case leaders[0].Wins == len(s.Cases):
+	case int(*leaders[0].Wins) == len(cases):
 		return who + " share"
 	case tied:
 		return who + " each have or share"
@@ -205,11 +209,11 @@ func leadersHave(leaders []study.Standing, s *study.Study) string {
 }
 
 // betterStill says how often moving data or knowing the future wins, and which policy does so most often.
-func betterStill(s *study.Study) string {
-	by := study.Objective(s.Runs)
+func betterStill(cases [][]*study.Row) string {
 	var winners []*study.Row
-	for _, c := range s.Cases {
-		best, overall := c.Best(by), by.Least(c.Ranked())
+	for _, runs := range cases {
+		by := study.Objective(runs)
+		best, overall := study.Winners(runs), by.Least(runs)
 		if len(overall) > 0 && (len(best) == 0 || by.Of(overall[0]) < by.Of(best[0])) {
 			winners = append(winners, study.Elapsed.Sorted(overall)[0])
 		}
@@ -218,7 +222,7 @@ func betterStill(s *study.Study) string {
 		return ""
 	}
 	kinds := advantage(winners)
-	text := fmt.Sprintf("%s does better in %s", strings.ToUpper(kinds[:1])+kinds[1:], ofCases(len(winners), s))
+	text := fmt.Sprintf("%s does better in %s", strings.ToUpper(kinds[:1])+kinds[1:], ofCases(len(winners), len(cases)))
 	leader := slices.MaxFunc(study.GroupBy(winners, (*study.Row).Name), func(a, b []*study.Row) int { return len(a) - len(b) })
 	overheads := study.Overhead.Values(leader)
 	if len(overheads) < len(leader) {
@@ -231,12 +235,14 @@ func betterStill(s *study.Study) string {
 	return fmt.Sprintf("%s: %s, %s lies %s the lower bound", text, where, leader[0].Name(), relativeRange(overheads))
 }
 
-func ofCases(n int, s *study.Study) string {
+func ofCases(n, cases int) string {
 	switch {
-	case n == len(s.Cases) && n == 2:
+	case n == cases && n == 1:
+		return "the one case that can be compared"
+	case n == cases && n == 2:
 		return "both cases"
-	case n == len(s.Cases):
+	case n == cases:
 		return fmt.Sprintf("all %d cases", n)
 	}
-	return fmt.Sprintf("%d of %d cases", n, len(s.Cases))
+	return fmt.Sprintf("%d of %d cases", n, cases)
 }

@@ -77,7 +77,13 @@ var (
 	policyColumn  = words("policy", (*study.Row).Marked)
 	statusColumn  = words("status", status)
 	memoryColumns = []column[*study.Row]{
-		measured("peak", "footprint", study.Footprint),
+		measured("needed", "capacity", study.Needed),
+		numbers("peak", "footprint", study.Bytes.Format, func(r *study.Row) float64 {
+			if r.AtSmallest() {
+				return math.NaN() // the next column is of the capacity, and two sizes would leave that in doubt
+			}
+			return study.Footprint.Of(r)
+		}),
 		numbers("over", "bound", study.Signed, study.Overhead.Of),
 	}
 	baselineColumn = numbers("against", "baseline", study.Signed, study.VsBaseline.Of)

@@ -76,15 +76,14 @@ func newDocument(about result.About, s *study.Study, pictures []picture, omitted
 	if len(s.Cases) == 1 {
 		d.Scope = study.Count(len(s.Runs), "run") + " · " + s.Cases[0].Title
 	}
-	if d.Objective = "smallest footprint"; study.AnySpilled(s.Runs) {
+	if d.Objective = "smallest " + study.Memory(s.Runs).Name; study.AnySpilled(s.Runs) {
 		d.Objective += " (or, where blocks were spilled, the shortest time)"
 	}
 	d.addRuns(s)
-	if standings := s.Standings(); len(s.Cases) > 3 && len(standings) > 1 {
-		d.Standings, d.StandingsNote = standingsGrid(standings[:min(len(standings), maxPageRows/5)]), standingsNote
-		if len(d.Standings.Rows) < len(standings) {
-			d.StandingsNote += fmt.Sprintf(" These are the best %d of %s.", len(d.Standings.Rows), study.Count(len(standings), "policy"))
-		}
+	if s.Traces() > 1 || len(s.Cases) > 3 {
+		var e excerpt
+		e.addSummary(s, maxPageRows/5)
+		d.Standings, d.StandingsNote = e.Summary, e.SummaryTitle+". "+strings.Join(e.Notes, " ")
 	}
 	if seeds := s.Seeds(); len(seeds) <= maxPageRows/5 {
 		d.Seeds = seedGrid(seeds)

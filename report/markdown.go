@@ -31,6 +31,10 @@ func markdown(about result.About, s *study.Study) []byte {
 		}
 		markdownTable(&out, e.Columns, rows)
 	}
+	if len(e.Summary.Rows) > 0 {
+		fmt.Fprintf(&out, "### %s\n\n", escapeMarkdown(e.SummaryTitle))
+		markdownTable(&out, e.Summary.Columns, e.Summary.Rows)
+	}
 	for _, note := range slices.Concat(legend(s.Runs), e.Notes, hardwareBases(s)) {
 		fmt.Fprintf(&out, "- %s\n", escapeMarkdown(note))
 	}

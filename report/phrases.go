@@ -24,7 +24,7 @@ func have(tied []*study.Row) string {
 }
 
 func footprint(r *study.Row) string {
-	text := study.Footprint.Text(r)
+	text := study.Memory(r.Case.Runs).Text(r)
 	if over := study.Overhead.Of(r); over == 0 {
 		text += ", the lower bound itself"
 	} else if !math.IsNaN(over) {
@@ -35,9 +35,17 @@ func footprint(r *study.Row) string {
 
 func againstBaseline(r *study.Row) string {
 	if change := study.VsBaseline.Of(r); !math.IsNaN(change) && change != 0 {
-		return "That is " + relative(change) + " the recorded allocator"
+		return "That is " + relative(change) + " " + baselineName(r)
 	}
 	return ""
+}
+
+// baselineName says what a run that has a baseline is set against.
+func baselineName(r *study.Row) string {
+	if base := r.Case.Baseline(); base != nil && !base.Baseline {
+		return base.Name()
+	}
+	return "the recorded allocator"
 }
 
 func relative(ratio float64) string {
@@ -68,9 +76,9 @@ func overheadRange(who string, runs []*study.Row) string {
 	}
 	text := who + " lies " + relativeRange(overheads) + " the lower bound"
 	if len(changes) == len(overheads) && slices.ContainsFunc(changes, func(change float64) bool { return change != 0 }) {
-		text += " and " + relativeRange(changes) + " the recorded allocator"
+		text += " and " + relativeRange(changes) + " " + baselineName(study.Filter(runs, (*study.Row).Ranked)[0])
 	}
-	if len(overheads) < len(runs) {
+	if slices.ContainsFunc(runs, (*study.Row).Failed) {
 		text += " where it completes"
 	}
 	return text
@@ -157,10 +165,9 @@ func failures(runs []*study.Row) string {
 }
 
 func unranked(c *study.Case) string {
-	ranked := c.Ranked()
 	for _, r := range c.Runs {
-		if r.Completed() && !slices.Contains(ranked, r) {
-			return fmt.Sprintf("The recorded allocator (%s) is not ranked, as it alone resumed from the recorded layout", study.Footprint.Text(r))
+		if r.Completed() && r.Resumed {
+			return fmt.Sprintf("The recorded allocator (%s) is not ranked, as it alone resumed from the recorded layout; --repack starts it like the others", study.Memory(c.Runs).Text(r))
 		}
 	}
 	return ""

@@ -25,11 +25,29 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-// Write makes the plots and the reports of a result folder from its tables alone. It removes the
-// plots of an earlier result that it does not draw again, and nothing else.
-func Write(dir string) error {
+// Options say how results are presented.
+type Options struct {
+	// Baseline is the SPEC, as the rows spell it, of the policy that the others are set against. If it
+	// is empty: the one that a folder was run with, else the recorded allocator.
+	Baseline string
+}
+
+// Write is [Options.Write] with the defaults.
+func Write(dir string) error { return Options{}.Write(dir) }
+
+// Write makes the summary, the plots and the reports of a result folder from its tables alone.
+// It removes the plots of an earlier result that it does not draw again, and nothing else.
+func (o Options) Write(dir string) error {
 	folder, err := result.Read(dir)
 	if err != nil {
+		return err
+	}
+	if err := study.CheckBaseline(o.Baseline, study.Map(folder.Runs, func(r result.Run) string { return r.Spec })); err != nil {
+		return err
+	}
+	folder.About.Baseline = cmp.Or(o.Baseline, folder.About.Baseline)
+	s := study.Of(folder)
+	if err := folder.WriteSummary(s.Summary().Rows()); err != nil {
 		return err
 	}
 	figures, omitted, err := plots.Figures(folder)
@@ -40,7 +58,6 @@ func Write(dir string) error {
 	if err != nil {
 		return err
 	}
-	s := study.New(folder.Runs)
 	if err := safefile.WriteBytes(filepath.Join(dir, "report.md"), markdown(folder.About, s)); err != nil {
 		return err
 	}

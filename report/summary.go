@@ -1,16 +1,20 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/study"
 )
 
-// excerpt is what fits a terminal or a pull request.
+// excerpt is what fits a terminal or a pull request: a grid of runs, a summary, or both.
 type excerpt struct {
 	grid
+	SummaryTitle string
+	Summary      grid
 	// Notes say what was left out.
 	Notes []string
 }
@@ -20,54 +24,76 @@ const (
 	maxSummaryRows = 30
 )
 
-// newExcerpt lists every run if there are few; else the leading runs of a few cases, or else the
-// standing of each policy over all cases.
-func newExcerpt(s *study.Study, columns []column[*study.Row]) excerpt {
-	const seeAlso = " Every run is in report.html and runs.parquet, or in the output of --json."
-	if len(s.Runs) <= maxListedRuns {
-		return excerpt{grid: runGrid(s.Cases, maxListedRuns, columns)}
+// newExcerpt lists every run if there are few, or else the leading runs of a few cases. It has the
+// summary if there are several traces, or if it lists no runs.
+func newExcerpt(s *study.Study, columns []column[*study.Row]) (e excerpt) {
+	const seeAlso = "Every run is in report.html and runs.parquet, or in the output of --json."
+	switch {
+	case len(s.Runs) <= maxListedRuns:
+		e.grid = runGrid(s.Cases, maxListedRuns, columns)
+	case len(s.Cases) <= 3:
+		e.grid = runGrid(s.Cases, maxSummaryRows/len(s.Cases), columns)
+		e.Notes = []string{fmt.Sprintf("These are the leading %d of %s. %s", len(e.Rows), study.Count(len(s.Runs), "run"), seeAlso)}
+	default:
+		e.Notes = []string{fmt.Sprintf("This sums up %s in %s. %s", study.Count(len(s.Runs), "run"), study.Count(len(s.Cases), "case"), seeAlso)}
 	}
-	if len(s.Cases) <= 3 {
-		g := runGrid(s.Cases, maxSummaryRows/len(s.Cases), columns)
-		return excerpt{g, []string{fmt.Sprintf("These are the leading %d of %s.", len(g.Rows), study.Count(len(s.Runs), "run")) + seeAlso}}
+	if s.Traces() > 1 || len(e.Rows) == 0 {
+		e.addSummary(s, maxSummaryRows)
 	}
-	standings := s.Standings()
-	note := fmt.Sprintf("This sums up %s in %s", study.Count(len(s.Runs), "run"), study.Count(len(s.Cases), "case"))
-	if len(standings) > maxSummaryRows {
-		note += fmt.Sprintf(", for the best %d of %s", maxSummaryRows, study.Count(len(standings), "policy"))
-		standings = standings[:maxSummaryRows]
+	return e
+}
+
+// addSummary sums up the best policies, at most limit of them.
+func (e *excerpt) addSummary(s *study.Study, limit int) {
+	sum := s.Summary()
+	standings := sum.Standings
+	if len(standings) == 0 {
+		return
 	}
-	return excerpt{standingsGrid(standings), []string{note + "." + seeAlso, standingsNote}}
+	if len(standings) > limit {
+		e.Notes = append(e.Notes, fmt.Sprintf("The summary has the best %d of %s.", limit, study.Count(len(standings), "policy")))
+		standings = standings[:limit]
+	}
+	e.SummaryTitle = fmt.Sprintf("Summary of %s · %s", study.Count(s.Traces(), "trace"), study.Memory(slices.Concat(sum.Compared...)).Name)
+	if first := standings[0]; first.BaselineCases > 0 {
+		e.SummaryTitle += " · baseline " + plaintext.Line(*cmp.Or(first.BaselineSpec, new("as recorded")))
+		if int(first.BaselineCases) < len(sum.Measured) {
+			e.SummaryTitle += fmt.Sprintf(", in the %s that it completed", study.Count(int(first.BaselineCases), "case"))
+		}
+	}
+	e.Summary = standingsGrid(standings)
+	e.Notes = append(e.Notes, "Means of ratios are geometric. A case is won by the best policy that neither moves data nor needs the future.")
+	if slices.ContainsFunc(standings, func(p study.Standing) bool { return slices.Contains(p.OverBound, math.Inf(1)) }) {
+		e.Notes = append(e.Notes, "A failure counts as infinitely bad, so a policy that fails a case has no mean.")
+	}
+	e.Notes = append(e.Notes, sum.Notes...)
+	if slices.ContainsFunc(s.Runs, func(r *study.Row) bool { return r.Resumed }) {
+		e.Notes = append(e.Notes, "To compare the recorded allocator on traces that start mid-run, run with --repack.")
+	}
 }
 
 // standingsGrid sums up each policy over all cases.
 func standingsGrid(standings []study.Standing) grid {
 	type standing = study.Standing
-	mean := func(top, bottom string, m study.Measure) column[standing] {
-		return numbers(top, bottom, m.Unit.Format, func(s standing) float64 {
-			mean, _ := study.Spread(m.Values(s.Runs))
-			return mean
-		})
+	over := func(top, bottom string, ratio func(standing) *float64) column[standing] {
+		return numbers(top, bottom, study.Signed, func(s standing) float64 { return study.Value(ratio(s)) - 1 })
 	}
 	return newGrid(standings, []column[standing]{
 		words("policy", standing.Marked),
-		{heading{Top: "runs", Bottom: "completed"}, func(s standing) cell { return completedCell(s.Series) }},
-		{heading{Top: "cases", Bottom: "won"}, func(s standing) cell {
-			if !s.Runs[0].Ordinary() {
+		{heading{Bottom: "ok"}, func(s standing) cell { return cell{fmt.Sprintf("%d/%d", s.Completed, s.Cases), float64(s.Completed)} }},
+		{heading{Bottom: "wins"}, func(s standing) cell {
+			if s.Wins == nil {
 				return cell{"", math.NaN()}
 			}
-			return cell{fmt.Sprint(s.Wins), float64(s.Wins)}
+			return cell{fmt.Sprint(*s.Wins), float64(*s.Wins)}
 		}},
-		numbers("mean over", "bound", study.Signed, func(s standing) float64 { return s.Overhead }),
-		numbers("worst over", "bound", study.Signed, func(s standing) float64 {
-			if values := study.Overhead.Values(s.Runs); len(values) > 0 {
-				return slices.Max(values)
-			}
-			return math.NaN()
-		}),
-		mean("mean modelled", "stall", study.Stall),
-		mean("mean", "moved", study.Moved),
-		mean("mean", "spilled", study.SpilledOut),
+		over("over bound", "mean", func(s standing) *float64 { return s.GeomeanOverBound }),
+		over("over bound", "median", func(s standing) *float64 { return s.MedianOverBound }),
+		over("over bound", "worst", func(s standing) *float64 { return s.WorstOverBound }),
+		over("against baseline", "mean", func(s standing) *float64 { return s.GeomeanOverBaseline }),
+		over("against baseline", "median", func(s standing) *float64 { return s.MedianOverBaseline }),
+		over("against baseline", "worst", func(s standing) *float64 { return s.WorstOverBaseline }),
+		numbers("mean", "stall", study.Nanoseconds.Format, func(s standing) float64 { return study.Value(s.MeanStallNs) }),
 	})
 }
 
@@ -75,8 +101,6 @@ func completedCell(s study.Series) cell {
 	completed := len(study.Filter(s.Runs, (*study.Row).Completed))
 	return cell{fmt.Sprintf("%d of %d", completed, len(s.Runs)), float64(completed)}
 }
-
-const standingsNote = "Means are over completed runs only. A case is won by the best policy that neither moves data nor needs the future."
 
 // seedGrid gives the mean and the spread of each group of runs that differ only in their seed.
 func seedGrid(groups []study.Series) grid {

@@ -27,20 +27,22 @@ const (
 	green = "32"
 )
 
-// Table writes the comparison of runs for a terminal, followed by the finding. Of a large sweep it
-// gives a summary. It uses ANSI styles only if colour is set.
+// Table is [Options.Table] with the defaults.
 func Table(w io.Writer, runs []result.Run, colour bool) error {
-	s := study.New(runs)
+	return Options{}.Table(w, runs, colour)
+}
+
+// Table writes the comparison of runs for a terminal: the runs unless there are very many, the summary
+// if there are several traces, and the finding. It uses ANSI styles only if colour is set.
+func (o Options) Table(w io.Writer, runs []result.Run, colour bool) error {
+	s := study.Against(o.Baseline, runs)
 	t := &terminal{colour: colour}
 	if len(runs) > 0 {
-		e := newExcerpt(s, slices.Concat([]column[*study.Row]{policyColumn}, memoryColumns, costColumns, []column[*study.Row]{statusColumn}))
-		t.grid(e.grid)
-		if notes := append(legend(s.Runs), e.Notes...); len(notes) > 0 {
-			t.line(plain, "")
-			for _, note := range notes {
-				t.paragraph(faint, "", note)
-			}
+		columns := slices.Concat([]column[*study.Row]{policyColumn}, memoryColumns, costColumns, []column[*study.Row]{statusColumn})
+		if s.Baseline != "" {
+			columns = slices.Insert(columns, 1+len(memoryColumns), baselineColumn)
 		}
+		t.excerpt(newExcerpt(s, columns), s)
 		t.line(plain, "")
 	}
 	for i, sentence := range studyFinding(s) {
@@ -52,6 +54,33 @@ func Table(w io.Writer, runs []result.Run, colour bool) error {
 	}
 	_, err := io.WriteString(w, t.out.String())
 	return err
+}
+
+// Summary writes how each policy did across the cases, for a terminal.
+func (o Options) Summary(w io.Writer, runs []result.Run, colour bool) error {
+	s, t := study.Against(o.Baseline, runs), &terminal{colour: colour}
+	var e excerpt
+	e.addSummary(s, len(runs))
+	t.excerpt(e, s)
+	_, err := io.WriteString(w, t.out.String())
+	return err
+}
+
+func (t *terminal) excerpt(e excerpt, s *study.Study) {
+	t.grid(e.grid)
+	if len(e.Summary.Rows) > 0 {
+		if len(e.Rows) > 0 {
+			t.line(plain, "")
+		}
+		t.paragraph(bold, "", e.SummaryTitle)
+		t.grid(e.Summary)
+	}
+	if notes := append(legend(s.Runs), e.Notes...); len(notes) > 0 {
+		t.line(plain, "")
+		for _, note := range notes {
+			t.paragraph(faint, "", note)
+		}
+	}
 }
 
 type terminal struct {
@@ -74,6 +103,9 @@ func (t *terminal) paragraph(style, indent, text string) {
 }
 
 func (t *terminal) grid(g grid) {
+	if len(g.Rows) == 0 {
+		return
+	}
 	g = narrowed(g)
 	widths := columnWidths(g)
 	bottoms := study.Map(g.Columns, func(c heading) string { return c.Bottom })

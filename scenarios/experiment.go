@@ -9,7 +9,10 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/report"
 	"github.com/allocsim/allocsim/scenarios/internal/scenariofile"
@@ -24,10 +27,14 @@ import (
 type Experiment struct {
 	// Name and Question are the scenario's.
 	Name, Question string
+	// Baseline is the SPEC that the other policies are set against; if empty, the recorded allocator.
+	Baseline string
 	// Warnings concern the scenario as a whole, such as a policy that it lists twice.
 	Warnings []string
 	// Options may be changed until Run, all but MaxRuns, which has been applied.
 	Options Options
+	// OptionName, if set, says what messages in the rows call an option: a front end's flag, say.
+	OptionName func(field string) string
 
 	grid *sweep.Grid
 	// file is the scenario's, if it has one.
@@ -45,14 +52,23 @@ func Load(file string, overrides Overrides, opts Options) (*Experiment, error) {
 	return resolve(&Experiment{Options: opts, grid: grid, file: file}, overrides)
 }
 
-// Compare makes an experiment of one trace, which was opened from path, with no settings but the
-// overrides. They must name a policy. The report gives command as the way to run it again.
-func Compare(t *trace.Trace, path, command string, overrides Overrides, opts Options) (*Experiment, error) {
-	if len(overrides.Policies) == 0 {
-		return nil, hint.Usagef("a comparison needs a policy")
+// Input is a trace file for [Compare].
+type Input struct {
+	Path string
+	// Opened is the trace, if the caller has read it already.
+	Opened *trace.Trace
+}
+
+// Compare makes an experiment of some traces, with no settings but the overrides. They must name a
+// policy. The report gives command as the way to run it again.
+func Compare(inputs []Input, command string, overrides Overrides, opts Options) (*Experiment, error) {
+	if len(inputs) == 0 || len(overrides.Policies) == 0 {
+		return nil, hint.Usagef("a comparison needs a trace and a policy")
 	}
-	grid := &sweep.Grid{Name: "compare " + t.Name, Sources: []sweep.Source{{Path: path, Opened: t}}}
-	return resolve(&Experiment{Options: opts, grid: grid, about: &result.About{Title: t.Name, Command: command}}, overrides)
+	title := tracename.List(study.Map(inputs, func(in Input) string { return in.Path }))
+	sources := study.Map(inputs, func(in Input) sweep.Source { return sweep.Source{Path: in.Path, Opened: in.Opened} })
+	grid := &sweep.Grid{Name: "compare " + title, Sources: sources}
+	return resolve(&Experiment{Options: opts, grid: grid, about: &result.About{Title: title, Command: command}}, overrides)
 }
 
 func resolve(e *Experiment, overrides Overrides) (_ *Experiment, err error) {
@@ -63,6 +79,9 @@ func resolve(e *Experiment, overrides Overrides) (_ *Experiment, err error) {
 		return nil, err
 	}
 	e.Name, e.Question = e.grid.Name, e.grid.Question
+	if e.grid.Baseline.Name() != "" {
+		e.Baseline = e.grid.Baseline.String()
+	}
 	return e, nil
 }
 
@@ -72,7 +91,7 @@ func (e *Experiment) Len() int { return e.grid.Len() }
 // Run replays the experiment, and returns its rows as the function [Run] describes them.
 func (e *Experiment) Run(ctx context.Context) ([]result.Run, error) {
 	opts := e.Options
-	how := sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress}
+	how := sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress, OptionName: e.OptionName}
 	if opts.Out == "" {
 		if opts.Shard != nil {
 			return nil, hint.Usagef("shards share a result folder, so %s needs %s", hint.Shard, hint.Out)
@@ -117,23 +136,31 @@ func (e *Experiment) folder() (folder sweep.Folder, err error) {
 	}
 	folder.Description, err = scenariofile.Describe(e.grid, folder.Dir)
 	folder.About = *cmp.Or(e.about, &folder.About)
+	folder.About.Baseline = e.Baseline
 	return folder, err
 }
 
 // Overrides replace a scenario's settings. An empty list or a nil pointer leaves the setting alone.
 type Overrides struct {
 	Policies []policies.Spec
+	// Baseline must be one of the policies that are run.
+	Baseline *policies.Spec
 	// Hardware names shipped profiles or files.
-	Hardware []string
+	Hardware   []string
+	Capacities []Capacity
 	// A limit of sim.NoLimit lifts the trace's.
-	Capacities, Limits []units.Bytes
-	Spills             []sim.Spill
+	Limits []units.Bytes
+	Spills []sim.Spill
 	// Repeats applies to every trace, and Device to every trace that is a file.
 	Repeats []int
 	Device  *int
 
-	Check, KeepGoing, Allocations *bool
+	Check, KeepGoing, Repack, Allocations *bool
 }
+
+// Capacity is the memory that the driver can give. Set one of its fields: Size; Multiple, of the
+// trace's lower bound; or Smallest, for the least at which each policy completes.
+type Capacity = parse.CapacityChoice
 
 func (o Overrides) apply(grid *sweep.Grid) error {
 	hardware := make([]sweep.Hardware, len(o.Hardware))
@@ -145,11 +172,16 @@ func (o Overrides) apply(grid *sweep.Grid) error {
 	}
 	replace(&grid.Hardware, hardware)
 	replace(&grid.Policies, o.Policies)
+	if grid.CheckBaseline() != nil {
+		grid.Baseline = policies.Spec{} // it went with the policies that were replaced
+	}
+	grid.Baseline = *cmp.Or(o.Baseline, &grid.Baseline)
 	replace(&grid.Capacities, o.Capacities)
 	replace(&grid.Limits, o.Limits)
 	replace(&grid.Spills, o.Spills)
 	grid.Check = *cmp.Or(o.Check, &grid.Check)
 	grid.KeepGoing = *cmp.Or(o.KeepGoing, &grid.KeepGoing)
+	grid.Repack = *cmp.Or(o.Repack, &grid.Repack)
 	grid.Allocations = *cmp.Or(o.Allocations, &grid.Allocations)
 	if o.Device != nil && !slices.ContainsFunc(grid.Sources, func(s sweep.Source) bool { return s.Generator == "" }) {
 		return hint.Usagef("%s picks a device of a trace file, and the scenario has only generators", hint.Device)
@@ -161,7 +193,7 @@ func (o Overrides) apply(grid *sweep.Grid) error {
 			source.Device = cmp.Or(o.Device, source.Device)
 		}
 	}
-	if err := grid.CheckSpills(); err != nil {
+	if err := cmp.Or(grid.CheckSpills(), grid.CheckBaseline()); err != nil {
 		return hint.Usage(err)
 	}
 	return nil
@@ -171,19 +203,4 @@ func replace[T any](axis *[]T, given []T) {
 	if len(given) > 0 {
 		*axis = given
 	}
-}
-
-// ParseLimit reads a limit as a scenario writes it: a size above 0, or "none".
-func ParseLimit(text string) (units.Bytes, error) { return sweep.ParseLimit(text) }
-
-// ParseSpill reads a spill rule, which is one of SpillNames.
-func ParseSpill(text string) (sim.Spill, error) { return sweep.ParseSpill(text) }
-
-// SpillNames lists the spill rules.
-func SpillNames() []string { return slices.Clone(sweep.SpillNames) }
-
-// ParseShard reads "I/N".
-func ParseShard(text string) (Shard, error) {
-	shard, err := sweep.ParseShard(text)
-	return Shard(shard), err
 }

@@ -57,9 +57,9 @@ type Progress interface {
 }
 
 // Run replays every combination of a scenario file's traces, settings and policies, and returns a
-// row for each, in that order. A run that is asked for twice has one row. Out of memory and a
-// policy's fault are told by a row's status, not by the error. Warnings about the scenario as a
-// whole follow each returned row's own; [Load] gives them apart.
+// row for each, in that order. A run that is asked for twice has one row. Out of memory, a policy's
+// fault and a trace that cannot be read are told by a row's status, not by the error. Warnings about
+// the scenario as a whole follow each returned row's own; [Load] gives them apart.
 func Run(ctx context.Context, file string, opts Options) ([]result.Run, error) {
 	experiment, err := Load(file, Overrides{}, opts)
 	if err != nil {

@@ -71,6 +71,9 @@ func TestShippedScenariosAnswerTheirQuestions(t *testing.T) {
 			require.NoError(t, err)
 			assert.True(t, strings.HasSuffix(plan.Question, "?"), "a shipped scenario asks a question")
 			assert.Contains(t, string(manual), "`"+file+"`")
+			if file == "leaderboard.toml" {
+				return // TestLeaderboard runs it
+			}
 
 			runs, err := scenarios.Run(t.Context(), file, scenarios.Options{})
 			require.NoError(t, err)

@@ -1,4 +1,4 @@
-// Package parse reads the numbers that flags and scenarios share, so that both accept the same.
+// Package parse reads the values that flags and scenarios share, so that both accept the same.
 package parse
 
 import (

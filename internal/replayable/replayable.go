@@ -3,8 +3,13 @@ package replayable
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
+	"strings"
 
+	"github.com/go-json-experiment/json/v1"
+
+	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace/model"
 )
 
@@ -24,4 +29,14 @@ func Check(t *model.Trace) error {
 		return nil
 	}
 	return fmt.Errorf(howToRecord, cmp.Or(t.Path, t.Name))
+}
+
+// ErrorRow returns the row of a run that never started, since its trace cannot be replayed. It adds
+// the run's id and a warning to who.
+func ErrorRow(who result.Identity, cause string) result.Run {
+	settings, _ := json.Marshal(who) // plain data, which always encodes
+	who.RunID = fmt.Sprintf("%.8x", sha256.Sum256(settings))
+	firstLine, _, _ := strings.Cut(cause, "\n")
+	who.Warnings = []string{"The trace cannot be replayed, so its runs are errors: " + firstLine}
+	return result.Run{Identity: who, Outcome: result.Outcome{Status: result.StatusError, Error: &cause}}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -54,7 +55,7 @@ func Open[T any](r io.ReaderAt, size int64) (_ *parquet.File, err error) {
 	if err := checkVersion(file); err != nil {
 		return nil, err
 	}
-	return file, checkColumns(file.Schema(), parquet.SchemaOf(new(T)))
+	return file, checkColumns(file.Schema(), parquet.SchemaOf(new(T)), addedColumns[T]())
 }
 
 // checkFooter refuses a footer longer than the file, for which the library would allocate first.
@@ -84,12 +85,24 @@ func checkVersion(file *parquet.File) error {
 	return nil
 }
 
+// addedColumns names the columns that a table may lack, since older releases did not write them.
+// Their fields are pointers with the tag added:"true", and read as nil.
+func addedColumns[T any]() (names []string) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
+		if field.Tag.Get("added") != "" {
+			names = append(names, field.Tag.Get("parquet"))
+		}
+	}
+	return names
+}
+
 // checkColumns exists because the library reads a missing column as zeros, and a null as 0.
-func checkColumns(have, want *parquet.Schema) error {
+func checkColumns(have, want *parquet.Schema, added []string) error {
 	for _, path := range want.Columns() {
 		wanted, _ := want.Lookup(path...)
 		column, found := have.Lookup(path...)
 		switch {
+		case !found && slices.Contains(added, path[0]):
 		case !found:
 			return fmt.Errorf("column %s is missing", path[0])
 		case column.Node.Type().Kind() != wanted.Node.Type().Kind():

@@ -92,6 +92,13 @@ func Device(name string, capacity int64) Change {
 	return func(r *result.Run) { r.Hardware, r.CapacityBytes = name, capacity*MiB }
 }
 
+// Needs makes the run one at the smallest capacity.
+func Needs(capacity int64) Change {
+	return func(r *result.Run) {
+		r.CapacityRule, r.CapacityBytes, r.MinCapacityBytes = new(result.Smallest), capacity*MiB, new(capacity*MiB)
+	}
+}
+
 // Takes sets the stall, which adds to the second that the run takes.
 func Takes(milliseconds int64) Change {
 	return func(r *result.Run) { r.StallNs, r.ElapsedNs = milliseconds*1e6, 1e9+milliseconds*1e6 }
@@ -139,7 +146,9 @@ func fill(v reflect.Value, id string, n *int64) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			fill(v.Field(i), id, n)
+			if v.Type().Field(i).Tag.Get("added") == "" { // the stored samples are older than such a column
+				fill(v.Field(i), id, n)
+			}
 		}
 		if field := v.FieldByName("RunID"); field.IsValid() {
 			field.SetString(id)

@@ -17,6 +17,7 @@ type Measure struct {
 // The measures that runs are compared by.
 var (
 	Footprint  = Measure{"peak footprint", Bytes, func(r *Row) float64 { return float64(r.PeakPoolBytes) }}
+	Needed     = Measure{"needed capacity", Bytes, needed}
 	Overhead   = Measure{"over the lower bound", Ratio, overhead}
 	VsBaseline = Measure{"against the baseline", Ratio, vsBaseline}
 	Elapsed    = Measure{"modelled time", Nanoseconds, func(r *Row) float64 { return float64(r.ElapsedNs) }}
@@ -35,20 +36,38 @@ func Value[T int64 | float64](v *T) float64 {
 	return float64(*v)
 }
 
+func needed(r *Row) float64 { return Value(r.MinCapacityBytes) }
+
+// memory is what a run is judged by: the capacity that it needs if that was sought, else its footprint.
+func memory(r *Row) float64 {
+	if r.AtSmallest() {
+		return needed(r)
+	}
+	return float64(r.PeakPoolBytes)
+}
+
+// Memory returns the measure of memory that some runs are compared by.
+func Memory(runs []*Row) Measure {
+	if len(runs) > 0 && len(Filter(runs, (*Row).AtSmallest)) == len(runs) {
+		return Needed
+	}
+	return Footprint
+}
+
 func overhead(r *Row) float64 {
 	if !r.Completed() || r.Spilled() || r.PeakRequestedBytes <= 0 {
 		return math.NaN()
 	}
-	return float64(r.PeakPoolBytes)/float64(r.PeakRequestedBytes) - 1
+	return memory(r)/float64(r.PeakRequestedBytes) - 1
 }
 
-// vsBaseline leaves out estimates, which may have started from a less fragmented pool than the baseline.
+// vsBaseline sets an estimate only against another, as it may have started from a less fragmented pool.
 func vsBaseline(r *Row) float64 {
 	base := r.Case.baseline
-	if base == nil || r.Baseline || r.Estimate || math.IsNaN(overhead(r)+overhead(base)) || base.PeakPoolBytes == 0 {
+	if base == nil || r.RunID == base.RunID || r.Estimate != base.Estimate || math.IsNaN(overhead(r)+overhead(base)) || memory(base) == 0 {
 		return math.NaN()
 	}
-	return float64(r.PeakPoolBytes)/float64(base.PeakPoolBytes) - 1
+	return memory(r)/memory(base) - 1
 }
 
 func moved(r *Row) float64 {
@@ -61,11 +80,11 @@ func moved(r *Row) float64 {
 // Text formats the run's figure.
 func (m Measure) Text(r *Row) string { return m.Unit.Format(m.Of(r)) }
 
-// Values returns the figures of the completed runs that have one.
+// Values returns the figures of the ranked runs that have one.
 func (m Measure) Values(runs []*Row) []float64 {
 	var values []float64
 	for _, r := range runs {
-		if v := m.Of(r); r.Completed() && !math.IsNaN(v) {
+		if v := m.Of(r); r.Ranked() && !math.IsNaN(v) {
 			values = append(values, v)
 		}
 	}
@@ -91,14 +110,14 @@ func nanLast(v float64) float64 {
 	return v
 }
 
-// Least returns the completed runs that share the least figure.
+// Least returns the ranked runs that share the least figure.
 func (m Measure) Least(runs []*Row) []*Row {
 	values := m.Values(runs)
 	if len(values) == 0 {
 		return nil
 	}
 	least := slices.Min(values)
-	return Filter(runs, func(r *Row) bool { return r.Completed() && m.Of(r) == least })
+	return Filter(runs, func(r *Row) bool { return r.Ranked() && m.Of(r) == least })
 }
 
 // Spread returns the mean and the sample standard deviation, which are NaN for too few values.

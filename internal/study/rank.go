@@ -1,17 +1,16 @@
 package study
 
 import (
-	"cmp"
 	"slices"
 )
 
-// Objective returns what runs are ranked by: the footprint or, if blocks were spilled, the time,
+// Objective returns what runs are ranked by: their memory or, if blocks were spilled, the time,
 // since a pool that spills is full under every policy.
 func Objective(runs []*Row) Measure {
 	if AnySpilled(runs) {
 		return Elapsed
 	}
-	return Footprint
+	return Memory(runs)
 }
 
 // AcrossCases returns the Objective in a form that different traces can share.
@@ -22,23 +21,16 @@ func AcrossCases(runs []*Row) Measure {
 	return Overhead
 }
 
-// Ranked returns the completed runs that can be ranked against each other. A baseline that resumed
-// from the recorded layout is left out if its rivals began from repacked blocks, which flatters them.
-func (c *Case) Ranked() []*Row {
-	completed := Filter(c.Runs, (*Row).Completed)
-	base := c.baseline
-	if base != nil && !base.Estimate && slices.ContainsFunc(completed, func(r *Row) bool {
-		return r.Estimate && r.Settings[Hardware] == base.Settings[Hardware]
-	}) {
-		return Filter(completed, func(r *Row) bool { return !r.Baseline })
-	}
-	return completed
-}
+// Ranked returns the runs that can be ranked against each other.
+func (c *Case) Ranked() []*Row { return Filter(c.Runs, (*Row).Ranked) }
+
+// Winners returns those runs of one case that are ordinary and share the first place.
+func Winners(runs []*Row) []*Row { return Objective(runs).Least(Filter(runs, (*Row).Ordinary)) }
 
 // Best returns the ordinary runs that share the first place.
 func (c *Case) Best(by Measure) []*Row { return by.Least(Filter(c.Ranked(), (*Row).Ordinary)) }
 
-// Cost returns the time that is set against the footprint: the stall, unless blocks were spilled,
+// Cost returns the time that is set against the memory: the stall, unless blocks were spilled,
 // which slows the kernels too.
 func (c *Case) Cost() Measure {
 	if AnySpilled(c.Runs) {
@@ -47,13 +39,13 @@ func (c *Case) Cost() Measure {
 	return Stall
 }
 
-// Front returns the ranked runs that no other beats in both cost and footprint, by rising cost.
+// Front returns the ranked runs that no other beats in both cost and memory, by rising cost.
 func (c *Case) Front() []*Row {
 	var front []*Row
-	cost := c.Cost()
-	for _, r := range cost.Sorted(Footprint.Sorted(c.Ranked())) {
-		if last := len(front) - 1; last < 0 || r.PeakPoolBytes < front[last].PeakPoolBytes ||
-			r.PeakPoolBytes == front[last].PeakPoolBytes && cost.Of(r) == cost.Of(front[last]) {
+	cost, size := c.Cost(), Memory(c.Runs)
+	for _, r := range cost.Sorted(size.Sorted(c.Ranked())) {
+		if last := len(front) - 1; last < 0 || size.Of(r) < size.Of(front[last]) ||
+			size.Of(r) == size.Of(front[last]) && cost.Of(r) == cost.Of(front[last]) {
 			front = append(front, r)
 		}
 	}
@@ -80,32 +72,4 @@ func (c *Case) Featured(limit int) []*Row {
 		}
 	}
 	return Filter(c.Runs, func(r *Row) bool { return chosen[r.RunID] == r })
-}
-
-// Standing is how one policy, with its options, did over all the cases.
-type Standing struct {
-	Series
-	// Completed counts its completed runs, and Wins the cases in which it was the best ordinary policy.
-	Completed, Wins int
-	// Overhead is the mean over its completed runs.
-	Overhead float64
-}
-
-// Standings ranks the policies: fewest failures first, then least mean overhead.
-func (s *Study) Standings() []Standing {
-	by, wins := Objective(s.Runs), map[string]int{}
-	for _, c := range s.Cases {
-		for _, tied := range GroupBy(c.Best(by), (*Row).Name) {
-			wins[tied[0].Name()]++
-		}
-	}
-	var standings []Standing
-	for _, runs := range GroupBy(s.Runs, (*Row).Name) {
-		mean, _ := Spread(Overhead.Values(runs))
-		standings = append(standings, Standing{Series{runs[0].Name(), runs}, len(Filter(runs, (*Row).Completed)), wins[runs[0].Name()], mean})
-	}
-	slices.SortStableFunc(standings, func(a, b Standing) int {
-		return cmp.Or(cmp.Compare(len(a.Runs)-a.Completed, len(b.Runs)-b.Completed), cmp.Compare(nanLast(a.Overhead), nanLast(b.Overhead)))
-	})
-	return standings
 }

@@ -60,6 +60,11 @@ func settingsOf(r *result.Run) [settingAxes]Level {
 		levels[Seed] = Level{fmt.Sprint(*r.Seed), float64(*r.Seed), true}
 		levels[Trace].Text = strings.TrimRight(seedOption.ReplaceAllString(levels[Trace].Text, "$1"), ":,")
 	}
+	if rule := r.CapacityRule; rule != nil && *rule == result.Smallest {
+		levels[Capacity] = Level{Text: *rule}
+	} else if rule != nil {
+		levels[Capacity].Text = plaintext.Line(*rule)
+	}
 	if r.LimitBytes != nil {
 		levels[Limit] = size(*r.LimitBytes)
 	}
@@ -79,7 +84,7 @@ func tellTracesApart(runs []*Row) {
 	}
 	hash := func(r *Row) string { return fmt.Sprintf(" (%.8s)", plaintext.Line(r.TraceHash)) }
 	for _, suffix := range []func(*Row) string{device, hash} {
-		for _, sameName := range GroupBy(runs, func(r *Row) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
+		for _, sameName := range GroupBy(runs, (*Row).trace) {
 			if Distinct(sameName, suffix) == 1 {
 				continue
 			}
@@ -93,7 +98,8 @@ func tellTracesApart(runs []*Row) {
 // tellSizesApart gives the exact number where different sizes round to the same text.
 func tellSizesApart(runs []*Row) {
 	for _, axis := range []Setting{Capacity, Limit} {
-		for _, alike := range GroupBy(runs, func(r *Row) string { return r.Settings[axis].Text }) {
+		sized := Filter(runs, func(r *Row) bool { return axis != Capacity || r.CapacityRule == nil })
+		for _, alike := range GroupBy(sized, func(r *Row) string { return r.Settings[axis].Text }) {
 			if Distinct(alike, func(r *Row) Level { return r.Settings[axis] }) == 1 {
 				continue
 			}

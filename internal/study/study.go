@@ -6,10 +6,12 @@ package study
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -21,6 +23,9 @@ type Row struct {
 	Case  *Case
 	// Settings is what the run faced, by axis.
 	Settings [settingAxes]Level
+	// Resumed marks the recorded allocator where it alone started from the recorded layout. Its rivals
+	// began from repacked blocks, which flatters them, so it is in no ranking or mean.
+	Resumed bool
 }
 
 // Case is the runs that can be ranked together: those of one trace on one device under one capacity
@@ -33,7 +38,7 @@ type Case struct {
 	Family string
 	Runs   []*Row
 
-	// baseline is the recorded allocator's run, if there is exactly one.
+	// baseline is the run that the others are set against, if there is exactly one.
 	baseline *Row
 }
 
@@ -41,36 +46,44 @@ type Case struct {
 type Study struct {
 	Runs  []*Row
 	Cases []*Case
+	// Baseline is the SPEC that was chosen as the baseline; if empty, that is the recorded allocator.
+	Baseline string
 }
 
-// New arranges rows, which it keeps and does not change.
-func New(rows []result.Run) *Study {
-	s := &Study{}
+// New arranges rows, which it keeps and does not change, with the recorded allocator as the baseline.
+func New(rows []result.Run) *Study { return Against("", rows) }
+
+// Of arranges the rows of a result folder, with its baseline.
+func Of(folder *result.Folder) *Study { return Against(folder.About.Baseline, folder.Runs) }
+
+// Against is New with the policy of this SPEC as the baseline, unless that is empty.
+func Against(baseline string, rows []result.Run) *Study {
+	s := &Study{Baseline: baseline}
 	for i := range rows {
 		s.Runs = append(s.Runs, &Row{Run: &rows[i], Settings: settingsOf(&rows[i])})
 	}
 	tellTracesApart(s.Runs)
 	tellSizesApart(s.Runs)
 	swept := varying(s.Runs)
-	for _, ofTrace := range GroupBy(s.Runs, func(r *Row) [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }) {
+	for _, ofTrace := range GroupBy(s.Runs, (*Row).trace) {
 		groups := GroupBy(ofTrace, func(r *Row) [settingAxes]Level { return r.Settings })
 		if len(groups) == len(ofTrace) || atOwnCapacities(ofTrace) {
 			groups = [][]*Row{ofTrace}
 		}
 		for _, runs := range groups {
-			s.Cases = append(s.Cases, newCase(runs, swept))
+			s.Cases = append(s.Cases, s.newCase(runs, swept))
 		}
 	}
 	return s
 }
 
 // atOwnCapacities reports whether each policy ran once, at a capacity of its own that others may
-// happen to share, as when the smallest is sought.
+// happen to share, as in a folder of fit's that has no capacity rules.
 func atOwnCapacities(runs []*Row) bool {
 	return Distinct(runs, (*Row).Name) == len(runs) && slices.Equal(varying(runs), []Setting{Capacity})
 }
 
-func newCase(runs []*Row, swept []Setting) *Case {
+func (s *Study) newCase(runs []*Row, swept []Setting) *Case {
 	c, first := &Case{Runs: runs}, runs[0]
 	var common, telling []Setting
 	for axis := range settingAxes {
@@ -89,15 +102,39 @@ func newCase(runs []*Row, swept []Setting) *Case {
 	}
 	c.Title, c.Label = first.Describe(common), first.Describe(telling)
 	c.Family = first.Describe(Filter(telling, func(axis Setting) bool { return axis != Seed }))
-	if baselines := Filter(runs, func(r *Row) bool { return r.Baseline }); Distinct(baselines, func(r *Row) string { return r.RunID }) == 1 {
+	if baselines := Filter(runs, s.isBaseline); Distinct(baselines, func(r *Row) string { return r.RunID }) == 1 {
 		c.baseline = baselines[0]
 	}
 	own := varying(runs)
 	for _, r := range runs {
 		r.Case, r.Label = c, join(r.Name(), r.Describe(own))
+		r.Resumed = r.Baseline && !r.Estimate && slices.ContainsFunc(runs, func(rival *Row) bool {
+			return rival.Estimate && rival.Completed() && rival.Settings[Hardware] == r.Settings[Hardware]
+		})
 	}
 	return c
 }
+
+// CheckBaseline refuses a baseline that is none of the SPECs.
+func CheckBaseline(baseline string, specs []string) error {
+	if baseline == "" || slices.Contains(specs, baseline) {
+		return nil
+	}
+	specs = slices.Compact(slices.Sorted(slices.Values(specs)))
+	return fmt.Errorf("the baseline %q is not among the policies: %s", baseline, suggest.Hint(baseline, specs))
+}
+
+func (s *Study) isBaseline(r *Row) bool {
+	return r.Spec == s.Baseline && s.Baseline != "" || r.Baseline && s.Baseline == ""
+}
+
+// Baseline returns the run that the case's others are set against, or nil.
+func (c *Case) Baseline() *Row { return c.baseline }
+
+// Traces counts the different traces, each seed of a generator as one.
+func (s *Study) Traces() int { return Distinct(s.Runs, (*Row).trace) }
+
+func (r *Row) trace() [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }
 
 // Name is the run's policy with its options.
 func (r *Row) Name() string { return plaintext.Line(cmp.Or(r.Spec, r.Policy)) }
@@ -105,6 +142,12 @@ func (r *Row) Name() string { return plaintext.Line(cmp.Or(r.Spec, r.Policy)) }
 // Completed reports whether every request was served. The figures of any other run stop early, so
 // it is never ranked.
 func (r *Row) Completed() bool { return r.Status == result.StatusOK }
+
+// Ranked reports whether the run's figures may be set against those of its case's other runs.
+func (r *Row) Ranked() bool { return r.Completed() && !r.Resumed }
+
+// AtSmallest reports whether the run is at the smallest capacity that its policy needs, or found none.
+func (r *Row) AtSmallest() bool { return r.CapacityRule != nil && *r.CapacityRule == result.Smallest }
 
 // Failed is the opposite of Completed.
 func (r *Row) Failed() bool { return !r.Completed() }
@@ -161,6 +204,9 @@ func (c *Case) LowerBound() (bytes int64, exact bool) {
 // BoundText states the lower bound. With SRAM, blocks may lie outside the pool, so it bounds nothing.
 func (c *Case) BoundText() string {
 	bytes, exact := c.LowerBound()
+	if bytes == 0 && !exact {
+		return "lower bound unknown"
+	}
 	text := "lower bound "
 	if AnySpilled(c.Runs) {
 		text = "peak requested "

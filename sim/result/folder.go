@@ -17,6 +17,7 @@ const (
 	layoutFile      = "layout.parquet"
 	profilesFile    = "profiles.parquet"
 	allocationsFile = "allocations.parquet"
+	summaryFile     = "summary.parquet"
 )
 
 // Folder is a stored result. It holds the run rows; the other tables, which may be large, are read

@@ -43,6 +43,25 @@ func TestVersion1SamplesStayReadable(t *testing.T) {
 	require.Equal(t, want, []result.Record{recordOf(t, folder, 0), recordOf(t, folder, 1)})
 }
 
+func TestVersion1SummaryStaysReadable(t *testing.T) {
+	want := []result.Summary{
+		{
+			Spec: "tlsf", Cases: 4, Completed: 4, ComparedCases: 3, Wins: new(int64(2)), GeomeanOverBound: new(1.25), MedianOverBound: new(1.125),
+			WorstOverBound: new(1.5), MeanStallNs: new(2e6), BaselineSpec: new("torch"), BaselineCases: 2, GeomeanOverBaseline: new(0.75),
+			MedianOverBaseline: new(0.5), WorstOverBaseline: new(1.0),
+		},
+		{Spec: "mine", MovesData: true, NeedsFuture: true, Cases: 4, ComparedCases: 3, MeanBytesMoved: new(4096.0)},
+	}
+	folder, err := result.Read(filepath.Join("testdata", "v1"))
+	require.NoError(t, err)
+	if *writeSamples {
+		require.NoError(t, folder.WriteSummary(want))
+	}
+	got, err := folder.Summary()
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+}
+
 func tableOf[T any](t *testing.T, version string) []byte {
 	t.Helper()
 	var out bytes.Buffer
@@ -138,6 +157,7 @@ func columnsOf(row any) (names []string) {
 func TestEveryColumnIsDocumented(t *testing.T) {
 	for file, row := range map[string]any{
 		"runs.parquet": result.Run{}, "timeline.parquet": result.Sample{}, "layout.parquet": result.Cell{}, "profiles.parquet": result.Phase{}, "allocations.parquet": result.Allocation{},
+		"summary.parquet": result.Summary{},
 	} {
 		_, section, _ := strings.Cut(manual(t), "\n## "+file+"\n")
 		section, _, _ = strings.Cut(section, "\n## ")

@@ -19,6 +19,9 @@ const (
 	StatusError Status = "error"
 )
 
+// Smallest is the CapacityRule of a run at the smallest capacity that its policy needs.
+const Smallest = "smallest"
+
 // Record is everything that one run produced.
 type Record struct {
 	Run         Run
@@ -28,7 +31,7 @@ type Record struct {
 	Allocations []Allocation
 }
 
-// Run is a row of runs.parquet.
+// Run is a row of runs.parquet. A column that is tagged as added is nil in a folder older than it.
 type Run struct {
 	Identity
 	Outcome
@@ -54,6 +57,9 @@ type Identity struct {
 	Hardware string `parquet:"hardware" json:"hardware"`
 	// CapacityBytes is the memory that the driver could give.
 	CapacityBytes int64 `parquet:"capacity_bytes" json:"capacity_bytes"`
+	// CapacityRule says how the capacity follows from the trace, if it does: Smallest, or a multiple
+	// of the lower bound such as "1.05x".
+	CapacityRule *string `parquet:"capacity_rule" json:"capacity_rule" added:"true"`
 	// LimitBytes is the allocator's cap that the run was given.
 	LimitBytes *int64 `parquet:"limit_bytes" json:"limit_bytes"`
 	// Spill is what happens to blocks that do not fit the SRAM, on a device that has any.
@@ -82,6 +88,8 @@ type Outcome struct {
 	FailedEvent        *int64 `parquet:"failed_event" json:"failed_event"`
 	// Failures counts the requests that failed; it passes 1 only in a run asked to go on.
 	Failures int64 `parquet:"failures" json:"failures"`
+	// MinCapacityBytes is the smallest capacity at which the run completes, if that was sought.
+	MinCapacityBytes *int64 `parquet:"min_capacity_bytes" json:"min_capacity_bytes" added:"true"`
 	// PeakRequestedBytes is the lower bound of any footprint, over the requests that were served.
 	PeakRequestedBytes    int64    `parquet:"peak_requested_bytes" json:"peak_requested_bytes"`
 	NumAllocRetries       int64    `parquet:"num_alloc_retries" json:"num_alloc_retries"`

@@ -26,6 +26,10 @@ type About struct {
 	Answer string
 	// Command is the command line that reproduces the results.
 	Command string
+	// Baseline is the SPEC that the other policies are set against; if empty, the recorded allocator.
+	Baseline string
+	// Build identifies the program that made the runs.
+	Build string
 }
 
 type metadataField struct {
@@ -39,6 +43,8 @@ func (a *About) fields() []metadataField {
 		{"allocsim.question", &a.Question},
 		{"allocsim.answer", &a.Answer},
 		{"allocsim.command", &a.Command},
+		{"allocsim.baseline", &a.Baseline},
+		{"allocsim.build", &a.Build},
 	}
 }
 

@@ -8,12 +8,26 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/report"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
 // ShowRuns prints run rows as a table or as JSON, after their warnings.
 func (c *Console) ShowRuns(runs []result.Run, asJSON bool) error {
+	return c.ShowAgainst("", runs, asJSON)
+}
+
+// ShowSummary prints how each policy did across the cases, as a table or as JSON.
+func (c *Console) ShowSummary(baseline string, runs []result.Run, asJSON bool) error {
+	if asJSON {
+		return c.JSON(study.Against(baseline, runs).Summary().Rows())
+	}
+	return report.Options{Baseline: baseline}.Summary(&c.out, runs, c.colour)
+}
+
+// ShowAgainst is ShowRuns with the policy of this SPEC as the baseline, unless that is empty.
+func (c *Console) ShowAgainst(baseline string, runs []result.Run, asJSON bool) error {
 	c.WarnOfRuns(runs)
 	if asJSON {
 		return c.JSON(append([]result.Run{}, runs...))
@@ -21,7 +35,7 @@ func (c *Console) ShowRuns(runs []result.Run, asJSON bool) error {
 	if len(runs) == 0 {
 		return nil
 	}
-	return report.Table(&c.out, runs, c.colour)
+	return report.Options{Baseline: baseline}.Table(&c.out, runs, c.colour)
 }
 
 // WarnOfRuns writes each of the rows' warnings once, with the traces that it concerns if the rows

@@ -18,26 +18,29 @@ import (
 
 // Experiment is the flags that run and compare share. Each that is given replaces the scenario's setting.
 type Experiment struct {
-	Policy  Policy
-	Memory  Memory
-	spill   Values[sim.Spill]
-	repeat  Repeat
-	Out     Values[string]
-	jobs    Jobs
-	maxRuns Values[int]
-	Input   Trace
+	Policy   Policy
+	baseline Values[policies.Spec]
+	Memory   Memory
+	spill    Values[sim.Spill]
+	repeat   Repeat
+	Out      Values[string]
+	jobs     Jobs
+	maxRuns  Values[int]
+	Input    Trace
 
-	check, keepGoing         bool
+	check, keepGoing, repack bool
 	Allocations, Force, JSON bool
 }
 
 // Add adds the flags, with this help for --out.
 func (f *Experiment) Add(cmd *cobra.Command, outUsage string) {
 	f.Policy.Add(cmd, Repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
+	f.baseline.Define(cmd, "baseline", Once, policies.Parse, BaselineUsage)
 	f.Memory.Add(cmd, Repeated)
-	f.spill.Define(cmd, "spill", Repeated, scenarios.ParseSpill, "`RULE` for what does not fit the SRAM: "+strings.Join(scenarios.SpillNames(), ", "))
-	Complete(cmd, "spill", cobra.ShellCompDirectiveNoFileComp, scenarios.SpillNames)
+	f.spill.Define(cmd, "spill", Repeated, parse.Spill[sim.Spill], "`RULE` for what does not fit the SRAM: "+strings.Join(parse.SpillNames(), ", "))
+	Complete(cmd, "spill", cobra.ShellCompDirectiveNoFileComp, parse.SpillNames)
 	f.repeat.Add(cmd, Repeated)
+	AddRepack(cmd, &f.repack)
 	AddCheck(cmd, &f.check)
 	cmd.Flags().BoolVar(&f.keepGoing, "keep-going", false, "skip a request that fails, where the run would stop")
 	f.Out.Define(cmd, "out", Once, ParsePath, outUsage)
@@ -47,6 +50,14 @@ func (f *Experiment) Add(cmd *cobra.Command, outUsage string) {
 	AddJSON(cmd, &f.JSON)
 	f.Input.Add(cmd)
 	f.maxRuns.Define(cmd, "max-runs", Once, parse.Count, fmt.Sprintf("allow a sweep of `N` runs (default %d)", scenarios.DefaultMaxRuns))
+}
+
+// BaselineUsage is the help of --baseline.
+const BaselineUsage = "the policy, by its `SPEC`, that the others are set against (default: the recorded allocator)"
+
+// AddRepack adds --repack.
+func AddRepack(cmd *cobra.Command, repack *bool) {
+	cmd.Flags().BoolVar(repack, "repack", false, "on a mid-run trace, start the recorded allocator from repacked blocks, like the others")
 }
 
 // Overrides returns the settings that were given.
@@ -60,6 +71,7 @@ func (f *Experiment) Overrides(cmd *cobra.Command) (scenarios.Overrides, error) 
 	return scenarios.Overrides{
 		Policies: f.Policy.All, Hardware: f.Memory.Hardware.All, Capacities: f.Memory.Capacity.All, Limits: f.Memory.Limit.All,
 		Spills: f.spill.All, Repeats: f.repeat.All, Device: f.Input.device.Pointer(),
+		Baseline: f.baseline.Pointer(), Repack: given("repack", &f.repack),
 		Check: given("check", &f.check), KeepGoing: given("keep-going", &f.keepGoing), Allocations: given("allocations", &f.Allocations),
 	}, f.Memory.Hardware.checkNames()
 }
@@ -91,10 +103,13 @@ var UsualPolicies = []string{
 	"tlsf", "buddy", "best-fit", "best-fit:defrag=compact",
 }
 
-// DefaultPolicies returns the policies to run without --policy: the recorded one, then the usual.
-func DefaultPolicies(ctx context.Context, c *console.Console, t *trace.Trace) ([]policies.Spec, error) {
+// DefaultPolicies returns the policies to run without --policy: the recorded ones, then the usual.
+func DefaultPolicies(ctx context.Context, c *console.Console, traces ...*trace.Trace) ([]policies.Spec, error) {
 	var specs []policies.Spec
-	if len(t.Recorded.Policies) > 0 {
+	for _, t := range traces {
+		if t == nil || len(t.Recorded.Policies) == 0 {
+			continue
+		}
 		if recorded, err := sim.RecordedPolicy(ctx, t); err == nil {
 			specs = append(specs, recorded)
 		} else if ctx.Err() == nil {
@@ -106,9 +121,7 @@ func DefaultPolicies(ctx context.Context, c *console.Console, t *trace.Trace) ([
 		if err != nil {
 			return nil, err
 		}
-		if len(specs) == 0 || specs[0].String() != spec.String() {
-			specs = append(specs, spec)
-		}
+		specs = append(specs, spec)
 	}
-	return specs, nil
+	return study.Map(study.GroupBy(specs, policies.Spec.String), func(same []policies.Spec) policies.Spec { return same[0] }), nil
 }

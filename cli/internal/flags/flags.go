@@ -88,23 +88,31 @@ func (f *Hardware) Profile() (*hw.Profile, error) {
 
 // Memory is --hw, --capacity and --limit: the memory that a replay has.
 type Memory struct {
-	Hardware        Hardware
-	Capacity, Limit Values[units.Bytes]
+	Hardware Hardware
+	Capacity Values[scenarios.Capacity]
+	Limit    Values[units.Bytes]
 }
 
 // Add adds the flags to a command.
 func (f *Memory) Add(cmd *cobra.Command, arity Arity) {
 	f.Hardware.Add(cmd, arity)
-	f.Capacity.Define(cmd, "capacity", arity, parse.Size,
-		"memory that the driver can give, a `SIZE` such as 8GiB")
-	f.Limit.Define(cmd, "limit", arity, scenarios.ParseLimit,
+	usage := "memory that the driver can give: a `SIZE` such as 8GiB, or a multiple of the lower bound such as 1.05x"
+	if arity == Repeated {
+		usage += ", or smallest"
+	}
+	f.Capacity.Define(cmd, "capacity", arity, parse.Capacity, usage)
+	f.Limit.Define(cmd, "limit", arity, parse.Limit,
 		"the allocator's own cap, a `SIZE`, or none to lift the trace's")
 }
 
 // Config returns a run on t with this memory, still without its policy.
 func (f *Memory) Config(t *trace.Trace) (sim.Config, error) {
+	capacity := f.Capacity.Or(scenarios.Capacity{})
+	if capacity.Smallest {
+		return sim.Config{}, hint.Usagef("this command needs a size or a multiple for --capacity; fit, compare and run find the smallest")
+	}
 	profile, err := f.Hardware.Profile()
-	return sim.Config{Trace: t, Hardware: profile, Capacity: f.Capacity.Or(0), Limit: f.Limit.Or(0)}, err
+	return sim.Config{Trace: t, Hardware: profile, Capacity: capacity.For(t.Summary.PeakDemand), Limit: f.Limit.Or(0)}, err
 }
 
 // Trace is the flags that say how a trace is read: --device, and the limits on input.
@@ -130,9 +138,14 @@ func (f *Trace) Options() trace.Options {
 	}}
 }
 
+// Read reads a trace, and leaves its warnings to the rows.
+func (f *Trace) Read(c *console.Console, path string) (*trace.Trace, error) {
+	return console.During(c, "reading "+path, func() (*trace.Trace, error) { return trace.Open(path, f.Options()) })
+}
+
 // Open reads a trace, and shows what its reader assumed.
 func (f *Trace) Open(c *console.Console, path string) (*trace.Trace, error) {
-	t, err := console.During(c, "reading "+path, func() (*trace.Trace, error) { return trace.Open(path, f.Options()) })
+	t, err := f.Read(c, path)
 	if err == nil {
 		c.Warn(t.Warnings...)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
+	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -23,7 +24,7 @@ const bytesPerRun = units.KiB
 
 var topKeys = []string{
 	"version", "name", "question", "hardware", "capacity", "limit", "spill", "device", "repeat",
-	"check", "keep_going", "allocations", "trace", "policy",
+	"baseline", "repack", "check", "keep_going", "allocations", "trace", "policy",
 }
 
 // reader turns one file into a grid.
@@ -79,6 +80,9 @@ func gridOf(root *tomlfile.Value, path string, maxRuns int) (*sweep.Grid, error)
 	if err := r.grid.CheckSpills(); err != nil {
 		return nil, root.Get("spill").Errorf("%w", err)
 	}
+	if err := r.grid.CheckBaseline(); err != nil {
+		return nil, root.Get("baseline").Errorf("%w", err)
+	}
 	return &r.grid, nil
 }
 
@@ -91,15 +95,19 @@ func (r *reader) readSetting(entry *tomlfile.Value) (err error) {
 	case "hardware":
 		grid.Hardware, err = axis(entry, r.hardware)
 	case "capacity":
-		grid.Capacities, err = axis(entry, parse.Size)
+		grid.Capacities, err = axis(entry, parse.Capacity)
 	case "limit":
-		grid.Limits, err = axis(entry, sweep.ParseLimit)
+		grid.Limits, err = axis(entry, parse.Limit)
 	case "spill":
-		grid.Spills, err = axis(entry, sweep.ParseSpill)
+		grid.Spills, err = axis(entry, parse.Spill[sim.Spill])
 	case "device":
 		r.devices, err = axis(entry, parse.Device)
 	case "repeat":
 		r.repeats, err = axis(entry, parse.Count)
+	case "baseline":
+		grid.Baseline, err = policyOf(entry)
+	case "repack":
+		grid.Repack, err = entry.Bool()
 	case "check":
 		grid.Check, err = entry.Bool()
 	case "keep_going":

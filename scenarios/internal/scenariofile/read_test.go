@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tomlfile"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
@@ -41,7 +42,7 @@ func TestVersion1(t *testing.T) {
 	grid, err := Read(sample, sweep.DefaultMaxRuns)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"sample", "Does it still read?"}, []string{grid.Name, grid.Question})
-	assert.Equal(t, []units.Bytes{units.MiB, 1536 * units.MiB}, grid.Capacities)
+	assert.Equal(t, []parse.CapacityChoice{{Size: units.MiB}, {Size: 1536 * units.MiB}}, grid.Capacities)
 	assert.Equal(t, []units.Bytes{sim.NoLimit, 1e9}, grid.Limits)
 	assert.Equal(t, []sim.Spill{sim.SpillFIFO}, grid.Spills)
 	assert.True(t, grid.Check && grid.KeepGoing && grid.Allocations)

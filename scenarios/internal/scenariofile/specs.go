@@ -23,6 +23,17 @@ func (r *reader) readPolicy(table *tomlfile.Value) error {
 	})
 }
 
+func policyOf(entry *tomlfile.Value) (spec policies.Spec, _ error) {
+	text, err := entry.Str()
+	if err != nil {
+		return spec, err
+	}
+	if spec, err = policies.Parse(text); err != nil {
+		return spec, entry.Errorf("%w", err)
+	}
+	return spec, nil
+}
+
 // lacking reports a table that has none of the keys, pointing to a misspelling if there is one.
 func lacking(table *tomlfile.Value, need string, keys ...string) error {
 	for _, entry := range table.Items {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -26,6 +27,8 @@ type document struct {
 	Capacity    []string      `toml:"capacity,omitempty"`
 	Limit       []string      `toml:"limit,omitempty"`
 	Spill       []sim.Spill   `toml:"spill,omitempty"`
+	Baseline    string        `toml:"baseline,omitempty"`
+	Repack      bool          `toml:"repack,omitempty"`
 	Check       bool          `toml:"check,omitempty"`
 	KeepGoing   bool          `toml:"keep_going,omitempty"`
 	Allocations bool          `toml:"allocations,omitempty"`
@@ -50,7 +53,10 @@ type policyTable struct {
 func Describe(grid *sweep.Grid, dir string) (sweep.Description, error) {
 	doc := document{
 		Version: version, Name: grid.Name, Question: grid.Question, Spill: grid.Spills,
-		Check: grid.Check, KeepGoing: grid.KeepGoing, Allocations: grid.Allocations,
+		Repack: grid.Repack, Check: grid.Check, KeepGoing: grid.KeepGoing, Allocations: grid.Allocations,
+	}
+	if grid.Baseline.Name() != "" {
+		doc.Baseline = grid.Baseline.String()
 	}
 	for _, h := range grid.Hardware {
 		if h.Path == "" {
@@ -60,10 +66,10 @@ func Describe(grid *sweep.Grid, dir string) (sweep.Description, error) {
 		}
 	}
 	for _, capacity := range grid.Capacities {
-		doc.Capacity = append(doc.Capacity, capacity.Exact())
+		doc.Capacity = append(doc.Capacity, capacity.String())
 	}
 	for _, limit := range grid.Limits {
-		doc.Limit = append(doc.Limit, sweep.FormatLimit(limit))
+		doc.Limit = append(doc.Limit, parse.FormatLimit(limit))
 	}
 	for _, s := range grid.Sources {
 		doc.Traces = append(doc.Traces, traceTable{
@@ -78,7 +84,7 @@ func Describe(grid *sweep.Grid, dir string) (sweep.Description, error) {
 		return sweep.Description{}, fmt.Errorf("write the resolved scenario: %w", err)
 	}
 	return sweep.Description{
-		About:    result.About{Title: grid.Name, Question: grid.Question, Command: rerun},
+		About:    result.About{Title: grid.Name, Question: grid.Question, Command: rerun, Baseline: doc.Baseline},
 		Scenario: heading + string(text),
 	}, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/units"
 )
@@ -17,7 +18,7 @@ func BenchmarkWrite(b *testing.B) {
 		grid.Sources = append(grid.Sources, Source{Path: testenv.Root("scenarios", "traces", name+".default.pickle.zst")})
 	}
 	for i := range 8 {
-		grid.Capacities = append(grid.Capacities, units.Bytes(26+2*i)*units.GiB)
+		grid.Capacities = append(grid.Capacities, parse.CapacityChoice{Size: units.Bytes(26+2*i) * units.GiB})
 	}
 	for _, jobs := range []int{1, 2} {
 		b.Run(fmt.Sprintf("jobs=%d", jobs), func(b *testing.B) {

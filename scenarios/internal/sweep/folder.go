@@ -51,8 +51,12 @@ func (f Folder) refuse(contents string) error {
 	return &ForeignFolderError{hint.Errorf("%s holds %s: choose another folder with %s, or write there anyway with %s", f.Dir, contents, hint.Out, hint.Force)}
 }
 
-// claim makes sure that the folder is free or belongs to this experiment, and marks it so.
-func (f Folder) claim(name string) (*store, error) {
+// claim makes sure that the folder is free or belongs to this experiment, marks it so, and adds
+// the build to its description.
+func (f *Folder) claim(name string) (_ *store, err error) {
+	if f.About, err = stamped(f.About); err != nil {
+		return nil, err
+	}
 	if !f.Force {
 		if err := f.checkOwner(name); err != nil {
 			return nil, err

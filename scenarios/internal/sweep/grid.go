@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/parse"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/units"
@@ -25,13 +27,15 @@ type Grid struct {
 	Name, Question string
 	Sources        []Source
 	Hardware       []Hardware
-	Capacities     []units.Bytes
+	Capacities     []parse.CapacityChoice
 	Limits         []units.Bytes
 	// Spills apply to the devices that have SRAM.
 	Spills   []sim.Spill
 	Policies []policies.Spec
+	// Baseline, unless it is zero, is the one of Policies that the others are set against.
+	Baseline policies.Spec
 
-	Check, KeepGoing, Allocations bool
+	Check, KeepGoing, Repack, Allocations bool
 }
 
 // Resolve makes the grid ready to run: it drops what is listed twice, with a warning each, gives
@@ -39,8 +43,8 @@ type Grid struct {
 func (g *Grid) Resolve(maxRuns int) (warnings []string, err error) {
 	g.Sources = unique(g.Sources, "trace", Source.String, &warnings)
 	g.Hardware = unique(g.Hardware, "hardware", func(h Hardware) string { return cmp.Or(h.Path, h.Profile.Name) }, &warnings)
-	g.Capacities = unique(g.Capacities, "capacity", units.Bytes.Exact, &warnings)
-	g.Limits = unique(g.Limits, "limit", FormatLimit, &warnings)
+	g.Capacities = unique(g.Capacities, "capacity", parse.CapacityChoice.String, &warnings)
+	g.Limits = unique(g.Limits, "limit", parse.FormatLimit, &warnings)
 	g.Spills = unique(g.Spills, "spill", func(s sim.Spill) string { return string(s) }, &warnings)
 	g.Policies = unique(g.Policies, "policy", policies.Spec.String, &warnings)
 	if err := cmp.Or(g.CheckSpills(), g.checkHardwareNames()); err != nil {
@@ -70,6 +74,14 @@ func unique[T any](items []T, axis string, key func(T) string, warnings *[]strin
 		}
 	}
 	return kept
+}
+
+// CheckBaseline refuses a baseline that the grid does not run.
+func (g *Grid) CheckBaseline() error {
+	if g.Baseline.Name() == "" {
+		return nil
+	}
+	return study.CheckBaseline(g.Baseline.String(), study.Map(g.Policies, policies.Spec.String))
 }
 
 // CheckSpills refuses spill rules that no device of the grid would use.
@@ -118,17 +130,17 @@ func (g *Grid) spillsOn(h Hardware) []sim.Spill {
 
 // settings returns what each trace is run with. Policies vary fastest, so that the rows to be
 // compared are neighbours.
-func (g *Grid) settings() []sim.Config {
-	var configs []sim.Config
+func (g *Grid) settings() []replay {
+	var configs []replay
 	for _, hardware := range orDefault(g.Hardware) {
 		for _, capacity := range orDefault(g.Capacities) {
 			for _, limit := range orDefault(g.Limits) {
 				for _, spill := range g.spillsOn(hardware) {
 					for _, policy := range g.Policies {
-						configs = append(configs, sim.Config{
-							Policy: policy, Hardware: hardware.Profile, Capacity: capacity, Limit: limit,
-							Spill: spill, Check: g.Check, KeepGoing: g.KeepGoing,
-						})
+						configs = append(configs, replay{capacity: capacity, Config: sim.Config{
+							Policy: policy, Hardware: hardware.Profile, Limit: limit,
+							Spill: spill, Check: g.Check, KeepGoing: g.KeepGoing, Repack: g.Repack,
+						}})
 					}
 				}
 			}

@@ -8,45 +8,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json/v1"
 
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/sim/result"
 )
-
-// maxShards is far above any cluster's largest job array.
-const maxShards = 1_000_000
 
 // Shard is part Index, from 0, of a sweep that is cut into Count parts.
 type Shard struct {
 	Index, Count int
 }
 
-// ParseShard reads "I/N".
-func ParseShard(text string) (Shard, error) {
-	left, right, _ := strings.Cut(text, "/")
-	index, errIndex := strconv.Atoi(left)
-	count, errCount := strconv.Atoi(right)
-	if errIndex != nil || errCount != nil {
-		return Shard{}, fmt.Errorf("%q is not of the form I/N, as in 0/8", text)
-	}
-	shard := Shard{Index: index, Count: count}
-	return shard, shard.Check()
-}
-
 // Check refuses a shard that no sweep has.
-func (s Shard) Check() error {
-	switch {
-	case s.Count < 1 || s.Count > maxShards:
-		return fmt.Errorf("the number of shards must be from 1 to %d", maxShards)
-	case s.Index < 0 || s.Index >= s.Count:
-		return fmt.Errorf("shards count from 0, so those of %d are 0 to %d", s.Count, s.Count-1)
-	}
-	return nil
-}
+func (s Shard) Check() error { return parse.CheckShard(s.Index, s.Count) }
 
 func (s Shard) String() string { return fmt.Sprintf("%d/%d", s.Index, s.Count) }
 
@@ -70,13 +46,11 @@ func WriteShard(ctx context.Context, grid *Grid, shard Shard, folder Folder, opt
 	if m.Build, err = build(); err != nil {
 		return nil, err
 	}
-	if m.Inputs, err = hashInputs(grid); err != nil {
-		return nil, err
-	}
+	m.Inputs = hashInputs(grid)
 	from, to := shard.Range(grid.Len())
 	m.Keys = make([]string, to-from)
 	runs := make([]result.Run, to-from)
-	err = runRange(ctx, grid.batches(opts.Limits, true), from, to, opts.jobs(), func(ctx context.Context, index int, j job) error {
+	err = runRange(ctx, grid.batches(opts, true), from, to, opts.jobs(), func(ctx context.Context, index int, j job) error {
 		key, record, err := store.obtain(ctx, j, opts)
 		if err == nil {
 			m.Keys[index-from], runs[index-from] = key, record.Run
@@ -117,17 +91,17 @@ type manifest struct {
 
 func (m manifest) differsFrom(other manifest) string {
 	switch {
+	case m.Build != other.Build:
+		return "different builds of the simulator"
 	case m.Description != other.Description:
 		return "different scenarios"
 	case m.Inputs != other.Inputs:
 		return "on different versions of a trace or a hardware profile"
-	case m.Build != other.Build:
-		return "different builds of the simulator"
 	}
 	return ""
 }
 
-func hashInputs(grid *Grid) (string, error) {
+func hashInputs(grid *Grid) string {
 	hash := sha256.New()
 	for _, h := range grid.Hardware {
 		fmt.Fprintln(hash, h.Profile.Name, h.Profile.Hash)
@@ -136,23 +110,17 @@ func hashInputs(grid *Grid) (string, error) {
 		if source.Path == "" {
 			continue
 		}
-		root, err := filepath.EvalSymlinks(source.Path)
-		if err != nil {
-			return "", err
-		}
-		// A JAX profile is a folder.
-		err = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		// A JAX profile is a folder. What cannot be read gets error rows, and adds nothing here.
+		root, _ := filepath.EvalSymlinks(source.Path)
+		_ = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if info, statErr := os.Stat(path); err != nil || statErr != nil || !info.Mode().IsRegular() {
 				return err
 			}
 			defer fmt.Fprintln(hash)
 			return hashFile(hash, path)
 		})
-		if err != nil {
-			return "", err
-		}
 	}
-	return hex.EncodeToString(hash.Sum(nil)[:16]), nil
+	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
 
 func (s *store) saveManifest(shard Shard, m manifest) error {

@@ -3,11 +3,9 @@ package sweep
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/allocsim/allocsim/internal/replayable"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -48,6 +46,16 @@ func (s Source) repeats() []int {
 	return s.Repeats
 }
 
+// name is the trace's name, as far as that is known without reading it.
+func (s Source) name() string { return cmp.Or(s.Name, s.Generator, tracename.Of(s.Path)) }
+
+func repeatedName(name string, times int) string {
+	if times == 1 {
+		return name
+	}
+	return fmt.Sprintf("%s x%d", name, times)
+}
+
 // open reads the source once, and returns a trace for each of its repeats.
 func (s Source) open(limits trace.Limits) ([]*trace.Trace, error) {
 	read, err := s.read(limits)
@@ -68,7 +76,7 @@ func (s Source) open(limits trace.Limits) ([]*trace.Trace, error) {
 			if repeated, err = read.Repeat(times); err != nil {
 				return nil, err
 			}
-			repeated.Name += fmt.Sprintf(" x%d", times)
+			repeated.Name = repeatedName(read.Name, times)
 		}
 		traces = append(traces, repeated)
 	}
@@ -87,7 +95,7 @@ func (s Source) read(limits trace.Limits) (*trace.Trace, error) {
 
 // nameApart names the files that would share a name by as much of their paths as differs.
 func nameApart(sources []Source) error {
-	byName := map[string][]*Source{}
+	var unnamed []*Source
 	given := map[string]Source{}
 	for i := range sources {
 		s := &sources[i]
@@ -97,36 +105,12 @@ func nameApart(sources []Source) error {
 		if s.Name != "" {
 			given[s.Name] = *s
 		} else if s.Path != "" {
-			name := tracename.Of(s.Path)
-			byName[name] = append(byName[name], s)
+			unnamed = append(unnamed, s)
 		}
 	}
-	for _, group := range byName {
-		nameByPath(group)
+	names := tracename.Apart(study.Map(unnamed, func(s *Source) string { return s.Path }))
+	for _, s := range unnamed {
+		s.Name = names[s.Path]
 	}
 	return nil
-}
-
-func nameByPath(group []*Source) {
-	paths := make([][]string, len(group))
-	for i, s := range group {
-		absolute, err := filepath.Abs(s.Path)
-		if err != nil {
-			absolute = s.Path
-		}
-		paths[i] = strings.Split(filepath.ToSlash(absolute), "/")
-	}
-	shared := len(paths[0])
-	for _, path := range paths {
-		shared = min(shared, len(path))
-		for !slices.Equal(path[:shared], paths[0][:shared]) {
-			shared--
-		}
-	}
-	if shared == len(paths[0]) && !slices.ContainsFunc(paths, func(p []string) bool { return len(p) > shared }) {
-		return // one file, whose rows differ in device or repeat
-	}
-	for i, s := range group {
-		s.Name = strings.Join(paths[i][min(shared, len(paths[i])-1):], "/")
-	}
 }

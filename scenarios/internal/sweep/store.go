@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/version"
 	"github.com/allocsim/allocsim/scenarios/internal/recordfile"
 	"github.com/allocsim/allocsim/sim/result"
 )
@@ -32,6 +33,13 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	return "", fmt.Errorf("identify this build of the simulator: %w", err)
 })
+
+// stamped returns about with the build that is running.
+func stamped(about result.About) (result.About, error) {
+	executable, err := build()
+	about.Build = version.String() + ", executable " + executable
+	return about, err
+}
 
 func hashFile(hash io.Writer, path string) error {
 	file, err := os.Open(path)

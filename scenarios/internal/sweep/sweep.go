@@ -3,24 +3,22 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
 	"runtime"
 
-	"github.com/allocsim/allocsim/policies"
-	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
-// Options say how a grid is run. None of them changes a result.
+// Options say how a grid is run. None of them changes a figure.
 type Options struct {
 	// Jobs is the number of workers; 0 means one for each core.
 	Jobs   int
 	Limits trace.Limits
 	// Progress may be nil.
 	Progress Progress
+	// OptionName, if set, says what messages in the rows call an option.
+	OptionName func(string) string
 }
 
 // Progress hears of a sweep's advance, from several goroutines at once.
@@ -42,7 +40,7 @@ func (o Options) advance(share float64) {
 // Rows runs a resolved grid and returns its rows. It writes nothing.
 func Rows(ctx context.Context, grid *Grid, opts Options) ([]result.Run, error) {
 	runs := make([]result.Run, grid.Len())
-	err := runRange(ctx, grid.batches(opts.Limits, false), 0, len(runs), opts.jobs(), func(ctx context.Context, index int, j job) error {
+	err := runRange(ctx, grid.batches(opts, false), 0, len(runs), opts.jobs(), func(ctx context.Context, index int, j job) error {
 		record, err := j.run(ctx, opts.advance)
 		runs[index] = record.Run
 		return err
@@ -66,7 +64,7 @@ func Write(ctx context.Context, grid *Grid, folder Folder, opts Options) ([]resu
 		return nil, err
 	}
 	defer tables.writer.Discard()
-	err = runRange(ctx, grid.batches(opts.Limits, true), 0, grid.Len(), opts.jobs(), func(ctx context.Context, index int, j job) error {
+	err = runRange(ctx, grid.batches(opts, true), 0, grid.Len(), opts.jobs(), func(ctx context.Context, index int, j job) error {
 		key, record, err := store.obtain(ctx, j, opts)
 		if err != nil {
 			return err
@@ -96,52 +94,4 @@ type batch struct {
 	fileSize units.Bytes
 	// read returns the function that gives the batch's jobs, from 0.
 	read func(context.Context) (func(int) job, error)
-}
-
-// replay is the job of one policy on one trace.
-type replay struct{ sim.Config }
-
-// identity covers the run's id, and what a record shows although its id does not depend on it.
-func (r replay) identity() (string, error) {
-	id, err := r.RunID()
-	return fmt.Sprintf("%s %q %q %v %v", id, r.Trace.Warnings, r.Policy.Notes(), r.Detail, r.Check), err
-}
-
-func (r replay) run(ctx context.Context, advance func(float64)) (result.Record, error) {
-	left, total := 1.0, float64(r.Trace.Summary.Events)
-	r.Progress = func(events int) {
-		share := min(left, float64(events)/total)
-		left -= share
-		advance(share)
-	}
-	defer func() { advance(left) }() // a run that fails stops early
-	return sim.Run(ctx, r.Config)
-}
-
-// batches returns the grid's replays, a batch for each source. Only those for a result folder
-// collect more than their rows.
-func (g *Grid) batches(limits trace.Limits, forFolder bool) []batch {
-	settings, batches := g.settings(), make([]batch, len(g.Sources))
-	for i, source := range g.Sources {
-		batches[i].jobs = len(source.repeats()) * len(settings)
-		if info, err := os.Stat(source.Path); err == nil {
-			batches[i].fileSize = units.Bytes(info.Size())
-		}
-		batches[i].read = func(ctx context.Context) (func(int) job, error) {
-			traces, err := source.open(limits)
-			baselines := make([]policies.Spec, len(traces))
-			for i := 0; i < len(traces) && err == nil; i++ {
-				baselines[i], err = sim.ChooseBaseline(ctx, traces[i], g.Policies...)
-			}
-			return func(n int) job {
-				config := settings[n%len(settings)]
-				config.Trace, config.Baseline = traces[n/len(settings)], baselines[n/len(settings)]
-				if forFolder {
-					config.Detail = sim.Detail{Timeline: true, Layout: true, Profiles: true, Allocations: g.Allocations}
-				}
-				return replay{config}
-			}, err
-		}
-	}
-	return batches
 }

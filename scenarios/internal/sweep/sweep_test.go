@@ -14,7 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
@@ -47,7 +49,7 @@ func smallGrid(t *testing.T) *Grid {
 			{Path: writeTrace(t, filepath.Join(t.TempDir(), "t.csv"), 3<<20)},
 			{Generator: "churn:live=5", Repeats: []int{1, 2}},
 		},
-		Capacities: []units.Bytes{2 * units.MiB, units.GiB},
+		Capacities: []parse.CapacityChoice{{Size: 2 * units.MiB}, {Smallest: true}},
 		Policies:   specs(t, "tlsf", "direct"),
 	}
 	_, err := grid.Resolve(DefaultMaxRuns)
@@ -181,10 +183,11 @@ func TestNothingStaleIsServed(t *testing.T) {
 	grid.Allocations = true
 	assert.Equal(t, 0, write(t, grid, folder, 2), "the stored runs lack a table")
 
-	before := contents(t, folder)
 	pretendBuild(t, "another")
 	assert.Equal(t, 0, write(t, grid, folder, 2), "the build changed")
-	assert.Equal(t, before, contents(t, folder), "the build does not reach the tables")
+	written, err := result.Read(folder.Dir)
+	require.NoError(t, err)
+	assert.Contains(t, written.About.Build, "executable another")
 
 	stored, err := os.ReadDir(filepath.Join(folder.Dir, stateDir, runsDir))
 	require.NoError(t, err)
@@ -240,7 +243,7 @@ func TestEachTraceIsReadOnceAndLetGo(t *testing.T) {
 		grid.Sources = append(grid.Sources, Source{Generator: fmt.Sprintf("churn:live=5,seed=%d", seed)})
 	}
 	seen := map[weak.Pointer[trace.Trace]]bool{}
-	err := runRange(t.Context(), grid.batches(trace.Limits{}, false), 0, grid.Len(), 1, func(_ context.Context, _ int, j job) error {
+	err := runRange(t.Context(), grid.batches(Options{}, false), 0, grid.Len(), 1, func(_ context.Context, _ int, j job) error {
 		config := j.(replay)
 		seen[weak.Make(config.Trace)] = true
 		runtime.GC()
@@ -255,11 +258,41 @@ func TestEachTraceIsReadOnceAndLetGo(t *testing.T) {
 	assert.Len(t, seen, 5)
 }
 
-func TestAnUnreadableTraceStopsTheWorkers(t *testing.T) {
-	grid := smallGrid(t)
-	require.NoError(t, os.Remove(grid.Sources[0].Path))
-	_, err := Rows(t.Context(), grid, Options{Jobs: 8})
-	require.ErrorContains(t, err, "t.csv")
+func TestAnUnreadableOrEmptyTraceGivesErrorRows(t *testing.T) {
+	for cause, content := range map[string]string{"t.csv": "op,id,size\nalloc,a,many\n", "no allocation": "op,id,size\nempty_cache,,\n"} {
+		grid, folder := smallGrid(t), folderIn(t)
+		require.NoError(t, os.WriteFile(grid.Sources[0].Path, []byte(content), 0o644))
+		write(t, grid, folder, 2)
+		stored, err := result.Read(folder.Dir)
+		require.NoError(t, err)
+		for _, row := range stored.Runs[:4] {
+			assert.Equal(t, []string{"t", "error"}, []string{row.Trace, string(row.Status)})
+			assert.Contains(t, *row.Error, cause)
+			assert.Contains(t, row.Warnings[0], cause)
+		}
+		assert.Equal(t, result.StatusOK, stored.Runs[11].Status)
+
+		writeTrace(t, grid.Sources[0].Path, 1)
+		assert.Equal(t, 8, write(t, grid, folder, 2), "a mended trace is replayed")
+	}
+}
+
+func TestCapacitiesThatFollowFromTheTrace(t *testing.T) {
+	const bound, pages = 3<<20 + 512, 6 << 20
+	grid, folder := smallGrid(t), folderIn(t)
+	grid.Sources, grid.Policies = grid.Sources[:1], specs(t, "direct")
+	grid.Capacities = []parse.CapacityChoice{{Smallest: true}, {Size: pages}, {Size: pages - 2<<20}, {Multiple: 1}, {Multiple: 2}}
+	write(t, grid, folder, 1)
+	stored, err := result.Read(folder.Dir)
+	require.NoError(t, err)
+	rows := stored.Runs
+	assert.Equal(t, []int64{pages, pages, pages - 2<<20, bound, 2 * bound}, study.Map(rows, func(r result.Run) int64 { return r.CapacityBytes }))
+	assert.Equal(t, []bool{false, false, true, true, false}, study.Map(rows, func(r result.Run) bool { return r.OOM }))
+	assert.Equal(t, []*string{new("smallest"), nil, nil, new("1x"), new("2x")}, study.Map(rows, func(r result.Run) *string { return r.CapacityRule }))
+	assert.Equal(t, []*int64{new(int64(pages)), nil, nil, nil, nil}, study.Map(rows, func(r result.Run) *int64 { return r.MinCapacityBytes }))
+	samples, err := stored.Timeline(rows[0].RunID)
+	require.NoError(t, err)
+	assert.NotEmpty(t, samples)
 }
 
 func TestNamesakesAreToldApart(t *testing.T) {
