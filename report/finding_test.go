@@ -49,7 +49,7 @@ func TestFinding(t *testing.T) {
 		{
 			"an estimate does not beat the baseline", []result.Run{rt.Run("a", 150, rt.Baseline), rt.Run("b", 120, rt.Estimate), rt.Run("c", 130, rt.Estimate)},
 			"On job, b has the smallest peak footprint: 120 MiB, 20.0% above the lower bound. " +
-				"The recorded allocator (150 MiB) is not ranked, as it alone resumed from the recorded layout. 2 of the 3 runs are estimates.",
+				"The recorded allocator (150 MiB) is not ranked, as it alone resumed from the recorded layout; --repack starts it like the others. 2 of the 3 runs are estimates.",
 		},
 		{
 			"all fail", []result.Run{rt.Run("a", 70, rt.OOM), rt.Run("b", 70, rt.OOM)},

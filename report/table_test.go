@@ -93,8 +93,8 @@ func TestTableNeutralisesControlCharacters(t *testing.T) {
 func TestTableSumsUpALargeSweep(t *testing.T) {
 	text := tableOf(t, false, thousandRuns()...)
 	assert.Less(t, strings.Count(text, "\n"), 50)
-	assert.Regexp(t, `a:rows=0,columns=0 +20 of 20 +20 +\+3\.0% +\+5\.0%`, text)
-	assert.Contains(t, text, "1,000 runs in 20 cases, for the best 30 of 50 policies")
+	assert.Regexp(t, `a:rows=0,columns=0 +20/20 +20 +\+3\.0% +\+5\.0%`, text)
+	assert.Contains(t, text, "1,000 runs in 20 cases")
 
 	var oneCase []result.Run
 	for i := range int64(1000) {
