@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tracename"
@@ -11,6 +12,7 @@ import (
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot"
 	"github.com/allocsim/allocsim/trace/internal/tables"
+	"github.com/allocsim/allocsim/trace/internal/tflite"
 	"github.com/allocsim/allocsim/trace/internal/xplane"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
@@ -57,7 +59,8 @@ type format struct {
 
 // formats are tried in order.
 var formats = []format{
-	// A profile, which begins with a signature.
+	// A model or a profile, which begins with a signature.
+	{"tflite", tflite.Detect, tflite.Read},
 	{"jax-profile", xplane.Detect, xplane.Read},
 	// A pickle or JSON with a snapshot's keys, and then any other JSON.
 	{"pytorch-snapshot", snapshot.Detect, snapshot.Read},
@@ -67,6 +70,8 @@ var formats = []format{
 	{"event-csv", tables.IsEventCSV, tables.ReadEventCSV},
 	{"lifetime-csv", tables.IsLifetimeCSV, tables.ReadLifetimeCSV},
 	{"rmm-log", tables.IsRMMLog, tables.ReadRMMLog},
+	{"ascend-csv", tables.IsAscendCSV, tables.ReadAscendCSV},
+	{"ascend-totals", tables.IsAscendTotals, tables.RefuseAscendTotals},
 }
 
 // Open reads and validates the trace in a file, a pipe or a profiler's folder. It tells the format, and
@@ -145,7 +150,13 @@ func fileOf(path string) (string, error) {
 	if file, err := xplane.Find(path); file != "" || err != nil {
 		return file, err
 	}
-	return "", errors.New("it is a folder, and holds no JAX profile: name a trace file")
+	for _, below := range []string{"", "ASCEND_PROFILER_OUTPUT"} {
+		file := filepath.Join(path, below, "operator_memory.csv")
+		if _, err := os.Stat(file); err == nil {
+			return file, nil
+		}
+	}
+	return "", errors.New("it is a folder, and holds no JAX profile or Ascend profile: name a trace file")
 }
 
 // naming puts the path before a source's error.

@@ -10,7 +10,7 @@ import (
 )
 
 const knownFormats = "allocsim reads PyTorch memory snapshots, PyTorch profiler traces, JAX profiles, " +
-	"RMM logs, event CSV, lifetime CSV and Parquet"
+	"TensorFlow Lite models, Ascend's operator_memory.csv, RMM logs, event CSV, lifetime CSV and Parquet"
 
 // otherKinds are the files that get mistaken for traces, by their first bytes.
 var otherKinds = []struct{ signature, advice string }{

@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 	"errors"
+	"math/big"
 	"strconv"
 	"strings"
 
@@ -52,6 +53,16 @@ func (n *numbers) float(text string) (float64, error) {
 		return 0, errors.New("is too large: it overflows")
 	}
 	return value, nil
+}
+
+func (n *numbers) scaled(text string, factor int64) (int64, error) {
+	v, err := n.parse(text, false)
+	if err != nil {
+		return 0, err
+	}
+	exact, _ := new(big.Rat).SetString(v.Plain)
+	v.Plain = exact.Mul(exact, big.NewRat(factor, 1)).FloatString(0)
+	return v.Whole()
 }
 
 // whole reads a whole number, and says what it had to assume.

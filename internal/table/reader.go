@@ -246,6 +246,18 @@ func (r *Reader) Float(column int) float64 {
 	return value
 }
 
+// Scaled returns the whole number nearest to a cell's times a factor. Unlike Float it keeps every digit.
+func (r *Reader) Scaled(column int, factor int64) int64 {
+	if r.Absent(column) {
+		return 0
+	}
+	value, err := r.notation(column).scaled(r.Text(column), factor)
+	if err != nil {
+		r.Reject(column, err.Error())
+	}
+	return value
+}
+
 // Bool returns a truth value: true, yes or 1; false, no or 0.
 func (r *Reader) Bool(column int) bool {
 	if c := &r.cells[column]; c.Kind == IntCell && uint64(c.Whole) <= 1 {

@@ -11,7 +11,7 @@ import (
 // extensions are the endings that say how a file is stored, not what it is of.
 var extensions = []string{
 	".gz", ".gzip", ".zst", ".zstd", ".csv", ".tsv", ".txt", ".log", ".parquet", ".pq",
-	".pickle", ".pkl", ".json", ".jsonl", ".ndjson", ".trace", ".pt", ".pb", ".xplane",
+	".pickle", ".pkl", ".json", ".jsonl", ".ndjson", ".trace", ".pt", ".pb", ".xplane", ".tflite",
 }
 
 // Of returns the name that the trace at path has in results.

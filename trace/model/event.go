@@ -145,4 +145,7 @@ type Work struct {
 	Occupancy float64
 	// Buffers are the live blocks that the work touches.
 	Buffers []Slot
+	// Weights is the part of Bytes that lies in no block, such as a model's constants. A device
+	// with SRAM fetches it from main memory.
+	Weights units.Bytes
 }

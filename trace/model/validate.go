@@ -193,6 +193,9 @@ func (s *validator) work(op Op, work *Work) error {
 	if work.Operations < 0 || work.Bytes < 0 || work.Bytes > units.MaxBytes || work.Duration < 0 || work.Duration > MaxTime {
 		return errors.New("its operations, bytes or duration are out of range")
 	}
+	if work.Weights < 0 || work.Weights > work.Bytes {
+		return errors.New("its weights are out of range: they are part of its bytes")
+	}
 	if work.Kind > CopyToHost {
 		return fmt.Errorf("there is no kind of work %d", work.Kind)
 	}

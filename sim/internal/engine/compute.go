@@ -20,7 +20,7 @@ func (e *Engine) Launch(stream trace.Stream, work *trace.Work, source *hw.Profil
 		e.touch(slot)
 	}
 	length, busy := e.price(work, source, spilled)
-	during := e.clock.launch(stream, length, min(toNanos(busy.memory+busy.sram), length))
+	during := e.clock.launch(stream, length, min(toNanos(busy.fetch+busy.memory+busy.sram), length))
 	e.meter.add(during, busy.watts(e.Hardware.Power, during.end-during.start), work.Operations)
 	e.meter.settle(e.clock.host)
 	for _, o := range e.OnWork {
@@ -81,6 +81,8 @@ func (e *Engine) price(work *trace.Work, source *hw.Profile, spilled float64) (u
 // demand is how long a piece of work keeps each part of a device busy, in nanoseconds.
 type demand struct {
 	compute, memory, sram, link float64
+	// fetch is the time for which the work waits while its weights come from main memory to the SRAM.
+	fetch float64
 }
 
 // demandOf applies a device's achieved rates to work, of whose traffic spilled is the share that
@@ -89,8 +91,10 @@ func demandOf(device *hw.Profile, work *trace.Work, spilled float64) demand {
 	d := demand{compute: timeAt(float64(work.Operations), device.AchievedOperations)}
 	traffic := float64(Traffic(work))
 	if device.SRAM != nil {
-		d.sram = timeAt(traffic*(1-spilled), device.SRAM.Bandwidth)
-		traffic *= spilled
+		weights := float64(work.Weights)
+		d.fetch = timeAt(weights, device.AchievedBandwidth)
+		d.sram = timeAt(float64((traffic-weights)*(1-spilled))+weights, device.SRAM.Bandwidth)
+		traffic = (traffic - weights) * spilled
 	}
 	d.memory = timeAt(traffic, device.AchievedBandwidth)
 	if work.Kind == trace.CopyToDevice || work.Kind == trace.CopyToHost {
@@ -100,7 +104,7 @@ func demandOf(device *hw.Profile, work *trace.Work, spilled float64) demand {
 }
 
 // length is the roofline: arithmetic, memory traffic and the host link overlap, and the slowest decides.
-func (d demand) length() float64 { return max(d.compute, d.memory+d.sram, d.link) }
+func (d demand) length() float64 { return d.fetch + max(d.compute, d.memory+d.sram, d.link) }
 
 // watts is the mean power above idle when the work takes length.
 func (d demand) watts(power hw.Power, length units.Nanos) float64 {
@@ -108,7 +112,7 @@ func (d demand) watts(power hw.Power, length units.Nanos) float64 {
 		return 0
 	}
 	share := func(busy, watts float64) float64 { return float64(min(busy/float64(length), 1) * watts) }
-	return share(d.compute, power.Compute) + share(d.memory, power.Memory) + share(d.sram, power.SRAM)
+	return share(d.compute, power.Compute) + share(d.fetch+d.memory, power.Memory) + share(d.sram, power.SRAM)
 }
 
 // Traffic returns the bytes that work reads and writes in device memory.

@@ -60,6 +60,12 @@ func (b BFC) String() string {
 // RMMPool is the SPEC of RMM's pool resource, of which a log shows no settings.
 const RMMPool = "rmm-pool"
 
+// TFLM is the SPEC of TensorFlow Lite Micro's planner.
+const TFLM = "tflm"
+
+// TPU is the SPEC of the policy that is nearest to a TPU's allocator, which is not modelled.
+const TPU = "best-fit"
+
 // settings are those of a SPEC that differ from the policy's defaults.
 type settings []string
 

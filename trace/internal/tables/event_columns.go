@@ -24,6 +24,7 @@ const (
 	colDuration
 	colOccupancy
 	colBuffers
+	colWeights
 	// colStack refers to the header, so only Parquet that we wrote has it.
 	colStack
 	eventColumnCount
@@ -47,6 +48,7 @@ var eventColumns = []table.Column{
 	colDuration:   {Name: "duration_ns"},
 	colOccupancy:  {Name: "occupancy"},
 	colBuffers:    {Name: "buffers"},
+	colWeights:    {Name: "weight_bytes", Private: true},
 	colStack:      {Name: "stack", Private: true},
 }
 

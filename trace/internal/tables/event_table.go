@@ -33,9 +33,11 @@ func csvFile(in *input.File, columns []table.Column) tableFile {
 
 // These tell the kinds of CSV apart by a file's first bytes.
 var (
-	IsEventCSV    = isTableOf(eventColumns)
-	IsLifetimeCSV = isTableOf(lifetimeColumns)
-	IsRMMLog      = isTableOf(rmmColumns)
+	IsEventCSV     = isTableOf(eventColumns)
+	IsLifetimeCSV  = isTableOf(lifetimeColumns)
+	IsRMMLog       = isTableOf(rmmColumns)
+	IsAscendCSV    = isTableOf(ascendColumns)
+	IsAscendTotals = isTableOf(ascendTotalsColumns)
 )
 
 // isTableOf returns a test for whether a file's header suits columns better than those of any other
@@ -43,7 +45,7 @@ var (
 func isTableOf(columns []table.Column) func(head []byte) bool {
 	return func(head []byte) bool {
 		best, bestFit := eventColumns, table.Sniff(head, eventColumns)
-		for _, other := range [][]table.Column{lifetimeColumns, rmmColumns} {
+		for _, other := range [][]table.Column{lifetimeColumns, rmmColumns, ascendColumns, ascendTotalsColumns} {
 			if fit := table.Sniff(head, other); fit.Better(bestFit) {
 				best, bestFit = other, fit
 			}

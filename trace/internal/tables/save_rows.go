@@ -81,7 +81,8 @@ func (row *outRow) filled() columnSet {
 	if hasWork(row.Op) || isStarting(row.Op) {
 		work := row.work
 		cells |= bit(colKind, work.Kind != model.Kernel) | bit(colOperations, work.Operations != 0) | bit(colBytes, work.Bytes != 0) |
-			bit(colDuration, work.Duration != 0) | bit(colOccupancy, work.Occupancy != 0) | bit(colBuffers, len(work.Buffers) > 0)
+			bit(colDuration, work.Duration != 0) | bit(colOccupancy, work.Occupancy != 0) | bit(colBuffers, len(work.Buffers) > 0) |
+			bit(colWeights, work.Weights != 0)
 	}
 	return cells
 }
@@ -107,6 +108,8 @@ func (row *outRow) number(column int) int64 {
 		return row.work.Operations
 	case colBytes:
 		return int64(row.work.Bytes)
+	case colWeights:
+		return int64(row.work.Weights)
 	case colDuration:
 		return int64(row.work.Duration)
 	default:

@@ -21,7 +21,7 @@ const (
 	jaxPatience = 9900 * units.Millisecond
 )
 
-var jaxDeviceAllocator = regexp.MustCompile(`^GPU_(\d{1,6})_bfc$`)
+var jaxDeviceAllocator = regexp.MustCompile(`^(?:GPU_(\d{1,6})_bfc|TPU_(\d{1,6}))$`)
 
 // jaxProfile is the memory events of a profile, by device.
 type jaxProfile struct {
@@ -41,6 +41,9 @@ type jaxDevice struct {
 	// stalls are the waits for memory that ended well, and failures those that did not.
 	stalls, failures int
 	lastFailure      units.Nanos
+	// isTPU says that the events are a TPU's. reserved is then the most that it set aside for running programs.
+	isTPU    bool
+	reserved units.Bytes
 }
 
 type jaxRetrySpan struct {
@@ -74,8 +77,8 @@ func (p *jaxProfile) noEvents() error {
 	if len(p.allocators) > 0 {
 		found = fmt.Sprintf(", only of %.200q", slices.Sorted(maps.Keys(p.allocators)))
 	}
-	return errors.New("this JAX profile has no memory events of a GPU's allocator" + found +
-		`; run on a GPU inside "with jax.profiler.trace(folder):", with host_tracer_level at 2 or more ` +
+	return errors.New("this JAX profile has no memory events of a GPU's or a TPU's allocator" + found +
+		`; run on the device inside "with jax.profiler.trace(folder):", with host_tracer_level at 2 or more ` +
 		"and XLA_PYTHON_CLIENT_ALLOCATOR unset (see docs/recording.md)")
 }
 
@@ -85,11 +88,14 @@ func (p *jaxProfile) take(e *xEvent) error {
 		return nil
 	}
 	name := e.Stats.Text("allocator_name")
+	if index, numbered := e.Stats.Int("index_on_host"); name == "" && numbered {
+		name = "TPU_" + strconv.FormatInt(index, 10) // its allocator has no name
+	}
 	device, known := p.allocators[name]
 	if !known {
 		if match := jaxDeviceAllocator.FindStringSubmatch(name); match != nil {
-			number, _ := strconv.Atoi(match[1])
-			device = &jaxDevice{firstPeak: units.MaxBytes}
+			number, _ := strconv.Atoi(match[1] + match[2])
+			device = &jaxDevice{firstPeak: units.MaxBytes, isTPU: match[2] != ""}
 			p.devices[number] = device
 		}
 		p.allocators[name] = device
@@ -115,10 +121,20 @@ func (d *jaxDevice) take(e *xEvent, tally *input.Tally) (err error) {
 	}
 	event := memoryEvent{Fragmentation: -1}
 	event.Time, event.Thread = e.Time, int32(e.Line)
-	event.Size = size("requested_bytes", 1)
+	var reserved units.Bytes
+	if d.isTPU {
+		// A TPU gives memory even for a request of no bytes.
+		event.Size = cmp.Or(size("requested_bytes", 0), size("allocation_bytes", 1))
+		if _, known := e.Stats.Int("bytes_reserved"); known {
+			reserved = size("bytes_reserved", 0)
+		}
+	} else {
+		event.Size = size("requested_bytes", 1)
+	}
 	event.Held, event.Total = size("allocation_bytes", int64(event.Size)), size("bytes_allocated", 0)
+	d.reserved = max(d.reserved, reserved)
 	// A region that the driver rounded up can take the pool past its limit.
-	limit := event.Total + size("bytes_available", -int64(event.Total))
+	limit := event.Total + reserved + size("bytes_available", -int64(event.Total))
 	address, ok := e.Stats.Int("addr")
 	if err == nil && !ok {
 		err = errors.New("it has no addr")
@@ -188,8 +204,11 @@ func (p *jaxProfile) deviceUses() map[int]input.DeviceUse {
 
 func (p *jaxProfile) deviceName(number int) string {
 	for _, plane := range p.space.Planes {
-		if plane.Name == "/device:GPU:"+strconv.Itoa(number) {
+		switch plane.Name {
+		case "/device:GPU:" + strconv.Itoa(number):
 			return strings.ToValidUTF8(plane.Stats.Text("gpu_device_name"), "\ufffd")
+		case "/device:TPU:" + strconv.Itoa(number):
+			return strings.ToValidUTF8(plane.Stats.Text("device_type_string"), "\ufffd")
 		}
 	}
 	return ""

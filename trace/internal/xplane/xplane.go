@@ -1,7 +1,8 @@
 // Package xplane reads the profiles that JAX writes, which are XSpace protobufs.
 //
 // A profile records each chunk that XLA's BFC allocator hands out and takes back, but neither the
-// pool's regions nor its settings. Those are worked out from the recorded fragmentation.
+// pool's regions nor its settings. Those are worked out from the recorded fragmentation. A TPU
+// records the same events, from an allocator of another kind.
 package xplane
 
 import (
@@ -52,7 +53,12 @@ func (p *jaxProfile) trace(asked *int) (*model.Header, model.Source, error) {
 	if pool.Refused {
 		header.Recorded.Capacity = pool.size
 	}
-	header.Warnings = slices.Concat(header.Warnings, log.Warnings(), pool.warnings(), waitWarnings, p.warnings())
+	poolWarnings := pool.warnings()
+	if device.isTPU {
+		header.Recorded.Policies, header.Recorded.Presumed = nil, allocator.TPU
+		header.Recorded.Unverifiable, poolWarnings = "a TPU's allocator is not modelled", device.tpuWarnings()
+	}
+	header.Warnings = slices.Concat(header.Warnings, log.Warnings(), poolWarnings, waitWarnings, p.warnings())
 
 	var out input.Batcher
 	regions := pool.Regions
@@ -77,6 +83,9 @@ type recordedPool struct {
 }
 
 func (d *jaxDevice) findPool(log *ledger.Log) (pool recordedPool) {
+	if d.isTPU {
+		return pool
+	}
 	// The regions can be rebuilt only if the allocation of every live block is in the profile.
 	if len(log.Initial) == 0 && log.Gaps == 0 {
 		if rebuilt, ok := rebuildPool(d.events, d.limit); ok {
@@ -110,6 +119,15 @@ func (p recordedPool) warnings() (warnings []string) {
 	}
 	if p.size == 0 {
 		warnings = append(warnings, "The profile does not tell the size of the pool, nor for certain whether JAX preallocated it.")
+	}
+	return warnings
+}
+
+func (d *jaxDevice) tpuWarnings() []string {
+	warnings := []string{"The profile is of a TPU, whose allocator is not modelled, so no policy is the baseline."}
+	if d.reserved > 0 {
+		warnings = append(warnings, fmt.Sprintf("The TPU also reserved up to %v for the temporaries of running programs. "+
+			"Those are no allocations, so replays lack them.", d.reserved))
 	}
 	return warnings
 }

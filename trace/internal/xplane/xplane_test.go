@@ -284,3 +284,25 @@ func TestContradictoryProfilesStillGiveValidTraces(t *testing.T) {
 var reader = readertest.Reader(Read)
 
 func allWarnings(trace *model.Trace) string { return strings.Join(trace.Warnings, "\n") }
+
+func TestTPUProfile(t *testing.T) {
+	event := func(name string, time, address, requested, total, reserved int64) testEvent {
+		return testEvent{Name: name, Time: time, Stats: testStats{
+			"index_on_host": 2, "addr": address, "requested_bytes": requested, "allocation_bytes": 512,
+			"bytes_allocated": total, "bytes_reserved": reserved, "bytes_available": 8192 - total - reserved,
+		}}
+	}
+	trace := reader.MustOpen(t, encode(
+		testPlane{Name: "/device:TPU:2", Stats: testStats{"device_type_string": "TPU v5 Lite"}},
+		testPlane{Name: "/host:CPU", Lines: []testLine{{Events: []testEvent{
+			event(jaxAlloc, 1, 7680, 100, 512, 0), event(jaxAlloc, 2, 7168, 0, 1024, 2048), event(jaxFree, 3, 7680, 0, 512, 0),
+		}}}}))
+	assert.EqualValues(t, 2, *trace.Device)
+	assert.EqualValues(t, 612, trace.Summary.PeakRequested)
+	assert.EqualValues(t, 3, trace.Summary.Events)
+	assert.EqualValues(t, 8192, trace.Recorded.Limit)
+	assert.Equal(t, "TPU v5 Lite", trace.Recorded.Hardware)
+	assert.Empty(t, trace.Recorded.Policies)
+	require.Len(t, trace.Warnings, 2)
+	assert.Contains(t, trace.Warnings[1], "reserved up to 2 KiB")
+}
