@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies/internal/heap"
@@ -17,7 +18,7 @@ var ErrNoPlace = errors.New("the plan has no place for it")
 
 // planned reads the whole trace before the first request and gives every block its offset in one
 // arena, as a compiler does. No program could run on it unless it knew its future, so it is a
-// yardstick for the online policies. It treats all streams and pools as one.
+// yardstick for the online policies. It treats all streams as one, and each private pool as one block.
 //
 // A request that would take the live bytes above all the memory there is gets no place, and fails.
 // The others are planned with no regard to capacity, unless that plan turns out not to fit.
@@ -75,6 +76,10 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 		r.Size = r.Size.RoundUp(env.Alignment)
 		p.places[i] = plannedPlace{offset: -1, size: r.Size}
 	}
+	inPools, err := foldPools(env.Future, requests, h.Span, o.Steps)
+	if err != nil {
+		return nil, err
+	}
 	buffers, ordinals := p.admit(requests)
 	plan, err := p.solve(buffers, o.Steps)
 	if err != nil {
@@ -84,6 +89,12 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 		p.places[ordinal].offset = plan.Offsets[i]
 		if top := plan.Offsets[i] + buffers[i].Size; top <= h.Limit {
 			p.height = max(p.height, top)
+		}
+	}
+	bases := slices.Clone(p.places)
+	for ordinal, in := range inPools {
+		if base := bases[in.first].offset; base >= 0 {
+			p.places[ordinal].offset = base + in.offset
 		}
 	}
 	p.stats = map[string]float64{"height_bytes": float64(plan.Height), "lower_bound_bytes": float64(plan.LowerBound)}
@@ -102,7 +113,7 @@ func (p *planned) admit(requests []planner.Buffer) (buffers []planner.Buffer, or
 			live -= ending[now]
 			delete(ending, now)
 		}
-		if r.Size <= p.arena.Span && live+r.Size <= p.arena.Limit {
+		if r.Size > 0 && r.Size <= p.arena.Span && live+r.Size <= p.arena.Limit {
 			live += r.Size
 			ending[r.Upper] += r.Size
 			buffers, ordinals = append(buffers, r), append(ordinals, ordinal)
@@ -151,7 +162,7 @@ func (p *planned) Alloc(r Request) (Placement, error) {
 	}
 	start := p.arena.Address(place.offset)
 	address := start.RoundUp(r.Alignment)
-	return Placement{Address: address, Size: place.size - address.Sub(start)}, nil
+	return Placement{Address: address, Size: place.size - address.Sub(start), Pool: r.Pool}, nil
 }
 
 func (p *planned) Free(Block) {}

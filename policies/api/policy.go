@@ -35,6 +35,7 @@ type Request struct {
 	Ordinal int64
 	// Slot names the block until it is freed. Slots are small, so they can index a table.
 	Slot model.Slot
+	// Pool is the private pool that the block is for, or 0. Such a block is pinned; see Placement.Pool.
 	Pool model.Pool
 	// Pinned blocks must never move.
 	Pinned bool
@@ -48,6 +49,10 @@ type Placement struct {
 	// Extents is nil for a contiguous block. Otherwise it lists the pieces, whose sizes add up to
 	// Size and of which the first is at Address; it must stay unchanged until the block is freed.
 	Extents []units.Extent
+	// Pool is left 0 by most policies, and the simulator then keeps private pools apart for them. A
+	// policy that repeats Request.Pool here undertakes that the block's memory will serve only that
+	// pool until Trim names it.
+	Pool model.Pool
 }
 
 // Block is a live block, where it now lies.

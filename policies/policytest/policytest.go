@@ -4,7 +4,9 @@
 //	func TestConformance(t *testing.T) { policytest.Run(t, "my-policy") }
 //
 // It replays seeded random workloads under the checker, with ample and with scarce memory, on a
-// GPU and on an NPU's SRAM. A failure is shrunk to a few steps and printed with its seed. The policy
+// GPU and on an NPU's SRAM, over several streams and private pools.
+//
+// A failure is shrunk to a few steps and printed with its seed. The policy
 // must also serve some size of request, and use freed memory again.
 package policytest
 

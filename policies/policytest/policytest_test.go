@@ -31,6 +31,9 @@ func init() {
 		Traits: func(o flawOptions) policies.Traits { return policies.Traits{OwnLimit: o.Flaw == "limit"} },
 		New: func(env policies.Env, o flawOptions) (policies.Policy, error) {
 			spec, _ := policies.Parse("direct")
+			if o.Flaw == "pool" {
+				spec, _ = policies.Parse("tlsf") // which mixes the pools, as direct cannot
+			}
 			inner, err := spec.New(env)
 			return flawed{Policy: inner, flaw: o.Flaw}, err
 		},
@@ -48,6 +51,9 @@ func (f flawed) Alloc(r policies.Request) (policies.Placement, error) {
 		r.Size += flawedAllocs % 997 * units.MiB / 64
 	}
 	placement, err := f.Policy.Alloc(r)
+	if f.flaw == "pool" {
+		placement.Pool = r.Pool
+	}
 	if err != nil && f.flaw == "refusal" {
 		return placement, nil
 	}
@@ -65,6 +71,7 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 	for flaw, want := range map[string]string{
 		"alignment": "not a multiple of 768", "state": "the same result twice", "refusal": "after running out", "limit": "under a limit",
 		"rejection": "serves no request", "leak": "does not use freed memory again", "small-leak": "a block of 64",
+		"pool": "which has not been let go",
 	} {
 		require.ErrorContains(t, conforms(t.Context(), "flawed:flaw="+flaw), want, flaw)
 	}

@@ -19,10 +19,19 @@ type step struct {
 
 type workload []step
 
+// A workload uses so many streams, the default one included, and so many private pools.
+const streams, pools = 3, 2
+
+// String returns the script, which ends by letting go of every pool.
 func (w workload) String() string {
 	var text strings.Builder
 	for _, s := range w {
 		text.WriteString(s.text + "\n")
+	}
+	for pool := 1; pool <= pools; pool++ {
+		if name := fmt.Sprintf("pool=%d", pool); strings.Contains(text.String(), name) {
+			text.WriteString("empty_cache " + name + "\n")
+		}
 	}
 	return text.String()
 }
@@ -33,13 +42,14 @@ type generator struct {
 	largest units.Bytes
 	steps   workload
 	sizes   []units.Bytes
+	streams map[int]int // by block
 	// The blocks in each state.
 	allocated, pending, reserved []int
 }
 
 // generate returns about length steps with sizes up to largest, after which no block is live.
 func generate(seed uint64, length int, largest units.Bytes) workload {
-	g := generator{random: rand.New(rand.NewPCG(seed, 0)), largest: largest}
+	g := generator{random: rand.New(rand.NewPCG(seed, 0)), largest: largest, streams: map[int]int{}}
 	for len(g.steps) < length {
 		// Waves of growth and decline make holes, and empty the pool now and then.
 		growing := len(g.steps)*6/length%2 == 0
@@ -81,7 +91,11 @@ func (g *generator) request() {
 	block := len(g.steps)
 	text := fmt.Sprintf("b%d %d", block, int64(g.size()))
 	if g.oneIn(8) {
-		text += fmt.Sprintf(" stream=%d", 1+g.random.IntN(2))
+		g.streams[block] = 1 + g.random.IntN(streams-1)
+		text += fmt.Sprintf(" stream=%d", g.streams[block])
+	}
+	if g.oneIn(10) {
+		text += fmt.Sprintf(" pool=%d", 1+g.random.IntN(pools))
 	}
 	if g.oneIn(12) {
 		text += fmt.Sprintf(" align=%d", []int{8, 96, 1024, 4096}[g.random.IntN(4)])
@@ -136,11 +150,15 @@ func (g *generator) aside() {
 	switch {
 	case g.oneIn(12):
 		g.add(own, "empty_cache")
+	case g.oneIn(16):
+		g.add(own, "empty_cache pool=%d", 1+g.random.IntN(pools))
 	case g.oneIn(6):
 		g.add(own, "sync")
 	case len(g.allocated) > 0 && g.oneIn(2):
 		block := g.allocated[g.random.IntN(len(g.allocated))]
-		g.add(block, "compute k bytes=%d uses=b%d", int64(g.largest), block)
+		g.add(block, "compute k bytes=%d uses=b%d stream=%d", int64(g.largest), block, g.streams[block])
+	case g.oneIn(3):
+		g.add(own, "compute long time=5ms stream=%d", g.random.IntN(streams))
 	default:
 		g.add(own, "wait %dus", 1<<g.random.IntN(17))
 	}

@@ -137,6 +137,10 @@ type Performance struct {
 	// StallNs is the host's time in driver calls, in copies, and waiting for the device on the
 	// allocator's behalf. Without compute events it is a lower bound.
 	StallNs int64 `parquet:"stall_ns" json:"stall_ns"`
+	// CrossStreamReuses counts the blocks that got memory last used by another stream, and
+	// StreamWaitNs is how long their streams waited for it: nil if the trace has no kernels to tell.
+	CrossStreamReuses *int64 `parquet:"cross_stream_reuses" json:"cross_stream_reuses" added:"true"`
+	StreamWaitNs      *int64 `parquet:"stream_wait_ns" json:"stream_wait_ns" added:"true"`
 	// MoveNs is the time of the copies that moved blocks, those in the background included.
 	MoveNs            int64    `parquet:"move_ns" json:"move_ns"`
 	AllocLatencyP50Ns *int64   `parquet:"alloc_latency_p50_ns" json:"alloc_latency_p50_ns"`

@@ -32,6 +32,8 @@ type Summary struct {
 	Failures int64
 	// Computes counts the Compute events.
 	Computes int64
+	// SeveralStreams says that the requests and the starting blocks name more than one stream.
+	SeveralStreams bool
 	// Slots is the length of a table that every Slot can index.
 	Slots int
 	// PeakRequested is the most bytes that were live at once, the starting blocks included.

@@ -25,6 +25,8 @@ type validator struct {
 	blocks   []slotRecord
 	live     units.Bytes
 	maxStack int32
+	// stream is that of the latest request.
+	stream Stream
 }
 
 func newValidator(header *Header) (*validator, error) {
@@ -34,7 +36,7 @@ func newValidator(header *Header) (*validator, error) {
 		if block.Pending {
 			state = slots.Pending
 		}
-		if err := s.occupy(&Event{Slot: Slot(i), Size: block.Size, Stack: block.Stack}, state); err != nil {
+		if err := s.occupy(&Event{Slot: Slot(i), Size: block.Size, Stack: block.Stack, Stream: block.Stream}, state); err != nil {
 			return nil, fmt.Errorf("starting block %d: %w", i, err)
 		}
 	}
@@ -143,6 +145,9 @@ func (s *validator) occupy(e *Event, state slots.State) error {
 	}
 	if err := checkSize(e.Size); err != nil {
 		return err
+	}
+	if e.Stream != s.stream {
+		s.summary.SeveralStreams, s.stream = len(s.blocks) > 0, e.Stream
 	}
 	block := slots.At(&s.blocks, e.Slot)
 	if block.state != slots.Vacant {

@@ -131,10 +131,10 @@ func (t *allocator) Alloc(r api.Request) (api.Placement, error) {
 	*slots.At(&t.bySlot, r.Slot) = id
 	b := t.blocks.At(id)
 	if slack == 0 {
-		return api.Placement{Address: b.Address, Size: b.Size}, nil
+		return api.Placement{Address: b.Address, Size: b.Size, Pool: r.Pool}, nil
 	}
 	address := b.Address.RoundUp(r.Alignment)
-	return api.Placement{Address: address, Size: b.End().Sub(address)}, nil
+	return api.Placement{Address: address, Size: b.End().Sub(address), Pool: r.Pool}, nil
 }
 
 func (t *allocator) Free(b api.Block) {

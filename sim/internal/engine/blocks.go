@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/slots"
@@ -58,18 +59,31 @@ type blockTable struct {
 	largest                  units.Bytes
 }
 
-// Grow makes room for the slots below count. A feeder uses no others.
+// Grow makes room for the slots below count. A feeder uses no others, and makes room for all of
+// them before its first request for a private pool.
 func (t *blockTable) Grow(count int) {
 	t.Blocks = append(t.Blocks, make([]Block, max(count-len(t.Blocks), 0))...)
 }
 
 func (t *blockTable) view(slot trace.Slot) policies.Block {
 	b := &t.Blocks[slot]
-	var stream trace.Stream
-	if b.offDefault {
-		stream = t.streams[slot]
+	return policies.Block{Address: b.Address, Size: b.Held, Stream: t.streamOf(slot), Slot: slot}
+}
+
+func (t *blockTable) streamOf(slot trace.Slot) trace.Stream {
+	if t.Blocks[slot].offDefault {
+		return t.streams[slot]
 	}
-	return policies.Block{Address: b.Address, Size: b.Held, Stream: stream, Slot: slot}
+	return 0
+}
+
+// extentsOf yields the memory that a block holds.
+func (t *blockTable) extentsOf(slot trace.Slot) iter.Seq[units.Extent] {
+	b := &t.Blocks[slot]
+	if b.paged {
+		return slices.Values(t.extents[slot])
+	}
+	return func(yield func(units.Extent) bool) { yield(units.Extent{Address: b.Address, Size: b.Held}) }
 }
 
 // enter records a block. A spilled one has a zero placement.

@@ -95,6 +95,15 @@ func (c *clock) launch(stream trace.Stream, length, memoryTime units.Nanos) span
 	return span{start: start, end: end}
 }
 
+// holdStream lets no later work of a stream start before some queued work's end, and returns the delay that this adds.
+func (c *clock) holdStream(stream trace.Stream, until units.Nanos) units.Nanos {
+	delay := max(until-max(c.host, c.streams[stream]), 0)
+	if delay > 0 {
+		c.streams[stream] = until
+	}
+	return delay
+}
+
 // memoryServed returns when the memory has been free of copies for length since start.
 func (c *clock) memoryServed(start, length units.Nanos) units.Nanos {
 	for _, busy := range c.copying {

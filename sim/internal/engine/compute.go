@@ -23,6 +23,9 @@ func (e *Engine) Launch(stream trace.Stream, work *trace.Work, source *hw.Profil
 	during := e.clock.launch(stream, length, min(toNanos(busy.fetch+busy.memory+busy.sram), length))
 	e.meter.add(during, busy.watts(e.Hardware.Power, during.end-during.start), work.Operations)
 	e.meter.settle(e.clock.host)
+	for _, queued := range e.OnStreams {
+		queued(stream, during.start, during.end)
+	}
 	for _, o := range e.OnWork {
 		o.Launched(work, during.end-during.start)
 	}
@@ -39,7 +42,7 @@ func (e *Engine) touch(slot trace.Slot) {
 	if !e.Blocks[slot].Resident() {
 		return
 	}
-	if e.toucher != nil {
+	if e.toucher != nil && e.memberAt(slot) == nil {
 		e.toucher.Touch(slot)
 	}
 	if e.tiers != nil {

@@ -27,6 +27,8 @@ type Config struct {
 	KeepGoing bool
 	// Metered says that kernels will run, so that the energy of copies is counted too.
 	Metered bool
+	// SeveralStreams says that requests will name more than one stream, so that reuse across them must be followed.
+	SeveralStreams bool
 	// Script, if set, chooses the driver's addresses and refusals.
 	Script driver.Script
 }
@@ -39,6 +41,7 @@ type Engine struct {
 	Config
 	Observers
 	blockTable
+	privatePools
 	outcome
 	Driver *driver.Driver
 	// Event is the index of the present event.
@@ -60,6 +63,8 @@ type Engine struct {
 	prefetcher prefetcher
 	// tiers is nil on a device without SRAM.
 	tiers *tiers
+	// handovers is nil with a single stream.
+	handovers *handovers
 }
 
 // New returns an empty device at time 0, with no policy yet.
@@ -75,6 +80,9 @@ func New(config Config) *Engine {
 	})
 	if e.Hardware.SRAM != nil {
 		e.tiers = newTiers(e.Spill)
+	}
+	if e.SeveralStreams {
+		e.handovers = &handovers{}
 	}
 	return e
 }

@@ -47,7 +47,7 @@ func (h host) Move(slot trace.Slot, to units.Address) {
 	}
 	length, busy := h.priceMove(b.Held)
 	h.countMove(b.Held, h.clock.copyStopped(length), busy)
-	b.Address, b.listed = to, false
+	h.relocate(slot, to)
 }
 
 func (h host) StartMove(slot trace.Slot, to units.Address, done func()) {
@@ -89,8 +89,8 @@ func (e *Engine) endCopiesBy(end units.Nanos) {
 		for _, o := range e.OnMemory {
 			o.MoveEnded(c.slot)
 		}
-		b := &e.Blocks[c.slot]
-		b.Address, b.moving, b.listed = c.to.Address, false, false
+		e.Blocks[c.slot].moving = false
+		e.relocate(c.slot, c.to.Address)
 		c.done()
 	}
 }
@@ -106,6 +106,9 @@ func (e *Engine) cancelMove(slot trace.Slot) {
 func (e *Engine) movable(slot trace.Slot) *Block {
 	if !e.Policy.Traits().MovesData {
 		Fail("the policy moves a block, but its traits do not say MovesData")
+	}
+	if int(slot) >= len(e.Blocks) && len(e.pools) > 0 {
+		Fail("the policy moves slot %d, but the blocks of a private pool are pinned", slot)
 	}
 	if slot < 0 || int(slot) >= len(e.Blocks) || !e.Blocks[slot].Resident() {
 		Fail("the policy moves slot %d, which is not live", slot)

@@ -17,6 +17,10 @@ type Observers struct {
 	OnProgress []ProgressObserver
 	// OnFrees are called when the free of a block has completed.
 	OnFrees []func(trace.Slot)
+	// OnStreams are told when each piece of work that is queued will start and end.
+	OnStreams []func(stream trace.Stream, start, end units.Nanos)
+	// OnPoolEnds are called when the program lets go of a private pool.
+	OnPoolEnds []func(trace.Pool)
 	// wake is the next event at which a ProgressObserver wants to be called.
 	wake int64
 }
@@ -74,6 +78,9 @@ func (e *Engine) stepped() {
 }
 
 func (e *Engine) released(extent units.Extent) {
+	if e.handovers != nil {
+		e.handovers.last.Take(extent, nil) // the driver has waited for every stream
+	}
 	for _, o := range e.OnMemory {
 		o.Released(extent)
 	}

@@ -79,7 +79,8 @@ func (e *Engine) place(request *policies.Request, reserve bool) error {
 	e.Requests++
 	var placement policies.Placement
 	var err error
-	if reserve {
+	if reserve || request.Pool != 0 {
+		request.Pinned = request.Pinned || request.Pool != 0
 		placement, err = e.ask(request, reserve)
 	} else {
 		placement, err = e.policy.Alloc(policies.Request{
@@ -101,8 +102,11 @@ func (e *Engine) place(request *policies.Request, reserve bool) error {
 		state = reserved
 	}
 	b := e.enter(request, &placement, state)
-	if !reserve || e.reserver == nil {
+	if !reserve || e.reserver == nil || request.Pool != 0 {
 		e.beginUse(b)
+	}
+	if e.handovers != nil && !spilled {
+		e.awaitOtherStreams(request.Slot)
 	}
 	if e.tiers != nil {
 		b.spilled = spilled
@@ -112,6 +116,9 @@ func (e *Engine) place(request *policies.Request, reserve bool) error {
 }
 
 func (e *Engine) ask(request *policies.Request, reserve bool) (policies.Placement, error) {
+	if request.Pool != 0 {
+		return e.askForPool(request)
+	}
 	if reserve && e.reserver != nil {
 		return e.reserver.Reserve(*request)
 	}
@@ -119,10 +126,15 @@ func (e *Engine) ask(request *policies.Request, reserve bool) (policies.Placemen
 }
 
 // makeRoom does for every policy what any real allocator would before it gave up: it waits for
-// the pending frees, except during a graph capture, which forbids that. Then the SRAM may spill.
+// the pending frees, except during a graph capture, which forbids that, and takes back what is idle
+// in pools that were let go. Then the SRAM may spill.
 func (e *Engine) makeRoom(request *policies.Request, reserve bool, err error) (placement policies.Placement, spilled bool, _ error) {
 	if errors.Is(err, hw.ErrOutOfMemory) && len(e.pending) > 0 && request.Pool == 0 {
 		e.completeFrees()
+		e.retries++
+		placement, err = e.ask(request, reserve)
+	}
+	if errors.Is(err, hw.ErrOutOfMemory) && e.repayAll() {
 		e.retries++
 		placement, err = e.ask(request, reserve)
 	}
@@ -179,9 +191,15 @@ func (e *Engine) giveBack(slot trace.Slot, state blockState) {
 	for _, o := range e.OnMemory {
 		o.Vacated(slot)
 	}
-	if state == reserved && e.reserver != nil {
+	if e.handovers != nil {
+		e.leaveToStream(slot)
+	}
+	switch {
+	case e.memberAt(slot) != nil:
+		e.giveBackToPool(slot)
+	case state == reserved && e.reserver != nil:
 		e.reserver.Release(e.view(slot))
-	} else {
+	default:
 		e.policy.Free(e.view(slot))
 	}
 }
@@ -194,7 +212,7 @@ func (e *Engine) Claim(slot trace.Slot) {
 	}
 	b.state = allocated
 	e.allocations++
-	if e.reserver != nil && !b.spilled {
+	if e.reserver != nil && !b.spilled && e.memberAt(slot) == nil {
 		e.reserver.Claim(e.view(slot))
 		e.beginUse(b)
 	}
@@ -205,8 +223,15 @@ func (e *Engine) Claim(slot trace.Slot) {
 
 // EmptyCache asks the policy to return its idle memory. A pool other than 0 is one that the program has let go of.
 func (e *Engine) EmptyCache(pool trace.Pool) {
-	if trimmer, ok := e.policy.(policies.Trimmer); ok {
+	trimmer, trims := e.policy.(policies.Trimmer)
+	if trims {
 		e.completeFrees()
+	}
+	if pool != 0 {
+		e.letGo(pool)
+	}
+	e.repayAll()
+	if trims {
 		trimmer.Trim(pool)
 	}
 }

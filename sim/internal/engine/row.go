@@ -16,6 +16,7 @@ func (e *Engine) Finish() result.Run {
 	var other *string
 	e.Guard(func() { own, other = e.policyStats() })
 	row.Outcome = e.outcomeRow()
+	row.CrossStreamReuses, row.StreamWaitNs = e.streamWaits()
 	row.Estimate, row.Warnings, row.PolicyStats = e.estimate, e.warnings, other
 	addPolicyStats(&row, &own)
 	return row

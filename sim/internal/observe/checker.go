@@ -9,14 +9,15 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// checker tests overlap, alignment, capacity and byte accounting. It keeps its own map of memory
-// and shares no code with any policy. A finding ends the run, naming the blocks at fault.
+// checker tests overlap, alignment, capacity, byte accounting and reuse. It keeps its own map of
+// memory and shares no code with any policy. A finding ends the run, naming the blocks at fault.
 type checker struct {
 	engine   *engine.Engine
 	occupied btree.Map[units.Address, occupant]
 	blocks   map[trace.Slot]*checkedBlock
 	// held counts blocks, and copies the destinations of background moves.
 	held, copies units.Bytes
+	reuse        *reuseChecker
 }
 
 type occupant struct {
@@ -27,6 +28,8 @@ type occupant struct {
 type checkedBlock struct {
 	ordinal   int64
 	alignment units.Bytes
+	stream    trace.Stream
+	pool      trace.Pool
 	extents   []units.Extent
 	// destination has a size only during a background move.
 	destination units.Extent
@@ -34,7 +37,7 @@ type checkedBlock struct {
 
 // Check starts a checker, and returns the audit of its totals, to be called at the end of the run.
 func Check(e *engine.Engine) (audit func()) {
-	c := &checker{engine: e, blocks: map[trace.Slot]*checkedBlock{}}
+	c := &checker{engine: e, blocks: map[trace.Slot]*checkedBlock{}, reuse: newReuseChecker(e)}
 	e.OnMemory = append(e.OnMemory, c)
 	return c.audit
 }
@@ -44,13 +47,14 @@ func (c *checker) Placed(request policies.Request, placement policies.Placement)
 	if placement.Size < request.Size {
 		engine.Fail("check: request %d for %d bytes got a block of %d", n, int64(request.Size), int64(placement.Size))
 	}
-	b := &checkedBlock{ordinal: n, alignment: request.Alignment}
+	b := &checkedBlock{ordinal: n, alignment: request.Alignment, stream: request.Stream, pool: request.Pool}
 	if b.extents = append(b.extents, placement.Extents...); placement.Extents == nil {
 		b.extents = []units.Extent{{Address: placement.Address, Size: placement.Size}}
 	}
 	var total units.Bytes
 	for _, extent := range b.extents {
 		c.occupy(b, extent, c.engine.Hardware.Alignment)
+		c.reuse.follow(b, extent)
 		total += extent.Size
 	}
 	if total != placement.Size || b.extents[0].Address != placement.Address {
@@ -78,6 +82,7 @@ func (c *checker) occupy(b *checkedBlock, extent units.Extent, alignment units.B
 	if other, found := c.overlapping(extent); found {
 		engine.Fail("check: the block of request %d at %v overlaps that of request %d at %v", b.ordinal, extent, other.ordinal, other.Extent)
 	}
+	c.reuse.own(b, extent)
 	c.occupied.Set(extent.Address, occupant{Extent: extent, ordinal: b.ordinal})
 }
 
@@ -97,6 +102,7 @@ func (c *checker) Vacated(slot trace.Slot) {
 	delete(c.blocks, slot)
 	for _, extent := range b.extents {
 		c.occupied.Delete(extent.Address)
+		c.reuse.left(b, extent)
 		c.held -= extent.Size
 	}
 	if b.destination.Size > 0 {
@@ -108,8 +114,10 @@ func (c *checker) Vacated(slot trace.Slot) {
 func (c *checker) Moved(slot trace.Slot, to units.Address) {
 	b := c.blocks[slot]
 	c.occupied.Delete(b.extents[0].Address)
+	c.reuse.left(b, b.extents[0])
 	b.extents[0].Address = to
 	c.occupy(b, b.extents[0], b.alignment)
+	c.reuse.follow(b, b.extents[0])
 }
 
 func (c *checker) MoveStarted(slot trace.Slot, to units.Address) {
@@ -122,6 +130,8 @@ func (c *checker) MoveStarted(slot trace.Slot, to units.Address) {
 func (c *checker) MoveEnded(slot trace.Slot) {
 	b := c.blocks[slot]
 	c.occupied.Delete(b.extents[0].Address)
+	c.reuse.left(b, b.extents[0])
+	c.reuse.follow(b, b.destination)
 	c.copies -= b.destination.Size
 	b.extents[0], b.destination = b.destination, units.Extent{}
 }
@@ -130,6 +140,7 @@ func (c *checker) Released(extent units.Extent) {
 	if other, found := c.overlapping(extent); found {
 		engine.Fail("check: %v went back to the driver while the block of request %d lives at %v", extent, other.ordinal, other.Extent)
 	}
+	c.reuse.owners.Take(extent, nil)
 }
 
 // audit compares the run's running totals with sums made afresh.
