@@ -39,9 +39,10 @@ for workload in "${!small[@]}"; do
 done
 wait
 
-echo workload,policy,named_size,size,completed,peak_requested_bytes,peak_reserved_bytes,retries >"$out/largest.csv"
+echo workload,policy,named_size,size,completed,peak_requested_bytes,peak_reserved_bytes,retries,free_at_start_bytes >"$out/largest.csv"
 for check in "${checks[@]}"; do
   read -r workload policy named size <<<"$check"
   echo "$workload,$policy,$named,$size,$(field "$out/$workload.$policy.$size.json" 'str(not j["ended_in_oom"]).lower(),
-    *(j["memory_stats"][k] for k in ("requested_bytes.all.peak", "reserved_bytes.all.peak", "num_alloc_retries")), sep=","')"
+    *(j["memory_stats"][k] for k in ("requested_bytes.all.peak", "reserved_bytes.all.peak", "num_alloc_retries")),
+    j["device_free_bytes_at_start"], sep=","')"
 done | sort | tee -a "$out/largest.csv"

@@ -7,6 +7,7 @@ Writes OUT_PREFIX.pickle (the snapshot) and OUT_PREFIX.json (what the run really
 import argparse
 import contextlib
 import fcntl
+import gc
 import importlib
 import inspect
 import json
@@ -84,7 +85,6 @@ def record(args: argparse.Namespace, workload: Callable[..., object]) -> dict[st
         "device": torch.cuda.get_device_name(),
         "device_total_bytes": total,
         "device_free_bytes_at_start": free,
-        "device_free_bytes_at_end": torch.cuda.mem_get_info()[0],
         "torch": torch.__version__,
         "memory_stats": stats,
     }
@@ -96,7 +96,11 @@ def main() -> None:
     workload = getattr(importlib.import_module(module), name)
     with Path(tempfile.gettempdir(), "record.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX if args.alone else fcntl.LOCK_SH)
+        if args.alone:
+            time.sleep(1.5)  # The last process drops its lock before the driver drops its context.
         Path(args.out + ".json").write_text(json.dumps(record(args, workload)))
+        gc.collect()
+        torch.cuda.empty_cache()  # At exit, the memory would come back too late for the next recording.
         os._exit(0)  # The next recording need not wait for PyTorch to shut down.
 
 
