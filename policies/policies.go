@@ -11,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/internal/cudaasync"
 	"github.com/allocsim/allocsim/policies/internal/rmm"
 	"github.com/allocsim/allocsim/policies/internal/torch"
 	"github.com/allocsim/allocsim/policies/internal/xla"
@@ -45,6 +46,7 @@ func init() {
 	Register(torch.NPU)
 	Register(xla.BFC)
 	Register(rmm.Pool)
+	Register(cudaasync.Pool)
 }
 
 // isOutOfMemory tells a refusal for lack of memory from a fault.

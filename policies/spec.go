@@ -32,6 +32,10 @@ func Parse(spec string) (Spec, error) {
 	if err != nil {
 		return Spec{}, fmt.Errorf("policy %q: %w", spec, err)
 	}
+	return parse(name, settings)
+}
+
+func parse(name string, settings []options.Setting) (Spec, error) {
 	registryLock.RLock()
 	found, ok := registry[name]
 	registryLock.RUnlock()
@@ -39,6 +43,13 @@ func Parse(spec string) (Spec, error) {
 		return Spec{}, fmt.Errorf("unknown policy %q: %s", name, suggest.Hint(name, namesWhere(func(Info) bool { return true })))
 	}
 	resolved, err := found.parse(settings)
+	if redirector, ok := resolved.options.(options.Redirector); ok {
+		var to options.Redirection
+		if to, err = redirector.Redirect(settings); to.Policy != "" {
+			resolved, err = parse(to.Policy, to.Settings)
+			resolved.notes = append(to.Notes, resolved.notes...)
+		}
+	}
 	if err != nil {
 		return Spec{}, fmt.Errorf("policy %s: %w", name, explainForeign(found.info, err))
 	}

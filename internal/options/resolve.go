@@ -12,6 +12,18 @@ type Translator interface {
 	Translate([]Setting) (plain []Setting, notes []string, err error)
 }
 
+// Redirector is an options struct whose settings, in a real allocator's own syntax, can select another policy.
+type Redirector interface {
+	Redirect([]Setting) (Redirection, error)
+}
+
+// Redirection names the policy that takes over, or none, with its settings and notes for the user.
+type Redirection struct {
+	Policy   string
+	Settings []Setting
+	Notes    []string
+}
+
 // Resolution is what comes of checking options against each other.
 type Resolution struct {
 	// Settings are the fewest that give these options, and Stored is every value by key.

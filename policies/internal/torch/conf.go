@@ -23,11 +23,8 @@ func (Options) Translate(given []options.Setting) (plain []options.Setting, note
 		switch reason, noEffect := torchconf.KeysWithoutEffect[s.Key]; {
 		case noEffect:
 			notes = append(notes, fmt.Sprintf("The setting %s %s.", s.Key, reason))
-		case s.Key == "backend" && strings.HasSuffix(s.Value, "MallocAsync"):
-			return nil, nil, options.Errorf(s.Key,
-				"backend:%s is not modelled: it hands every request to the driver's own pool, whose rules are not published", s.Value)
-		case s.Key == "backend" && s.Value != "native":
-			return nil, nil, options.Errorf(s.Key, "unknown backend %q: only native is modelled", s.Value)
+		case s.Key == "backend" && s.Value != "native" && s.Value != asyncBackend:
+			return nil, nil, options.Errorf(s.Key, "unknown backend %q: use native or %s", s.Value, asyncBackend)
 		case s.Key != "backend":
 			plain = append(plain, s)
 		}

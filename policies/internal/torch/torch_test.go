@@ -105,7 +105,7 @@ func TestTorchSpellings(t *testing.T) {
 
 func TestTorchRefusals(t *testing.T) {
 	for spec, want := range map[string]string{
-		"torch:backend:cudaMallocAsync":                           "not modelled",
+		"torch:backend:cudaMalloc":                                "unknown backend",
 		"torch:backend:other":                                     "unknown backend",
 		"torch:max_split_size_mb:10":                              "at least 20",
 		"torch:max_split_size_mb:0":                               "PyTorch refuses",
