@@ -116,9 +116,9 @@ modelled hardware, under a virtual clock. It needs no GPU.`,
 			root.AddCommand(command)
 		}
 	}
-	addGroup("Questions about one trace",
+	addGroup("Questions about traces",
 		adviseCommand, fitCommand, scaleCommand, inspectCommand, compareCommand, verifyCommand, planCommand)
-	addGroup("Experiments", initCommand, runCommand, mergeCommand, reportCommand)
+	addGroup("Experiments", initCommand, runCommand, mergeCommand, reportCommand, diffCommand)
 	addGroup("Files and reference", convertCommand, genCommand, calibrateCommand, listCommand)
 	completeBuiltIns(root)
 	return root

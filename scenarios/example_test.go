@@ -14,6 +14,6 @@ func ExampleRun() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(runs[0].Trace, runs[0].Spec, units.Bytes(runs[0].PeakPoolBytes))
+	fmt.Println(runs[0].Trace, runs[0].Spec, units.Bytes(*runs[0].MinCapacityBytes))
 	// Output: gpt2_train.default torch 14.42 GiB
 }

@@ -27,8 +27,9 @@ func (rows bySpec) peak(t *testing.T, spec string) int64 {
 // answers hold on every trace of a scenario: they are the contrasts that it is there to show.
 var answers = map[string]func(*testing.T, bySpec){
 	"quickstart.toml": func(t *testing.T, rows bySpec) {
-		assert.Less(t, rows.peak(t, "best-fit:defrag=compact"), rows.peak(t, "best-fit"))
-		assert.Less(t, rows.peak(t, "best-fit"), rows.peak(t, "torch"))
+		needs := func(spec string) int64 { return *rows[spec].MinCapacityBytes }
+		assert.Less(t, needs("best-fit:defrag=compact"), needs("best-fit"))
+		assert.Less(t, needs("torch:expandable_segments:True"), needs("best-fit"), "with memory to spare, best-fit can seem better")
 		assert.Greater(t, rows["direct"].StallNs, 10*rows["torch"].StallNs)
 	},
 	"all-policies.toml": func(t *testing.T, rows bySpec) {
@@ -106,7 +107,7 @@ func TestRunWritesAResultFolder(t *testing.T) {
 	assert.Len(t, folder.Runs, len(runs))
 	report, err := os.ReadFile(filepath.Join(out, "report.html"))
 	require.NoError(t, err)
-	assert.Contains(t, string(report), "How much memory do real training jobs take")
+	assert.Contains(t, string(report), "How much memory does each allocator need")
 }
 
 func writeScenario(t *testing.T) string {
