@@ -15,5 +15,5 @@ func ExampleRun() {
 		log.Fatal(err)
 	}
 	fmt.Println(runs[0].Trace, runs[0].Spec, units.Bytes(*runs[0].MinCapacityBytes))
-	// Output: gpt2_train.default torch 14.42 GiB
+	// Output: gpt2_train.default torch 13.07 GiB
 }
