@@ -98,6 +98,9 @@ func LargestScale(ctx context.Context, q ScaleQuestion) ([]Largest, error) {
 func (q *ScaleQuestion) memory(recorded trace.Recorded) (config sim.Config, notes []string, _ error) {
 	const keptPercent = 2
 	config = q.Config
+	if own, known := hw.Recognize(recorded.Hardware); known && config.Hardware == nil && recorded.Capacity == 0 {
+		config.Hardware = own
+	}
 	device := cmp.Or(config.Hardware, hw.Default())
 	if device.SRAM != nil {
 		config.Spill = cmp.Or(config.Spill, sim.SpillNone) // with spilling, any scale would fit the SRAM

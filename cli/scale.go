@@ -17,20 +17,21 @@ import (
 	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
 type scaleFlags struct {
-	to      flags.Values[int]
-	out     flags.Values[string]
-	policy  flags.Policy
-	memory  flags.Memory
-	outside flags.Values[units.Bytes]
-	jobs    flags.Jobs
-	input   flags.Trace
-	asJSON  bool
+	to                       flags.Values[int]
+	out                      flags.Values[string]
+	policy                   flags.Policy
+	hardware                 flags.Hardware
+	capacity, limit, outside flags.Values[units.Bytes]
+	jobs                     flags.Jobs
+	input                    flags.Trace
+	asJSON                   bool
 }
 
 func scaleCommand(c *console.Console) *cobra.Command {
@@ -73,7 +74,9 @@ Every result is an estimate.`,
 	f.to.Define(cmd, "to", flags.Once, parse.Count, "predict the trace at size `N`")
 	f.out.Define(cmd, "out", flags.Once, flags.ParsePath, "the `FILE` for that trace, .parquet or .csv")
 	f.policy.Add(cmd, flags.Repeated, "a policy's `SPEC`, NAME or NAME:key=value,key=value")
-	f.memory.Add(cmd, flags.Once)
+	f.hardware.Add(cmd, flags.Once)
+	f.capacity.Define(cmd, "capacity", flags.Once, parse.Size, "memory that the driver can give, a `SIZE` such as 8GiB")
+	f.limit.Define(cmd, "limit", flags.Once, parse.Limit, "the allocator's own cap, a `SIZE`, or none to lift the recordings'")
 	f.outside.Define(cmd, "outside", flags.Once, units.ParseBytes,
 		"`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
 	f.jobs.Add(cmd)
@@ -124,7 +127,7 @@ func (f *scaleFlags) check(cmd *cobra.Command, paths map[int]string) error {
 }
 
 func (f *scaleFlags) search(ctx context.Context, c *console.Console, recordings map[int]*trace.Trace) error {
-	config, err := f.memory.Config(nil)
+	device, err := f.hardware.Profile()
 	if err != nil {
 		return err
 	}
@@ -136,7 +139,8 @@ func (f *scaleFlags) search(ctx context.Context, c *console.Console, recordings 
 	}
 	bar := c.Progress("policies", len(specs))
 	rows, err := analysis.LargestScale(ctx, analysis.ScaleQuestion{
-		Recordings: recordings, Config: config, Policies: specs, Outside: f.outside.Pointer(),
+		Config:     sim.Config{Hardware: device, Capacity: f.capacity.Or(0), Limit: f.limit.Or(0)},
+		Recordings: recordings, Policies: specs, Outside: f.outside.Pointer(),
 		Jobs: f.jobs.Count(), Progress: func() { bar.Advance(1) },
 	})
 	if bar.Stop(); err != nil {
