@@ -59,7 +59,7 @@ func (d *draft) checkKeys() error {
 			return item.Errorf("this figure belongs under %s", homes)
 		}
 	}
-	if err := d.root.Only(append([]string{"version", "name", "description", "devices", "base"}, sections...)...); err != nil {
+	if err := d.root.Only(append([]string{"version", "name", "description", "caveat", "devices", "base"}, sections...)...); err != nil {
 		return err
 	}
 	for _, section := range sections {
@@ -140,6 +140,11 @@ func (d *draft) readIdentity() (err error) {
 	}
 	if entry := d.root.Get("description"); entry != nil {
 		if d.Description, err = line(entry); err != nil {
+			return err
+		}
+	}
+	if entry := d.root.Get("caveat"); entry != nil {
+		if d.Caveat, err = line(entry); err != nil {
 			return err
 		}
 	}
@@ -241,6 +246,7 @@ func (d *draft) finish() *Profile {
 	p := d.Profile
 	hash := sha256.New()
 	_, _ = fmt.Fprintf(hash, "%q %q\n", p.Name, p.devices)
+	_, _ = fmt.Fprint(hash, p.Caveat)
 	for _, f := range p.fields() {
 		if mark, ok := d.marks[f.key]; ok {
 			value := f.value.toml()

@@ -14,6 +14,8 @@ import (
 type Profile struct {
 	Name        string
 	Description string
+	// Caveat is what every result on this device must say of its figures, if anything.
+	Caveat string
 	// Hash identifies the figures, so that a changed file is never taken for the old one. Whoever
 	// changes a figure in code should change Hash or Name too, since run ids depend on them.
 	Hash string

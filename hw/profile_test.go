@@ -77,3 +77,18 @@ func TestCurve(t *testing.T) {
 	assert.Zero(t, Curve{}.At(5))
 	assert.EqualValues(t, 7, Curve{{0, 7}}.At(units.GiB))
 }
+
+func TestTotalsAreWhatDevicesReport(t *testing.T) {
+	for name, gib := range map[string]float64{
+		"a100-80gb": 79.25, "a100-40gb": 39.50, "l4": 22.03, "rtx4090": 23.53, "mi300x": 191.69, "tpu-v5e": 15.75, "ascend-910b": 60.96,
+	} {
+		p, err := Load(name)
+		require.NoError(t, err)
+		assert.InDelta(t, gib, float64(p.TotalBytes)/float64(units.GiB), 0.01, name)
+	}
+}
+
+func TestACaveatIsInheritedUnlessReplaced(t *testing.T) {
+	assert.Contains(t, parse(t, `base = "ethos-u65"`).Caveat, "Vela")
+	assert.Empty(t, parse(t, "base = 'ethos-u65'\ncaveat = ''").Caveat)
+}

@@ -81,6 +81,9 @@ func New(config Config) *Engine {
 	if e.Hardware.SRAM != nil {
 		e.tiers = newTiers(e.Spill)
 	}
+	if e.Hardware.Caveat != "" {
+		e.Warn(e.Hardware.Caveat)
+	}
 	if e.SeveralStreams {
 		e.handovers = &handovers{}
 	}
