@@ -13,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
 	"github.com/allocsim/allocsim/internal/parse"
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/units"
@@ -45,7 +46,8 @@ result. With --capacity, look for a plan that fits in it, and stop at the first.
 The status is optimal or feasible if there is a plan, infeasible if it is proved that none fits, and
 not_found if the steps ran out first. Only a plan that fits is written.`,
 		Example: `  simulate plan snapshot.pickle --out plan.csv
-  simulate plan buffers.csv --capacity 1MiB --out plan.csv`,
+  simulate plan buffers.csv --capacity 1MiB --out plan.csv
+  simulate plan model.tflite`,
 		Args: arguments("TRACE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			summary, err := f.plan(cmd, c, args[0])
@@ -60,7 +62,7 @@ not_found if the steps ran out first. Only a plan that fits is written.`,
 			return nil
 		},
 	}
-	f.out.Define(cmd, "out", flags.Once, parsePlanPath, "write id,lower,upper,size,offset to this CSV `FILE`")
+	f.out.Define(cmd, "out", flags.Once, parsePlanPath, "write id,lower,upper,size,offset and any alignment to this CSV `FILE`")
 	f.capacity.Define(cmd, "capacity", flags.Once, parse.Size, "the `SIZE` that the plan must fit in (default: none)")
 	f.alignment.Define(cmd, "alignment", flags.Once, parseAlignment, "make every offset a multiple of this `SIZE` too")
 	f.steps.Define(cmd, "steps", flags.Once, parseSteps, "work for at most `N` steps; a billion take a few seconds (default 3e9)")
@@ -150,6 +152,7 @@ func showPlan(c *console.Console, s *planSummary) {
 		{"lowest plan", height},
 		{"lower bound", console.Exactly(s.LowerBound) + ", the peak of live bytes"},
 	}
+	rows = append(rows, modelRows(s.OfflinePlan)...)
 	if s.Capacity != nil {
 		rows = append(rows, []string{"capacity", console.Exactly(*s.Capacity)})
 	}
@@ -158,6 +161,24 @@ func showPlan(c *console.Console, s *planSummary) {
 		rows = append(rows, []string{"wrote", *s.Out})
 	}
 	c.Columns(rows)
+}
+
+// modelRows set TensorFlow Lite Micro's plan beside ours, with the operator and the tensors at the peak.
+func modelRows(plan *policies.OfflinePlan) (rows [][]string) {
+	if own := plan.PlannedTensors; own != nil {
+		text := console.Exactly(*own) + " of planned tensors"
+		if excess := *own - plan.Height; excess > 0 {
+			text += ", " + excess.String() + " more than the lowest plan"
+		}
+		rows = append(rows, []string{"TensorFlow Lite Micro", text})
+	}
+	if plan.Peak != nil {
+		rows = append(rows, []string{"peak", "at operator " + plan.Peak.Operator})
+		for _, tensor := range plan.Peak.Tensors {
+			rows = append(rows, []string{"", console.Exactly(tensor.Size) + "  " + plaintext.Shorten(plaintext.Line(tensor.ID), 72)})
+		}
+	}
+	return rows
 }
 
 func explainPlan(s *planSummary) string {

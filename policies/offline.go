@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/csv"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/allocsim/allocsim/internal/safefile"
@@ -37,9 +38,27 @@ type OfflinePlan struct {
 	Capacity *units.Bytes `json:"capacity_bytes"`
 	Blocks   int          `json:"buffers"`
 	Steps    int64        `json:"steps"`
+	// PlannedTensors is the height of TensorFlow Lite Micro's own plan, or nil unless the trace is a model's.
+	PlannedTensors *units.Bytes `json:"planned_tensors_bytes"`
+	// Peak is nil unless the trace is a model's.
+	Peak *ModelPeak `json:"peak"`
 
 	buffers []planner.Buffer
 	offsets []units.Bytes
+}
+
+// ModelPeak is the first operator during which the most bytes of a model's tensors are live.
+type ModelPeak struct {
+	Operator string      `json:"operator"`
+	Bytes    units.Bytes `json:"live_bytes"`
+	// Tensors are the live ones, largest first.
+	Tensors []LiveTensor `json:"tensors"`
+}
+
+// LiveTensor is one of the tensors of a ModelPeak.
+type LiveTensor struct {
+	ID   string      `json:"id"`
+	Size units.Bytes `json:"size_bytes"`
 }
 
 // PlanOffline places the blocks of a trace with all their lifetimes known, as low as it can find.
@@ -59,18 +78,31 @@ func PlanOffline(ctx context.Context, t *trace.Trace, o OfflineOptions) (*Offlin
 	if o.Capacity > 0 {
 		plan.Capacity = &o.Capacity
 	}
-	return plan, nil
+	if isModel(t) {
+		var height units.Bytes
+		height, plan.Peak, err = measureModel(t, buffers)
+		plan.PlannedTensors = &height
+	}
+	return plan, err
 }
 
-// WriteCSV writes the plan as rows of id,lower,upper,size,offset, whole or not at all.
+// WriteCSV writes the plan as rows of id,lower,upper,size,offset, whole or not at all. A column
+// alignment follows if any block has one.
 func (p *OfflinePlan) WriteCSV(path string) error {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	return safefile.Write(path, func(file io.Writer) error {
 		// The writer keeps its first error for Error.
 		w := csv.NewWriter(file)
-		_ = w.Write([]string{"id", "lower", "upper", "size", "offset"})
+		titles := []string{"id", "lower", "upper", "size", "offset"}
+		if slices.ContainsFunc(p.buffers, func(b planner.Buffer) bool { return b.Alignment > 1 }) {
+			titles = append(titles, "alignment")
+		}
+		_ = w.Write(titles)
 		for i, b := range p.buffers {
-			_ = w.Write([]string{table.Escape(b.ID), number(b.Lower), number(b.Upper), number(int64(b.Size)), number(int64(p.offsets[i]))})
+			row := []string{
+				table.Escape(b.ID), number(b.Lower), number(b.Upper), number(int64(b.Size)), number(int64(p.offsets[i])), number(int64(b.Alignment)),
+			}
+			_ = w.Write(row[:len(titles)])
 		}
 		w.Flush()
 		return w.Error()

@@ -20,3 +20,12 @@ func TestWriteCSVQuotesIDs(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "id,lower,upper,size,offset\n\"a,\"\"b\"\"\",-1,2,3,4\n", string(text))
 }
+
+func TestWriteCSVKeepsAlignments(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "plan.csv")
+	plan := OfflinePlan{buffers: []planner.Buffer{{ID: "a", Upper: 2, Size: 3, Alignment: 64}}, offsets: []units.Bytes{128}}
+	require.NoError(t, plan.WriteCSV(path))
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, "id,lower,upper,size,offset,alignment\na,0,2,3,128,64\n", string(text))
+}

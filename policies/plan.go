@@ -9,6 +9,7 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/policies/internal/planner"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -22,6 +23,7 @@ var ErrNoPlace = errors.New("the plan has no place for it")
 //
 // A request that would take the live bytes above all the memory there is gets no place, and fails.
 // The others are planned with no regard to capacity, unless that plan turns out not to fit.
+// Where blocks may spill from an SRAM, it chooses which do instead: see sramPlanned.
 //
 // Invariant: blocks whose lifetimes overlap have disjoint places, so a free that completes early or
 // a request that is skipped harms no other. Once the plan is made, Alloc takes constant time.
@@ -31,8 +33,9 @@ type planned struct {
 	// places is indexed by Request.Ordinal.
 	places []plannedPlace
 	// height is the top of the highest place that lies within the limit.
-	height units.Bytes
-	stats  map[string]float64
+	height   units.Bytes
+	stats    map[string]float64
+	warnings []string
 }
 
 // plannedPlace is a request's part of the arena. Its offset is negative if it has none.
@@ -55,17 +58,42 @@ func init() {
 }
 
 func newPlanned(env Env, o planOptions) (Policy, error) {
+	p, requests, err := newBlankPlan(env, o.Preallocate, planner.Requests)
+	if err != nil {
+		return nil, err
+	}
+	inPools, err := foldPools(env.Future, requests, p.arena.Span, o.Steps)
+	if err != nil {
+		return nil, err
+	}
+	host, mayChoose := env.Host.(sramHost)
+	mayChoose = mayChoose && host.Spills() && len(inPools) == 0
+	buffers, ordinals := p.admit(requests)
+	if mayChoose && len(buffers) < len(requests) {
+		return p.chooseForSRAM(env.Future, requests, host, o.Steps)
+	}
+	plan, err := p.solve(buffers, o.Steps)
+	if err != nil {
+		return nil, err
+	}
+	if mayChoose && plan.Height > p.arena.Limit {
+		return p.chooseForSRAM(env.Future, requests, host, o.Steps)
+	}
+	p.adopt(buffers, plan.Offsets, ordinals, inPools)
+	p.stats = map[string]float64{"height_bytes": float64(plan.Height), "lower_bound_bytes": float64(plan.LowerBound)}
+	return p, nil
+}
+
+// newBlankPlan returns a plan that places nothing yet, and the requests with the sizes that they take on the device.
+func newBlankPlan(env Env, preallocate bool, list func(*trace.Trace, units.Bytes) ([]planner.Buffer, error)) (*planned, []planner.Buffer, error) {
 	if env.Future == nil {
-		return nil, errors.New("plan needs the whole trace in advance")
+		return nil, nil, errors.New("a plan needs the whole trace in advance")
 	}
-	h, err := heap.NewArena(env, heap.ArenaOptions{Preallocate: o.Preallocate})
+	h, err := heap.NewArena(env, heap.ArenaOptions{Preallocate: preallocate})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	requests, err := planner.Requests(env.Future, env.Alignment)
-	if err != nil {
-		return nil, err
-	}
+	requests, err := list(env.Future, env.Alignment)
 	p := &planned{arena: h, places: make([]plannedPlace, len(requests))}
 	for i := range requests {
 		r := &requests[i]
@@ -76,20 +104,13 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 		r.Size = r.Size.RoundUp(env.Alignment)
 		p.places[i] = plannedPlace{offset: -1, size: r.Size}
 	}
-	inPools, err := foldPools(env.Future, requests, h.Span, o.Steps)
-	if err != nil {
-		return nil, err
-	}
-	buffers, ordinals := p.admit(requests)
-	plan, err := p.solve(buffers, o.Steps)
-	if err != nil {
-		return nil, err
-	}
+	return p, requests, err
+}
+
+// adopt gives offsets to the requests with these ordinals, and then to those within private pools.
+func (p *planned) adopt(buffers []planner.Buffer, offsets []units.Bytes, ordinals []int, inPools map[int]nested) {
 	for i, ordinal := range ordinals {
-		p.places[ordinal].offset = plan.Offsets[i]
-		if top := plan.Offsets[i] + buffers[i].Size; top <= h.Limit {
-			p.height = max(p.height, top)
-		}
+		p.setOffset(ordinal, offsets[i], buffers[i].Size)
 	}
 	bases := slices.Clone(p.places)
 	for ordinal, in := range inPools {
@@ -97,14 +118,27 @@ func newPlanned(env Env, o planOptions) (Policy, error) {
 			p.places[ordinal].offset = base + in.offset
 		}
 	}
-	p.stats = map[string]float64{"height_bytes": float64(plan.Height), "lower_bound_bytes": float64(plan.LowerBound)}
-	return p, nil
+}
+
+// setOffset places a request, which takes size bytes with those of its pool.
+func (p *planned) setOffset(ordinal int, offset, size units.Bytes) {
+	if p.places[ordinal].offset = offset; offset >= 0 && offset+size <= p.arena.Limit {
+		p.height = max(p.height, offset+size)
+	}
+}
+
+func (p *planned) outgrowsRegion(size units.Bytes) bool {
+	return size > p.arena.Span && p.arena.Span < p.arena.Limit
+}
+
+func (p *planned) noPlace() error {
+	return fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, ErrNoPlace, p.arena.Limit, p.arena.LimitName)
 }
 
 // admit keeps the requests that some placement might serve, and returns them with their ordinals.
 // Planning for the others would only make earlier ones fail.
 func (p *planned) admit(requests []planner.Buffer) (buffers []planner.Buffer, ordinals []int) {
-	buffers = requests[:0]
+	buffers = make([]planner.Buffer, 0, len(requests))
 	ending := map[int64]units.Bytes{}
 	var live units.Bytes
 	var now int64
@@ -147,15 +181,15 @@ func (p *planned) Alloc(r Request) (Placement, error) {
 		return Placement{}, fmt.Errorf("request %d, for %v, is not in the trace that was planned", r.Ordinal, r.Size)
 	}
 	place := p.places[r.Ordinal]
-	if place.size > p.arena.Span && p.arena.Span < p.arena.Limit {
+	if p.outgrowsRegion(place.size) {
 		return Placement{}, fmt.Errorf("%w: the device's max_region_size allows a block of at most %v", ErrRejected, p.arena.Span)
 	}
 	top := place.offset + place.size
 	if place.offset < 0 || top > p.arena.Limit {
-		return Placement{}, fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, ErrNoPlace, p.arena.Limit, p.arena.LimitName)
+		return Placement{}, p.noPlace()
 	}
 	// As a fallback, the plan shares the driver and may get less than its height.
-	if p.arena.Grow(p.height) != nil {
+	if p.arena.Grow(max(p.height, top)) != nil {
 		if err := p.arena.Grow(top); err != nil {
 			return Placement{}, err
 		}
@@ -167,4 +201,4 @@ func (p *planned) Alloc(r Request) (Placement, error) {
 
 func (p *planned) Free(Block) {}
 
-func (p *planned) Stats() Stats { return Stats{Other: p.stats} }
+func (p *planned) Stats() Stats { return Stats{Other: p.stats, Warnings: p.warnings} }

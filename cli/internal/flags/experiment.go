@@ -3,6 +3,7 @@ package flags
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -103,6 +104,10 @@ var UsualPolicies = []string{
 	"tlsf", "buddy", "best-fit", "best-fit:defrag=compact",
 }
 
+// plannersRivals are the usual policies where a compiler places the blocks. The GPU frameworks'
+// allocators are left out, since their smallest segment is larger than most such workloads.
+var plannersRivals = []string{"plan", "first-fit", "best-fit", "tlsf", "buddy"}
+
 // DefaultPolicies returns the policies to run without --policy: the recorded ones, then the usual.
 func DefaultPolicies(ctx context.Context, c *console.Console, traces ...*trace.Trace) ([]policies.Spec, error) {
 	var specs []policies.Spec
@@ -116,7 +121,11 @@ func DefaultPolicies(ctx context.Context, c *console.Console, traces ...*trace.T
 			c.Warn("there is no baseline: " + err.Error())
 		}
 	}
-	for _, text := range UsualPolicies {
+	usual := UsualPolicies
+	if len(specs) == len(traces) && len(specs) > 0 && !slices.ContainsFunc(specs, func(s policies.Spec) bool { return !s.Traits().NeedsFuture }) {
+		usual = plannersRivals
+	}
+	for _, text := range usual {
 		spec, err := policies.Parse(text)
 		if err != nil {
 			return nil, err

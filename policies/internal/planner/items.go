@@ -114,6 +114,9 @@ func gcd(a, b units.Bytes) units.Bytes {
 	return a
 }
 
+// CommonMultiple returns the least alignment that meets two others.
+func CommonMultiple(a, b units.Bytes) units.Bytes { return a / gcd(a, b) * b }
+
 // logOne is the value of log2 for a factor of two.
 const logOne = 1 << 10
 

@@ -29,6 +29,8 @@ type Buffer struct {
 	Size         units.Bytes
 	// Alignment is what the offset must be a multiple of; 0 means 1.
 	Alignment units.Bytes
+	// Fixed is nil unless the block is pinned, and then its recorded address. Solve ignores it.
+	Fixed *units.Bytes
 }
 
 // Options bound the work of Solve.

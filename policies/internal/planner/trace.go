@@ -13,15 +13,23 @@ import (
 // request that failed in the recording for an instant. Every alignment becomes a multiple of
 // the given one.
 func Requests(t *trace.Trace, alignment units.Bytes) ([]Buffer, error) {
-	w, err := walk(t, alignment, false)
+	w := newWalker(t, alignment, false)
+	err := w.walk()
+	return w.buffers, err
+}
+
+// NamedRequests is Requests with the trace's ids.
+func NamedRequests(t *trace.Trace, alignment units.Bytes) ([]Buffer, error) {
+	w := newWalker(t, alignment, true)
+	err := w.walk()
 	return w.buffers, err
 }
 
 // FromTrace is Requests for a plan that people will read: each buffer has an id of its own, and a
 // trace that counts time in ticks, as a lifetime CSV does, keeps them.
 func FromTrace(t *trace.Trace, alignment units.Bytes) ([]Buffer, error) {
-	w, err := walk(t, alignment, true)
-	if err != nil {
+	w := newWalker(t, alignment, true)
+	if err := w.walk(); err != nil {
 		return nil, err
 	}
 	if t.Clock == trace.TickClock && w.ticksSuffice() {
@@ -36,7 +44,11 @@ func FromTrace(t *trace.Trace, alignment units.Bytes) ([]Buffer, error) {
 
 // walker turns events into buffers.
 type walker struct {
+	trace *trace.Trace
+	// onWork, if set, is called for each Compute event.
+	onWork    func(*trace.Work)
 	buffers   []Buffer
+	live      units.Bytes
 	alignment units.Bytes
 	named     bool
 	// bufferAt is 1 + the index of the buffer in each slot, or 0.
@@ -45,8 +57,12 @@ type walker struct {
 	times []int64
 }
 
-func walk(t *trace.Trace, alignment units.Bytes, named bool) (*walker, error) {
-	w := &walker{alignment: max(alignment, 1), named: named, bufferAt: make([]int, t.Summary.Slots)}
+func newWalker(t *trace.Trace, alignment units.Bytes, named bool) *walker {
+	return &walker{trace: t, alignment: max(alignment, 1), named: named, bufferAt: make([]int, t.Summary.Slots)}
+}
+
+func (w *walker) walk() error {
+	t := w.trace
 	w.buffers = make([]Buffer, 0, int64(len(t.Start.Blocks))+t.Summary.Allocations+t.Summary.Failures)
 	for i, block := range t.Start.Blocks {
 		w.begin(&trace.Event{Slot: trace.Slot(i), Size: block.Size}, block.ID)
@@ -56,21 +72,25 @@ func walk(t *trace.Trace, alignment units.Bytes, named bool) (*walker, error) {
 	}
 	for batch, err := range t.Batches() {
 		if err != nil {
-			return w, err
+			return err
 		}
 		for i := range batch.Events {
 			id := ""
 			if batch.IDs != nil {
 				id = batch.IDs[i]
 			}
-			w.step(&batch.Events[i], id)
+			if e := &batch.Events[i]; e.Op == trace.Compute && w.onWork != nil {
+				w.onWork(batch.WorkOf(e))
+			} else {
+				w.step(e, id)
+			}
 		}
 	}
 	for slot := range w.bufferAt {
 		w.end(trace.Slot(slot))
 	}
 	w.times = append(w.times, int64(t.Summary.LastTime)+1)
-	return w, nil
+	return nil
 }
 
 func (w *walker) step(e *trace.Event, id string) {
@@ -90,7 +110,10 @@ func (w *walker) step(e *trace.Event, id string) {
 
 func (w *walker) begin(e *trace.Event, id string) {
 	own := max(units.Bytes(e.Alignment), 1)
-	b := Buffer{Lower: int64(len(w.times)), Size: e.Size, Alignment: own / gcd(own, w.alignment) * w.alignment}
+	b := Buffer{Lower: int64(len(w.times)), Size: e.Size, Alignment: CommonMultiple(own, w.alignment)}
+	if w.live += e.Size; e.Pinned {
+		b.Fixed = new(units.Bytes(e.Address))
+	}
 	if w.named {
 		if b.ID = id; id == "" {
 			b.ID = strconv.Itoa(len(w.buffers))
@@ -102,6 +125,7 @@ func (w *walker) begin(e *trace.Event, id string) {
 
 func (w *walker) end(slot trace.Slot) {
 	if bufferAt := w.bufferAt[slot]; bufferAt > 0 {
+		w.live -= w.buffers[bufferAt-1].Size
 		w.buffers[bufferAt-1].Upper, w.bufferAt[slot] = int64(len(w.times)), 0
 	}
 }

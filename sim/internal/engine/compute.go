@@ -56,15 +56,9 @@ func (e *Engine) price(work *trace.Work, source *hw.Profile, spilled float64) (u
 		busy := demandOf(e.Hardware, work, spilled)
 		return toNanos(busy.length()), busy
 	}
-	if work.Operations == 0 && work.Bytes == 0 {
-		// Most such kernels are element-wise, so take it for as much traffic as fills its time.
+	if counted := withCounts(work, source); counted != work {
 		e.Warn("Kernels with neither operation nor byte counts are taken to be bound by memory.")
-		rate := source.AchievedBandwidth
-		if source.SRAM != nil {
-			rate = source.SRAM.Bandwidth
-		}
-		traffic := min(work.Duration.Seconds()*rate, float64(units.MaxBytes))
-		work = &trace.Work{Duration: work.Duration, Bytes: units.Bytes(traffic)}
+		work = counted
 	}
 	busy, there := demandOf(e.Hardware, work, spilled), demandOf(source, work, 0).length()
 	if there == 0 || busy.length() == there {
@@ -79,6 +73,19 @@ func (e *Engine) price(work *trace.Work, source *hw.Profile, spilled float64) (u
 		}
 	}
 	return toNanos(float64(work.Duration) * busy.length() / there), busy
+}
+
+// withCounts takes work that has only a duration, measured on source, for as much traffic as fills
+// that time, since most such kernels are element-wise. It returns any other work as it is.
+func withCounts(work *trace.Work, source *hw.Profile) *trace.Work {
+	if work.Duration == 0 || work.Operations != 0 || work.Bytes != 0 {
+		return work
+	}
+	rate := source.AchievedBandwidth
+	if source.SRAM != nil {
+		rate = source.SRAM.Bandwidth
+	}
+	return &trace.Work{Duration: work.Duration, Bytes: units.Bytes(min(work.Duration.Seconds()*rate, float64(units.MaxBytes)))}
 }
 
 // demand is how long a piece of work keeps each part of a device busy, in nanoseconds.

@@ -108,11 +108,9 @@ func (e *Engine) spill(request *policies.Request, reserve bool, refusal error) (
 		(e.Hardware.MaxRegionSize == 0 || request.Size <= e.Hardware.MaxRegionSize)
 	for couldFit {
 		next, found := t.victims.Min()
-		if !found || t.outside+e.Blocks[next.slot].Requested > e.Hardware.Capacity {
+		if !found || !(host{e}).Evict(next.slot) {
 			break
 		}
-		t.victims.Delete(next)
-		e.evict(next.slot)
 		if placement, err := e.ask(request, reserve); !errors.Is(err, hw.ErrOutOfMemory) {
 			return placement, false, err
 		}
@@ -128,14 +126,17 @@ func (e *Engine) spill(request *policies.Request, reserve bool, refusal error) (
 func (e *Engine) evict(slot trace.Slot) {
 	b := &e.Blocks[slot]
 	if b.state != reserved {
-		size := float64(b.Requested)
-		busy := demand{sram: timeAt(size, e.Hardware.SRAM.Bandwidth), memory: timeAt(size, e.Hardware.AchievedBandwidth)}
+		busy := e.evictionDemand(b.Requested)
 		e.meterCopy(e.clock.copyStopped(toNanos(busy.length())), busy)
 	}
 	b.spilled = true
 	e.giveBack(slot, b.state)
 	b.Held = 0
 	e.tiers.admit(b.Requested)
+}
+
+func (e *Engine) evictionDemand(size units.Bytes) demand {
+	return demand{sram: timeAt(float64(size), e.Hardware.SRAM.Bandwidth), memory: timeAt(float64(size), e.Hardware.AchievedBandwidth)}
 }
 
 // spilledShare returns how much of some buffers, by size, lies in main memory. Work that names no
@@ -157,4 +158,34 @@ func (e *Engine) spilledShare(buffers []trace.Slot) float64 {
 		return 0
 	}
 	return float64(outside) / float64(all)
+}
+
+// The methods below let an offline policy choose what stays in the SRAM. They are no part of policies.Host.
+
+// Spills reports whether a block that gets no place goes to main memory.
+func (h host) Spills() bool { return h.tiers != nil && h.tiers.rule != SpillNone }
+
+// Price returns how long work takes if this share of its buffers lies in main memory.
+func (h host) Price(work *trace.Work, spilled float64) units.Nanos {
+	work = withCounts(work, h.Hardware)
+	length := demandOf(h.Hardware, work, spilled).length()
+	if work.Duration != 0 && length > 0 {
+		length = float64(work.Duration) * length / demandOf(h.Hardware, work, 0).length()
+	}
+	return toNanos(length)
+}
+
+// EvictionTime returns how long it takes to copy a block out, and whether the rule allows that.
+func (h host) EvictionTime(size units.Bytes) (units.Nanos, bool) {
+	return toNanos(h.evictionDemand(size).length()), h.tiers.rule != SpillDRAM
+}
+
+// Evict moves a live block to main memory, which calls the policy's Free. It reports whether there was room.
+func (h host) Evict(slot trace.Slot) bool {
+	if h.tiers.outside+h.Blocks[slot].Requested > h.Hardware.Capacity {
+		return false
+	}
+	h.tiers.victims.Delete(h.tiers.ranks[slot])
+	h.evict(slot)
+	return true
 }
