@@ -10,6 +10,10 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
+func repacked(r *result.Run) {
+	r.Estimate, r.Warnings = true, []string{"The run starts from its 3 live blocks packed afresh."}
+}
+
 func TestFinding(t *testing.T) {
 	two, small := rt.On("two"), rt.Device("npu", 64)
 	limited := func(r *result.Run) { r.LimitBytes = new(r.CapacityBytes / 2) }
@@ -47,7 +51,7 @@ func TestFinding(t *testing.T) {
 			"On job, plan completes by knowing the future with a peak footprint of 101 MiB, 1.0% above the lower bound. a ran out of memory.",
 		},
 		{
-			"an estimate does not beat the baseline", []result.Run{rt.Run("a", 150, rt.Baseline), rt.Run("b", 120, rt.Estimate), rt.Run("c", 130, rt.Estimate)},
+			"a repacked run does not beat the baseline", []result.Run{rt.Run("a", 150, rt.Baseline), rt.Run("b", 120, repacked), rt.Run("c", 130, repacked)},
 			"On job, b has the smallest peak footprint: 120 MiB, 20.0% above the lower bound. " +
 				"The recorded allocator (150 MiB) is not ranked, as it alone resumed from the recorded layout; --repack starts it like the others. 2 of the 3 runs are estimates.",
 		},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/study"
@@ -139,7 +140,8 @@ func runGrid(cases []*study.Case, perCase int, columns []column[*study.Row]) gri
 	for i, r := range runs {
 		g.Rows[i] = row{Cells: g.Rows[i].Cells, Case: r.Case, Best: best[r], Failed: !r.Completed(), Baseline: r.Baseline, Special: !r.Ordinary()}
 		if r.Error != nil && r.Status != result.StatusOOM {
-			g.Rows[i].Note = plaintext.Line(*r.Error)
+			cause, _, _ := strings.Cut(*r.Error, "\n")
+			g.Rows[i].Note = plaintext.Line(cause)
 		}
 	}
 	return g

@@ -61,10 +61,10 @@ func overhead(r *Row) float64 {
 	return memory(r)/float64(r.PeakRequestedBytes) - 1
 }
 
-// vsBaseline sets an estimate only against another, as it may have started from a less fragmented pool.
+// vsBaseline sets a repacked run only against another, as it started from a less fragmented pool.
 func vsBaseline(r *Row) float64 {
 	base := r.Case.baseline
-	if base == nil || r.RunID == base.RunID || r.Estimate != base.Estimate || math.IsNaN(overhead(r)+overhead(base)) || memory(base) == 0 {
+	if base == nil || r.RunID == base.RunID || r.Repacked() != base.Repacked() || math.IsNaN(overhead(r)+overhead(base)) || memory(base) == 0 {
 		return math.NaN()
 	}
 	return memory(r)/memory(base) - 1

@@ -108,8 +108,8 @@ func (s *Study) newCase(runs []*Row, swept []Setting) *Case {
 	own := varying(runs)
 	for _, r := range runs {
 		r.Case, r.Label = c, join(r.Name(), r.Describe(own))
-		r.Resumed = r.Baseline && !r.Estimate && slices.ContainsFunc(runs, func(rival *Row) bool {
-			return rival.Estimate && rival.Completed() && rival.Settings[Hardware] == r.Settings[Hardware]
+		r.Resumed = r.Baseline && !r.Repacked() && slices.ContainsFunc(runs, func(rival *Row) bool {
+			return rival.Repacked() && rival.Completed()
 		})
 	}
 	return c
@@ -145,6 +145,12 @@ func (r *Row) Completed() bool { return r.Status == result.StatusOK }
 
 // Ranked reports whether the run's figures may be set against those of its case's other runs.
 func (r *Row) Ranked() bool { return r.Completed() && !r.Resumed }
+
+// Repacked reports whether the run began mid-history from blocks that were packed afresh. An estimate
+// can have other causes, so this goes by the warning, which every release has stored.
+func (r *Row) Repacked() bool {
+	return r.Estimate && slices.ContainsFunc(r.Warnings, func(warning string) bool { return strings.Contains(warning, "live blocks packed afresh") })
+}
 
 // AtSmallest reports whether the run is at the smallest capacity that its policy needs, or found none.
 func (r *Row) AtSmallest() bool { return r.CapacityRule != nil && *r.CapacityRule == result.Smallest }

@@ -46,8 +46,18 @@ func TestAFailureImprovesNoFigure(t *testing.T) {
 	assert.Equal(t, []string{"The means leave out 1 case that no policy completed."}, sum.Notes)
 }
 
+func repack(r *result.Run) {
+	r.Estimate, r.Warnings = true, []string{"The run starts from its 3 live blocks packed afresh."}
+}
+
+func TestAnInexactRivalLeavesTheBaselineRanked(t *testing.T) {
+	rows := bySpec(of(rt.Run("torch", 100, rt.Baseline), rt.Run("inexact", 150, rt.Estimate)))
+	assert.EqualValues(t, 1, *rows["torch"].Wins)
+	assert.InDelta(t, 1.5, *rows["inexact"].GeomeanOverBaseline, 1e-12)
+}
+
 func TestAWrapperDoesNotBeatTheResumedBaseline(t *testing.T) {
-	midRun := []result.Run{rt.Run("torch", 120, rt.On("late"), rt.Baseline), rt.Run("wrapper", 110, rt.On("late"), rt.Estimate)}
+	midRun := []result.Run{rt.Run("torch", 120, rt.On("late"), rt.Baseline), rt.Run("wrapper", 110, rt.On("late"), repack)}
 	rows := bySpec(New(append(midRun, rt.Run("torch", 130, rt.Baseline), rt.Run("wrapper", 130))))
 	wrapper := rows["wrapper"]
 	wrapper.Spec = "torch"
@@ -58,7 +68,7 @@ func TestAWrapperDoesNotBeatTheResumedBaseline(t *testing.T) {
 	assert.Nil(t, rows["wrapper"].GeomeanOverBaseline)
 	assert.InDelta(t, 1.1, *rows["wrapper"].GeomeanOverBound, 1e-12)
 
-	repacked := of(rt.Run("torch", 110, rt.Baseline, rt.Estimate), rt.Run("wrapper", 110, rt.Estimate))
+	repacked := of(rt.Run("torch", 110, rt.Baseline, repack), rt.Run("wrapper", 110, repack))
 	assert.InDelta(t, 1, *bySpec(repacked)["wrapper"].GeomeanOverBaseline, 1e-12)
 }
 
