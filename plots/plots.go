@@ -41,6 +41,9 @@ func Figures(folder *result.Folder) (figures []Figure, omitted []string, err err
 	if err := loadDetails(folder, subjects); err != nil {
 		return nil, nil, err
 	}
+	if figures, err = accounting(folder, s); err != nil {
+		return nil, nil, err
+	}
 	colours := newPalette(subjects, s)
 	for _, subject := range subjects {
 		subject.palette = colours

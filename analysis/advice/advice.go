@@ -14,8 +14,11 @@ type Question struct {
 	Config sim.Config
 	// Outside is the memory that others take of the device, or nil for the profile's allowance.
 	Outside *units.Bytes
-	// Request is the size of a failed request that the recording shows without one, or 0.
+	// Request is the size of a failed request that the recording shows without one, or 0. For a
+	// snapshot with no history, it is a request to try.
 	Request units.Bytes
+	// WithHistory asks for Advice.History, which takes one more replay.
+	WithHistory bool
 	// Jobs is how many replays may run at a time.
 	Jobs int
 	// OptionName, if set, says what sentences call a field such as "Request": a front end's flag, say.
@@ -47,14 +50,22 @@ type Advice struct {
 	// memory the live bytes of a full job need.
 	Headroom  *units.Bytes `json:"headroom_bytes"`
 	Shortfall *units.Bytes `json:"shortfall_bytes"`
+	// Causes are those that matter, largest first. A job that fits may have some too.
+	Causes []Cause `json:"causes"`
 	Moment
+	// Retries counts the requests that were served only after the allocator had given its cache back,
+	// and RetryTime is what they cost.
+	Retries   int64       `json:"retries"`
+	RetryTime units.Nanos `json:"retry_time_ns"`
 	// Recommendations make the job complete, best first. For a job that fits there are none, and
 	// Savings lists the settings with which it would need less.
 	Recommendations []Setting `json:"recommendations"`
 	Savings         []Setting `json:"savings"`
-	// Current is what the present settings need, measured in the same way as the others.
+	// Current is what the present settings need, from the recorded layout if the trace has it.
+	// Control is what they need when started as the other settings are.
 	Current *Setting `json:"current"`
-	// Repacked says that every setting starts from the live blocks packed afresh.
+	Control *Setting `json:"control"`
+	// Repacked says that every other setting starts from the live blocks packed afresh.
 	Repacked bool `json:"-"`
 	// Remedies are sentences on how much more memory would do, where that is a way out.
 	Remedies []string `json:"remedies"`
@@ -65,6 +76,8 @@ type Advice struct {
 	Run result.Run `json:"run"`
 	// Runs are that replay, and one for each setting that is listed.
 	Runs []sim.Config `json:"-"`
+	// History is the accounting through Run, if the question asked for it.
+	History []result.Account `json:"-"`
 }
 
 // Setting is a deployable setting and what it does for the job.
@@ -79,21 +92,28 @@ type Setting struct {
 	// memory to spare. ExtraShare is that as a share, where the trace tells the job's own time.
 	ExtraTime  units.Nanos `json:"extra_time_ns"`
 	ExtraShare *float64    `json:"extra_time_share"`
+	// Repacked says that the replays began from the live blocks packed afresh, so the real job may need more.
+	Repacked bool `json:"repacked"`
 }
 
 // Moment is the pool at the failure or, for a job that fits, at the peak of requested bytes.
 type Moment struct {
 	Event         int64        `json:"event"`
 	FailedRequest *units.Bytes `json:"failed_request_bytes"`
-	// Live is what the program had asked for and not yet freed, and Reserved what the allocator held.
+	// Live is what the program had asked for and had not asked to free, and Reserved what the allocator held.
 	Live        units.Bytes `json:"live_bytes"`
 	Reserved    units.Bytes `json:"reserved_bytes"`
 	LargestHole units.Bytes `json:"largest_hole_bytes"`
+	// Accounting divides Reserved.
+	Accounting Accounting `json:"accounting"`
 	// PinningBlocks are the live blocks with the most free memory right beside them, which can
 	// neither be joined nor returned while they live.
 	PinningBlocks []Pin `json:"pinning_blocks"`
 	// LargestHolders are the source lines whose blocks hold the most.
 	LargestHolders []Holder `json:"largest_holders"`
+	// Unattributed is live memory whose blocks a profile does not show, as they are older than it or
+	// their events were lost. No holder counts it.
+	Unattributed units.Bytes `json:"unattributed_bytes"`
 }
 
 // Pin is a live block and the free memory beside it.
@@ -122,6 +142,9 @@ type Trust struct {
 	Untested string `json:"-"`
 	// Unproven says that the replays do not show the recommendations to cure the failure.
 	Unproven bool `json:"unproven"`
+	// NoHistory says that the file shows one state of the pool and no more. Unless the question has a
+	// Request, the verdict then says only that this state fits.
+	NoHistory bool `json:"no_history"`
 	// RequestGuessed says that the failed request's size is only the least that would have failed.
 	RequestGuessed bool `json:"request_guessed"`
 	// Assumptions are the advice's own; those made in reading the trace are the warnings of Run.

@@ -99,6 +99,8 @@ type Recorded struct {
 	Presumed string `json:"presumed,omitempty"`
 	// Hardware is the device's name as its driver gives it.
 	Hardware string `json:"hardware,omitempty"`
+	// DeviceBytes is all the memory that the device has.
+	DeviceBytes units.Bytes `json:"device_bytes,omitempty"`
 	// Addresses says that every Alloc which succeeded carries the address that it got.
 	Addresses bool `json:"addresses,omitempty"`
 	// Segments says that every driver call appears as an event.

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/allocsim/allocsim/analysis/advice"
-	"github.com/allocsim/allocsim/analysis/internal/capacity"
+	"github.com/allocsim/allocsim/analysis/internal/origin"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/policies/api"
@@ -31,17 +31,27 @@ type adviser struct {
 	capacityShown bool
 	// need is the memory above which the present settings did not fail, however they were started.
 	need units.Bytes
+	// ownSettings says that the policy is the recorded one, or the best guess at it.
+	ownSettings bool
+	// scene is the failure or the peak, and sources names the lines of the trace's stacks.
+	scene   *scene
+	sources *origin.Sources
+	// leaked is what the job's leaks have kept, and leaks says that they are what ails it.
+	leaked units.Bytes
+	leaks  bool
 }
 
 // Advise answers a question.
 func Advise(ctx context.Context, q advice.Question) (advice.Advice, error) {
 	a := adviser{Question: q, Advice: advice.Advice{
-		Recommendations: []advice.Setting{}, Savings: []advice.Setting{}, Remedies: []string{}, Cautions: []string{},
+		Causes: []advice.Cause{}, Recommendations: []advice.Setting{}, Savings: []advice.Setting{}, Remedies: []string{}, Cautions: []string{},
 		Trust: advice.Trust{Assumptions: []string{}},
 	}}
+	a.sources = origin.SourcesOf(q.Config.Trace)
 	a.asRecorded = q.Config.Hardware == nil && q.Config.Capacity == 0 && q.Config.Limit == 0 && q.Outside == nil
 	for _, step := range []func(context.Context) error{
-		a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.search, a.searchBracket, a.remedy, a.qualify,
+		a.takeState, a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.inferLimit, a.admitFailure,
+		a.search, a.searchBracket, a.findCauses, a.countRetries, a.remedy, a.qualify, a.accountOverTime,
 	} {
 		if err := step(ctx); err != nil {
 			return advice.Advice{}, err
@@ -77,6 +87,7 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 	if a.Config.Baseline.Name() == "" {
 		a.Config.Baseline, unknown = sim.RecordedPolicy(ctx, t)
 	}
+	a.ownSettings = a.Config.Policy.Name() == "" || a.Config.Policy.String() == a.Config.Baseline.String()
 	switch {
 	case a.Config.Policy.Name() != "":
 	case len(t.Recorded.Policies) > 0:
@@ -115,13 +126,10 @@ func (a *adviser) diagnose(ctx context.Context) error {
 		a.Memory, a.Limited = units.Bytes(*limit), true
 	}
 	a.Verdict = advice.Fits
-	if a.Moment, err = describe(a.Config.Trace, state, a.Run.FailedRequestBytes); err != nil {
+	if a.scene, err = a.describe(state, a.Run.FailedRequestBytes); err != nil {
 		return err
 	}
-	if a.missesFailure() && a.memoryShown() {
-		a.Verdict, a.Unproven = advice.Fragmented, true
-		a.assume("The real run failed in this memory and its replay does not, so the figures are those of the replay's peak.")
-	}
+	a.Moment = a.scene.Moment
 	if !a.Run.OOM {
 		return nil
 	}
@@ -129,24 +137,12 @@ func (a *adviser) diagnose(ctx context.Context) error {
 	return a.testFull(ctx)
 }
 
-// missesFailure reports whether the job ran out of memory and the replay, given no other memory,
-// does not. Repacking a history that starts mid-run can do that.
-func (a *adviser) missesFailure() bool {
-	return a.Config.Trace.Recorded.OOM != nil && a.asRecorded && !a.Run.OOM
-}
-
-// memoryShown reports whether the replay has both the memory and the settings of the recording.
-func (a *adviser) memoryShown() bool {
-	return a.Run.Baseline && (a.capacityShown || a.Config.Trace.Recorded.Limit > 0)
-}
-
 func errorOf(run *result.Run) error { return errors.New(run.Spec + ": " + *run.Error) }
 
 // testFull finds out whether the live bytes alone pass the memory, at the failure or later in the
 // trace. If they peak later, the largest holders are those of that peak.
 func (a *adviser) testFull(ctx context.Context) error {
-	t := a.Config.Trace
-	demand, err := peakOfHeldBytes(t)
+	demand, err := peakOfHeldBytes(a.Config.Trace)
 	if err != nil || demand <= a.Memory {
 		return err
 	}
@@ -160,46 +156,9 @@ func (a *adviser) testFull(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	peak, err := describe(t, state, nil)
-	a.LargestHolders = peak.LargestHolders
+	peak, err := a.describe(state, nil)
+	if err == nil {
+		a.LargestHolders, a.Unattributed, a.scene.holding = peak.LargestHolders, peak.Unattributed, peak.holding
+	}
 	return err
-}
-
-// addUnsizedFailure ends the trace with the failed request, where the recording shows only that
-// there was one, as a JAX profile does. Without its size, it takes the least that would have failed.
-func (a *adviser) addUnsizedFailure(ctx context.Context) (err error) {
-	t := a.Config.Trace
-	if a.Request == 0 && !capacity.HasUnsizedFailure(t) {
-		return nil
-	}
-	size := a.Request
-	if size == 0 {
-		if size, err = a.leastFailure(ctx); err != nil {
-			return err
-		}
-		a.Unproven, a.RequestGuessed = true, true
-		a.assume("The failed request's size is unknown, and is taken as the least that would fail, %v. "+
-			"The job may well be full instead: give the size from its error message with %s.", size, hint.Request)
-	}
-	a.Config.Trace, err = capacity.EndAtFailure(t, size)
-	return err
-}
-
-// leastFailure returns a size that fits neither a hole nor the room to grow of the recorded allocator.
-func (a *adviser) leastFailure(ctx context.Context) (units.Bytes, error) {
-	before, err := capacity.EndAtFailure(a.Config.Trace, 0)
-	if err != nil {
-		return 0, err
-	}
-	policy := a.Config.Policy
-	if a.Config.Baseline.Name() != "" {
-		policy = a.Config.Baseline
-	}
-	record, err := sim.Run(ctx, sim.Config{Trace: before, Policy: policy, Baseline: a.Config.Baseline, KeepGoing: true})
-	run := &record.Run
-	ceiling := run.CapacityBytes
-	if run.BytesLimit != nil {
-		ceiling = min(ceiling, *run.BytesLimit)
-	}
-	return units.Bytes(max(run.LargestFreeBlockBytes, ceiling-run.PoolBytes) + 1), err
 }

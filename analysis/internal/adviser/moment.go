@@ -2,13 +2,10 @@ package adviser
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/allocsim/allocsim/analysis/advice"
-	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/analysis/internal/origin"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -17,152 +14,174 @@ import (
 // listed is how many blocks and source lines an Advice names.
 const listed = 5
 
-// origin is where a live block came from.
-type origin struct {
-	id      string
-	ordinal int64
-	stack   int32
+// scene is a Moment with what the search for causes needs besides.
+type scene struct {
+	advice.Moment
+	// request is the one that failed or made the peak; it is zero if the trace starts at its peak.
+	request origin.Block
+	// largest is the largest request so far of each stream and pool.
+	largest map[origin.Owner]origin.Block
+	// holding, pinning and waiting are the lines that have live, pinned and pending memory.
+	holding, pinning, waiting sites
 }
 
-func (o origin) name() string { return cmp.Or(plaintext.Valid(o.id), strconv.FormatInt(o.ordinal, 10)) }
-
-func describe(t *trace.Trace, state sim.State, request *int64) (advice.Moment, error) {
-	origins, err := originsAt(t, state.Event)
-	if err != nil {
-		return advice.Moment{}, err
+func (a *adviser) describe(state sim.State, request *int64) (*scene, error) {
+	t, c := a.Config.Trace, origin.Start(a.Config.Trace)
+	s := &scene{
+		Moment:  advice.Moment{Event: state.Event, PinningBlocks: []advice.Pin{}, LargestHolders: []advice.Holder{}},
+		largest: map[origin.Owner]origin.Block{},
 	}
-	m := advice.Moment{Event: state.Event, PinningBlocks: []advice.Pin{}, LargestHolders: []advice.Holder{}}
+	for _, b := range c.Blocks[:len(t.Start.Blocks)] {
+		s.noteSize(&b)
+	}
+	recordedPool := t.Start.PoolBytes
+	for c.Next(state.Event) {
+		if b := c.Request(); b != nil && b.Held {
+			s.noteSize(b)
+		}
+		recordedPool += growthOf(c.Event)
+	}
+	if err := c.Close(); err != nil {
+		return nil, err
+	}
+	if b := c.Request(); b != nil {
+		s.request = *b
+	}
 	if request != nil {
-		m.FailedRequest = new(units.Bytes(*request))
+		s.FailedRequest = new(units.Bytes(*request))
 	}
-	// Many blocks share a stack, so each is searched once. Stack 0 stands for none.
-	sources, holders := map[int32]*string{0: nil}, map[string]int{}
+	s.Accounting = account(state, c.Blocks, s.request.Owner, func(kind advice.Kind, b *origin.Block, bytes units.Bytes) {
+		switch source := a.sources.Line(b.Stack); {
+		case b.Filler && kind == advice.KindFull:
+			s.Unattributed += bytes
+		case b.Filler:
+		case kind == advice.KindPinned:
+			s.pinning.add(source, b, bytes)
+		case kind == advice.KindPendingFrees:
+			s.waiting.add(source, b, bytes)
+		case source == "":
+			s.LargestHolders = append(s.LargestHolders, advice.Holder{ID: new(b.Name()), Bytes: bytes, Blocks: 1})
+			fallthrough
+		default:
+			s.holding.add(source, b, bytes)
+		}
+	})
+	s.Live = s.Accounting.Live
 	for _, region := range state.Regions {
-		m.Reserved += region.Size
-		holes := holesOf(region)
-		m.LargestHole = max(m.LargestHole, slices.Max(holes))
-		for i, block := range region.Blocks {
-			if block.Slot < 0 {
-				continue
-			}
-			m.Live += block.Requested
-			from := origins[block.Slot]
-			source, known := sources[from.stack]
-			if !known {
-				source = sourceLine(t.Stacks[from.stack-1])
-				sources[from.stack] = source
-			}
-			if pinned := holes[i] + holes[i+1]; pinned > 0 {
-				m.PinningBlocks = append(m.PinningBlocks, advice.Pin{ID: from.name(), Size: block.Requested, Pinned: pinned, Source: source})
-			}
-			addHolder(&m, holders, source, from, block.Requested)
+		s.addRegion(region, c.Blocks, a.sources)
+	}
+	// A profile that starts mid-run tells the size of the real pool, which the replay packs tighter.
+	if a.Run.Baseline && t.Start.PoolBytes > 0 && len(t.Start.Segments) == 0 && s.Reserved < recordedPool && recordedPool <= a.Memory {
+		s.Accounting.Unseen, s.Reserved = recordedPool-s.Reserved, recordedPool
+	}
+	s.keepLargest()
+	return s, nil
+}
+
+// growthOf returns what an event adds to the recorded allocator's pool.
+func growthOf(e *trace.Event) units.Bytes {
+	switch e.Op {
+	case trace.SegmentAlloc, trace.SegmentMap:
+		return e.Size
+	case trace.SegmentFree, trace.SegmentUnmap:
+		return -e.Size
+	}
+	return 0
+}
+
+func (s *scene) noteSize(b *origin.Block) {
+	if b.Size > s.largest[b.Owner].Size {
+		s.largest[b.Owner] = *b
+	}
+}
+
+func (s *scene) addRegion(region sim.Region, blocks []origin.Block, sources *origin.Sources) {
+	holes := holesOf(region)
+	s.Reserved, s.LargestHole = s.Reserved+region.Size, max(s.LargestHole, slices.Max(holes))
+	for i, block := range region.Blocks {
+		if pinned := holes[i] + holes[i+1]; pinned > 0 && block.Slot >= 0 && !blocks[block.Slot].Filler {
+			from := &blocks[block.Slot]
+			s.PinningBlocks = append(s.PinningBlocks, advice.Pin{ID: from.Name(), Size: block.Requested, Pinned: pinned, Source: orNil(sources.Line(from.Stack))})
+		}
+	}
+}
+
+func (s *scene) keepLargest() {
+	for _, site := range s.holding.list {
+		if site.Source != nil {
+			s.LargestHolders = append(s.LargestHolders, site.Holder)
 		}
 	}
 	// Two blocks share each hole; the smaller is the likelier to have been put there by chance.
-	slices.SortStableFunc(m.PinningBlocks, func(a, b advice.Pin) int { return cmp.Or(cmp.Compare(b.Pinned, a.Pinned), cmp.Compare(a.Size, b.Size)) })
-	slices.SortStableFunc(m.LargestHolders, func(a, b advice.Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	m.PinningBlocks = m.PinningBlocks[:min(listed, len(m.PinningBlocks))]
-	m.LargestHolders = m.LargestHolders[:min(listed, len(m.LargestHolders))]
-	return m, nil
+	slices.SortStableFunc(s.PinningBlocks, func(a, b advice.Pin) int { return cmp.Or(cmp.Compare(b.Pinned, a.Pinned), cmp.Compare(a.Size, b.Size)) })
+	slices.SortStableFunc(s.LargestHolders, func(a, b advice.Holder) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	s.PinningBlocks = s.PinningBlocks[:min(listed, len(s.PinningBlocks))]
+	s.LargestHolders = s.LargestHolders[:min(listed, len(s.LargestHolders))]
 }
 
-// addHolder counts a block towards its source line, or as a holder of its own if it has none.
-func addHolder(m *advice.Moment, bySource map[string]int, source *string, from origin, size units.Bytes) {
-	if source == nil {
-		m.LargestHolders = append(m.LargestHolders, advice.Holder{ID: new(from.name()), Bytes: size, Blocks: 1})
-		return
-	}
-	i, seen := bySource[*source]
-	if !seen {
-		i = len(m.LargestHolders)
-		bySource[*source], m.LargestHolders = i, append(m.LargestHolders, advice.Holder{Source: source})
-	}
-	m.LargestHolders[i].Bytes += size
-	m.LargestHolders[i].Blocks++
+// sites adds up bytes by source line. The blocks that have no stack count as one line.
+type sites struct {
+	list     []*site
+	bySource map[string]*site
 }
 
-// holesOf returns the free bytes below each block of a region, and last those above them all.
-func holesOf(region sim.Region) []units.Bytes {
-	holes, at := make([]units.Bytes, 0, len(region.Blocks)+1), region.Address
-	for _, block := range region.Blocks {
-		holes, at = append(holes, block.Address.Sub(at)), block.End()
-	}
-	return append(holes, region.End().Sub(at))
+type site struct {
+	advice.Holder
+	// stack is that of the block with the most bytes, which are most.
+	stack int32
+	most  units.Bytes
 }
 
-// originsAt returns, for each slot, the last block that took it up to and including an event.
-func originsAt(t *trace.Trace, last int64) ([]origin, error) {
-	origins := make([]origin, t.Summary.Slots)
-	for i, block := range t.Start.Blocks {
-		origins[i] = origin{id: block.ID, ordinal: int64(i), stack: block.Stack}
-	}
-	event, ordinal := int64(0), int64(len(t.Start.Blocks))
-	for batch, err := range t.Batches() {
-		if err != nil {
-			return nil, err
+func (s *sites) add(source string, b *origin.Block, bytes units.Bytes) {
+	at := s.bySource[source]
+	if at == nil {
+		if at = (&site{Holder: advice.Holder{Source: orNil(source)}}); s.bySource == nil {
+			s.bySource = map[string]*site{}
 		}
-		for i, e := range batch.Events {
-			if event++; event > last+1 {
-				return origins, nil
-			}
-			if e.Op != trace.Alloc && e.Op != trace.Reserve {
-				continue
-			}
-			if origins[e.Slot] = (origin{ordinal: ordinal, stack: e.Stack}); batch.IDs != nil {
-				origins[e.Slot].id = batch.IDs[i]
-			}
-			ordinal++
+		s.bySource[source], s.list = at, append(s.list, at)
+	}
+	if at.Bytes, at.Blocks = at.Bytes+bytes, at.Blocks+1; bytes > at.most {
+		at.stack, at.most = b.Stack, bytes
+	}
+}
+
+// largest returns the largest sites, and a stack of the largest that has any.
+func (s *sites) largest() (holders []advice.Holder, stack int32) {
+	slices.SortStableFunc(s.list, func(a, b *site) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	for _, site := range s.list[:min(shown, len(s.list))] {
+		if holders = append(holders, site.Holder); stack == 0 && site.Source != nil {
+			stack = site.stack
 		}
 	}
-	return origins, nil
+	return holders, stack
+}
+
+func orNil(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
 }
 
 // peakOfHeldBytes returns the peak of the bytes that the program has not asked to free, failed requests
 // included. Deferred frees are left out, since an allocator under pressure waits for them.
 func peakOfHeldBytes(t *trace.Trace) (units.Bytes, error) {
-	sizes := make([]units.Bytes, t.Summary.Slots)
 	var live units.Bytes
-	for i, block := range t.Start.Blocks {
-		if !block.Pending {
-			sizes[i], live = block.Size, live+block.Size
+	c := origin.Start(t)
+	for _, b := range c.Blocks {
+		if b.Held {
+			live += b.Size
 		}
 	}
 	peak := live
-	for batch, err := range t.Batches() {
-		if err != nil {
-			return 0, err
-		}
-		for _, e := range batch.Events {
-			switch e.Op {
-			case trace.Alloc, trace.Reserve:
-				if peak = max(peak, live+e.Size); !e.Failed {
-					sizes[e.Slot], live = e.Size, live+e.Size
-				}
-			case trace.Free, trace.FreeRequest, trace.Release:
-				live -= sizes[e.Slot]
+	for c.Next(t.Summary.Events) {
+		if b := c.Request(); b != nil {
+			if peak = max(peak, live+b.Size); b.Held {
+				live += b.Size
 			}
+		} else if b := c.Freed(); b != nil {
+			live -= b.Size
 		}
 	}
-	return peak, nil
-}
-
-var (
-	// Stacks may hold C++ frames too. A notebook's cells have names of their own.
-	pythonFile  = regexp.MustCompile(`\.(py|ipynb)$|^<(ipython|stdin|string)`)
-	libraryFile = regexp.MustCompile(`(?i)(^|[/\\])((site|dist)-packages|lib(64)?[/\\]python[\d.]*|torch|torch_npu)[/\\]`)
-)
-
-// sourceLine names the user's own line in a stack: the innermost frame of Python outside installed
-// packages; failing that, of any Python; failing that, any frame with a line; or else nil.
-func sourceLine(stack []trace.Frame) *string {
-	for _, suits := range []func(trace.Frame) bool{
-		func(f trace.Frame) bool { return pythonFile.MatchString(f.File) && !libraryFile.MatchString(f.File) },
-		func(f trace.Frame) bool { return pythonFile.MatchString(f.File) },
-		func(f trace.Frame) bool { return f.Line > 0 },
-	} {
-		if i := slices.IndexFunc(stack, suits); i >= 0 {
-			return new(fmt.Sprintf("%s:%d in %s", stack[i].File, stack[i].Line, stack[i].Function))
-		}
-	}
-	return nil
+	return peak, c.Close()
 }

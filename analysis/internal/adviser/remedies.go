@@ -17,10 +17,11 @@ func (a *adviser) remedy(ctx context.Context) error {
 	if a.Verdict == advice.Full {
 		need, who = a.Memory+*a.Shortfall, "the live bytes alone need"
 	}
-	if a.Verdict == advice.Fits || need <= a.Memory {
+	if a.Verdict == advice.Fits || need <= a.Memory || a.leaks {
 		return nil
 	}
-	helpless := a.Verdict == advice.Fragmented && len(a.Recommendations) == 0
+	cured := slices.ContainsFunc(a.Causes, func(c advice.Cause) bool { return c.Proof != nil && c.Proof.Completes })
+	helpless := a.Verdict == advice.Fragmented && len(a.Recommendations) == 0 && !cured
 	if a.Limited && need <= units.Bytes(a.Run.CapacityBytes) {
 		addf(&a.Remedies, "If the device has room, %s: %s at least %v.", cmp.Or(a.tuning.RaiseLimit, "raise the allocator's limit"), who, need)
 	} else if helpless {
@@ -29,8 +30,8 @@ func (a *adviser) remedy(ctx context.Context) error {
 	if !helpless {
 		return nil
 	}
-	ranked, err := a.rankIn(ctx, a.Current.Safe)
-	if len(ranked) > 0 && ranked[0].Safe < scale(a.Current.Safe, 1-equalShare) {
+	ranked, err := a.rankIn(ctx, a.Control.Safe)
+	if len(ranked) > 0 && ranked[0].Safe < scale(a.Control.Safe, 1-equalShare) {
 		addf(&a.Remedies, "%s comes closest, and needs %v.", ranked[0].Env, ranked[0].Safe)
 	}
 	return err

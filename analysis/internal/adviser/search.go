@@ -45,6 +45,17 @@ func (a *adviser) searchOf(policy policies.Spec) capacity.Search {
 	return capacity.Search{Config: config, ByLimit: a.Run.BytesLimit != nil, Grid: gridProbes, Precision: precision}
 }
 
+// exactSearch returns the search for the need of the present settings, which starts from the recorded
+// layout if the trace has it and they are the recorded ones.
+func (a *adviser) exactSearch() capacity.Search {
+	search := a.searchOf(a.unlimited)
+	if a.Run.Baseline && len(a.Config.Trace.Start.Segments) > 0 {
+		search.Config.Repack, search.Config.Baseline = false, a.unlimited
+	}
+	search.Suspect = a.Memory
+	return search
+}
+
 // configIn returns a search's run with this much memory. With the job's own memory, it also has
 // the job's own capacity.
 func (a *adviser) configIn(search capacity.Search, memory units.Bytes) sim.Config {
@@ -77,6 +88,13 @@ func (a *adviser) search(ctx context.Context) error {
 	if a.Verdict == advice.Full {
 		return nil
 	}
+	if a.NoHistory {
+		// From repacked blocks, every setting would pass.
+		if a.Verdict == advice.Fits {
+			a.Headroom = new(max(a.Memory-units.Bytes(a.Run.PeakPoolBytes), 0))
+		}
+		return nil
+	}
 	search := a.searchOf(a.unlimited)
 	search.Suspect = a.Memory
 	var present, resumed capacity.Result
@@ -85,8 +103,7 @@ func (a *adviser) search(ctx context.Context) error {
 		if control, err = a.runIn(ctx, search, a.Memory); err == nil {
 			present, err = needOf(ctx, search)
 		}
-		if exact := search; err == nil && search.Config.Repack && len(a.Config.Trace.Start.Segments) > 0 && a.Run.Baseline {
-			exact.Config.Repack = false
+		if exact := a.exactSearch(); err == nil && exact.Config.Repack != search.Config.Repack {
 			resumed, err = needOf(ctx, exact)
 		}
 		return err
@@ -94,8 +111,17 @@ func (a *adviser) search(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.Current = &advice.Setting{Policy: a.Run.Spec, Smallest: present.Smallest, Safe: present.Safe}
-	a.need, a.Repacked = cmp.Or(resumed.Safe, present.Safe), search.Config.Repack
+	a.Repacked = search.Config.Repack
+	a.Control = &advice.Setting{Policy: a.Run.Spec, Smallest: present.Smallest, Safe: present.Safe, Repacked: a.Repacked}
+	a.Current = a.Control
+	// With less memory than the recorded layout takes, a replay has to start from repacked blocks.
+	if layout := a.Config.Trace.Start.PoolBytes; resumed.Safe > 0 {
+		a.Current = &advice.Setting{Policy: a.Run.Spec, Smallest: resumed.Smallest, Safe: resumed.Safe, Repacked: resumed.Safe < layout}
+		if resumed.Smallest < layout {
+			a.Current.Smallest = resumed.Safe
+		}
+	}
+	a.need = a.Current.Safe
 	a.controlPasses = control.Status == result.StatusOK
 	a.Unproven = a.Unproven || a.Run.OOM && a.controlPasses
 	a.choose(ranked, &present.Unconstrained)
@@ -136,7 +162,7 @@ func (a *adviser) bestOf(ctx context.Context, group []candidate, memory units.By
 			var found capacity.Result
 			if found, err = needOf(ctx, c.search); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
 				best = &trial{
-					Setting: advice.Setting{Policy: c.spec.String(), Env: c.Line, Smallest: min(found.Smallest, memory), Safe: found.Safe},
+					Setting: advice.Setting{Policy: c.spec.String(), Env: c.Line, Smallest: min(found.Smallest, memory), Safe: found.Safe, Repacked: c.search.Config.Repack},
 					keys:    c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(c.search, memory),
 				}
 			}
@@ -182,10 +208,10 @@ func (s *trial) outdoes(other *trial) bool {
 func (a *adviser) choose(ranked []trial, reference *result.Run) {
 	chosen, below := &a.Recommendations, units.MaxBytes
 	if a.controlPasses {
-		below = scale(a.Current.Safe, 1-equalShare)
+		below = scale(a.Control.Safe, 1-equalShare)
 	}
 	if a.Verdict == advice.Fits {
-		chosen, below = &a.Savings, scale(a.Current.Safe, 1-savingShare)
+		chosen, below = &a.Savings, scale(a.Control.Safe, 1-savingShare)
 		a.Headroom = new(max(a.Memory-a.need, 0))
 	}
 	for _, s := range ranked {

@@ -26,6 +26,9 @@ func (a *adviser) timed() bool {
 // If that diverges, the limit in the question may be the one that the recording really had.
 func (a *adviser) verify(ctx context.Context) error {
 	t := a.Config.Trace
+	if a.NoHistory {
+		return nil
+	}
 	if !t.Recorded.Addresses || t.Recorded.Unverifiable != "" {
 		a.Untested = cmp.Or(t.Recorded.Unverifiable, "it holds no addresses")
 		return nil
@@ -52,8 +55,9 @@ func (a *adviser) verify(ctx context.Context) error {
 
 // allowForOthers takes the memory outside the allocator off the device, and says what was allowed.
 func (a *adviser) allowForOthers(context.Context) error {
-	config, device := &a.Config, cmp.Or(a.Config.Hardware, hw.Default())
-	whole := config.Capacity
+	config := &a.Config
+	own := a.takeOwnDevice()
+	whole, device := config.Capacity, cmp.Or(config.Hardware, hw.Default())
 	if shown := config.Trace.Recorded.Capacity; whole == 0 && config.Hardware == nil && shown > 0 {
 		whole, a.capacityShown = shown, true
 		a.assume("The capacity is what the allocator held at the OOM plus what the driver had left, so the context and NCCL are allowed for.")
@@ -67,20 +71,45 @@ func (a *adviser) allowForOthers(context.Context) error {
 			return fmt.Errorf("%v outside the allocator leaves it no memory", *a.Outside)
 		}
 		a.assume("Memory outside the allocator takes %v, which leaves %v.", *a.Outside, config.Capacity)
-	case whole == 0 && device.SRAM == nil && cmp.Or(config.Limit, config.Trace.Recorded.Limit) <= 0:
+	case whole == 0 && !own && device.SRAM == nil && cmp.Or(config.Limit, config.Trace.Recorded.Limit) <= 0:
 		a.assume("The device is taken to be %s, with %v outside the allocator (context, NCCL); see %s, %s and %s.",
 			device.Name, max(device.TotalBytes-device.Capacity, 0), hint.Hardware, hint.Capacity, hint.Outside)
-		if own, known := hw.Recognize(config.Trace.Recorded.Hardware); known && config.Hardware == nil && own.Name != device.Name {
-			a.assume("The trace was recorded on another device: %s %s asks about that one.", hint.Hardware, own.Name)
-		}
 	}
 	return nil
+}
+
+// takeOwnDevice reports whether the file tells the device's memory where nothing else does, and takes that.
+func (a *adviser) takeOwnDevice() bool {
+	config, recorded, usual := &a.Config, &a.Config.Trace.Recorded, hw.Default()
+	if config.Hardware != nil || config.Capacity > 0 || recorded.Capacity > 0 {
+		return false
+	}
+	profile, known := hw.Recognize(recorded.Hardware)
+	seen := max(recorded.PeakPoolBytes, recorded.Limit)
+	switch total := recorded.DeviceBytes; {
+	case known && profile.Capacity >= seen && (total == 0 || total >= profile.Capacity):
+		config.Hardware = profile
+		a.assume("The device is the recording's, %s, with %v outside the allocator (context, NCCL); see %s.",
+			profile.Name, max(profile.TotalBytes-profile.Capacity, 0), hint.Outside)
+	case total > 0 && a.Outside != nil:
+		config.Capacity = total
+	case total > 0:
+		config.Capacity = max(total-min(usual.TotalBytes-usual.Capacity, total/16), seen)
+		a.assume("The device is the recording's, which has %v in all, with %v taken to lie outside the allocator (context, NCCL); see %s.",
+			total, max(total-config.Capacity, 0), hint.Outside)
+	case seen > usual.Capacity:
+		config.Capacity = seen
+		a.assume("The file does not give the device's memory, so it is taken to be the %v that the job is seen to have had; see %s.", seen, hint.Capacity)
+	default:
+		return false
+	}
+	return true
 }
 
 // qualify adds what the finished advice does not prove.
 func (a *adviser) qualify(context.Context) error {
 	a.qualifyLimit()
-	if a.Verdict != advice.Full {
+	if a.Verdict != advice.Full && !a.NoHistory && !a.leaks {
 		a.qualifySearch()
 	}
 	t := a.Config.Trace
@@ -89,14 +118,10 @@ func (a *adviser) qualify(context.Context) error {
 	}
 	caught, err := capacity.CaughtFailures(t)
 	switch {
-	case a.missesFailure() && !a.memoryShown():
-		a.Unproven = true
-		a.assume("The recording ran out of memory and this replay does not, so its memory or settings were not these; see %s, %s and %s.",
-			hint.Capacity, hint.Limit, hint.Policy)
 	case caught > 0:
 		a.assume("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
 			caught, t.Summary.Failures)
-	case a.Verdict != advice.Full:
+	case a.Verdict != advice.Full && !a.leaks:
 		a.assume("The trace ends at its OOM: a replay shows only that this request gets through, and the job may need more later.")
 	}
 	return err
@@ -107,11 +132,11 @@ func (a *adviser) qualifyLimit() {
 	if a.bracketed() {
 		use := "The advice takes the cautious low end."
 		if a.MemoryBelow != nil && len(a.Recommendations) > 0 {
-			use = "Nothing helps at the cautious low end, so a setting works only if the limit covers its need."
+			use = "No setting helps at the cautious low end, so a setting works only if the limit covers its need."
 		} else if a.MemoryBelow != nil {
-			use = "Nothing helps at either end."
+			use = "No setting helps at either end."
 		}
-		a.assume("A memory fraction caused the OOM, and the trace only puts it %s. %s Give the real one with %s.",
+		a.assume("What refused the memory may have been a fraction, the driver or the system; the trace only puts the limit %s. %s Give the real one with %s.",
 			between(recorded.Limit, recorded.LimitBelow), use, hint.Limit)
 	}
 	if !a.asRecorded && a.Config.Limit == 0 && recorded.Limit > 0 {

@@ -35,7 +35,7 @@ func TestAJobThatFailedIsNeverSimplySaidToFit(t *testing.T) {
 		verdict  advice.Verdict
 		unproven bool
 	}{
-		"in unknown memory":   {recorded: trace.Recorded{OOM: oom}, verdict: advice.Fits, unproven: true},
+		"in unknown memory":   {recorded: trace.Recorded{OOM: oom}, verdict: advice.Full},
 		"in its own capacity": {recorded: trace.Recorded{OOM: oom, Policies: []string{"torch"}, Capacity: units.GiB}, verdict: advice.Fragmented, unproven: true},
 		"under its own limit": {recorded: trace.Recorded{OOM: oom, Policies: []string{"torch"}, Limit: units.GiB}, verdict: advice.Fragmented, unproven: true},
 		"given more":          {recorded: trace.Recorded{OOM: oom, Policies: []string{"torch"}, Capacity: units.MiB}, capacity: units.GiB, verdict: advice.Fits},

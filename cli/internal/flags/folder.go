@@ -23,6 +23,8 @@ type Out struct {
 	force bool
 	// Answer, if set, prints what the command found, for the report.
 	Answer func(*console.Console)
+	// Accounting, if set, belongs to the first run.
+	Accounting []result.Account
 }
 
 // Add adds the flags to a command.
@@ -36,6 +38,9 @@ func (f *Out) Add(cmd *cobra.Command) {
 		return nil
 	}
 }
+
+// Given reports whether a result folder was asked for.
+func (f *Out) Given() bool { return f.dir.Given() }
 
 // Write makes the result folder, if one was asked for.
 func (f *Out) Write(c *console.Console, cmd *cobra.Command, t *trace.Trace, records ...result.Record) error {

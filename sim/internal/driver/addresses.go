@@ -171,13 +171,15 @@ type Segment struct {
 	units.Extent
 	// Serial orders regions and ranges by age.
 	Serial int64
+	// Slack is the end of a region that the policy did not ask for.
+	Slack units.Bytes
 }
 
 // AppendSegments appends all the memory that is given out, in address order.
 func (d *Driver) AppendSegments(segments []Segment) []Segment {
 	d.spaces.Scan(func(_ units.Address, s *space) bool {
 		for _, extent := range s.runs {
-			segments = append(segments, Segment{Extent: extent, Serial: s.serial})
+			segments = append(segments, Segment{Extent: extent, Serial: s.serial, Slack: s.slack})
 		}
 		return true
 	})

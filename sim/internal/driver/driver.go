@@ -107,8 +107,8 @@ func (d *Driver) Available() units.Bytes {
 }
 
 // Alloc gives out a region.
-func (d *Driver) Alloc(size units.Bytes) (units.Address, error) {
-	size = d.wholePages(size)
+func (d *Driver) Alloc(asked units.Bytes) (units.Address, error) {
+	size := d.wholePages(asked)
 	if err := d.admit(size, size); err != nil {
 		return 0, err
 	}
@@ -117,6 +117,7 @@ func (d *Driver) Alloc(size units.Bytes) (units.Address, error) {
 		return 0, err
 	}
 	region.add(region.Extent)
+	region.slack = size - asked
 	d.took(size, d.config.Hardware.Costs.Alloc.At(size))
 	return region.Address, nil
 }

@@ -16,6 +16,8 @@ type space struct {
 	handles handles
 	mapped  units.Bytes
 	serial  int64
+	// slack is what rounding to pages added to a region.
+	slack units.Bytes
 	// piece is the space in the layout, if that placed it.
 	piece   chunks.ID
 	virtual bool

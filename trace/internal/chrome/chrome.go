@@ -21,6 +21,7 @@ import (
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/ledger"
 	"github.com/allocsim/allocsim/trace/model"
+	"github.com/allocsim/allocsim/units"
 )
 
 var beginning = regexp.MustCompile(`^[ \t\r\n]*(\{[ \t\r\n]*["}]|\[[ \t\r\n]*[{[])`)
@@ -61,7 +62,9 @@ func Read(in *input.File, asked *int) (*model.Header, model.Source, error) {
 	recorded, poolWarnings := pool.describe()
 	recorded.Hardware, recorded.Addresses, recorded.Unverifiable = properties.Name, log.HasAddresses(), log.Unverifiable(pool.initial > 0)
 
+	recorded.DeviceBytes = min(max(properties.TotalMemory, 0), units.MaxBytes)
 	header.Recorded, header.Start = recorded, model.Start{Blocks: log.StartBlocks(), PoolBytes: pool.initial}
+	header.Stacks = profile.Operators.Stacks
 	header.Warnings = slices.Concat(header.Warnings, timelineWarnings, formatWarnings(has), log.Warnings(), poolWarnings)
 
 	var out input.Batcher

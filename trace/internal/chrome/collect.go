@@ -23,7 +23,7 @@ type collector struct {
 	key     []byte
 
 	launches    map[int64]hostSpan // by correlation
-	tensorOps   []hostSpan         // every aten operator
+	tensorOps   []namedSpan        // every aten operator
 	operators   []operator         // those that have a cost
 	outputs     convolutionOutputs
 	annotations []phaseSpan
@@ -32,6 +32,11 @@ type collector struct {
 type hostSpan struct {
 	timeSpan
 	thread int32
+}
+
+type namedSpan struct {
+	hostSpan
+	name string
 }
 
 func newCollector() *collector {
@@ -207,7 +212,7 @@ func (c *collector) operator(e *event) error {
 		c.annotations = append(c.annotations, phaseSpan{timeSpan: span, Name: c.intern(e.name)})
 	default:
 		at := hostSpan{timeSpan: span, thread: c.thread(e)}
-		c.tensorOps = append(c.tensorOps, at)
+		c.tensorOps = append(c.tensorOps, namedSpan{hostSpan: at, name: c.intern(e.name)})
 		if rule, ok := costRules[string(bytes.TrimSuffix(name, []byte("_")))]; ok {
 			c.operators = append(c.operators, operator{hostSpan: at, cost: rule(parseInputs(e, c.outputs))})
 		}

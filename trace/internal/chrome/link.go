@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/allocsim/allocsim/trace/internal/ledger"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -20,7 +21,9 @@ type operator struct {
 // finish joins events that the file gives in no useful order.
 func (c *collector) finish() *profile {
 	c.placeWork()
-	c.placeFrees()
+	ops := outermost(c.tensorOps, func(s namedSpan) hostSpan { return s.hostSpan })
+	c.placeFrees(ops)
+	c.nameRequests(ops)
 	slices.SortStableFunc(c.Calls, func(a, b runtimeCall) int { return cmp.Compare(a.End, b.End) })
 	if len(c.Phases) == 0 {
 		c.Phases = c.annotations
@@ -57,12 +60,22 @@ func enclosing(n int, spanAt func(int) hostSpan, inner hostSpan) (int, bool) {
 	return i, i >= 0 && spanAt(i).thread == inner.thread && inner.Start <= spanAt(i).End
 }
 
-func (c *collector) placeFrees() {
-	ops := outermost(c.tensorOps, func(s hostSpan) hostSpan { return s })
+// nameRequests gives each request the outermost operator that it was made in.
+func (c *collector) nameRequests(ops []namedSpan) {
+	for i := range c.Memory {
+		m := &c.Memory[i]
+		at := hostSpan{timeSpan: timeSpan{Start: m.Time}, thread: m.Thread}
+		if op, inside := enclosing(len(ops), func(i int) hostSpan { return ops[i].hostSpan }, at); inside && m.Kind != ledger.Free {
+			m.Stack = c.Operators.Stack(ops[op].name)
+		}
+	}
+}
+
+func (c *collector) placeFrees(ops []namedSpan) {
 	for i := range c.Calls {
 		if call := &c.Calls[i]; call.Kind == freeOutside {
 			at := hostSpan{timeSpan: call.timeSpan, thread: call.thread}
-			if _, inside := enclosing(len(ops), func(i int) hostSpan { return ops[i] }, at); inside {
+			if _, inside := enclosing(len(ops), func(i int) hostSpan { return ops[i].hostSpan }, at); inside {
 				call.Kind = freeInOperator
 			}
 		}

@@ -13,6 +13,8 @@ type profile struct {
 	// HostMemoryEvents counts those of the CPU.
 	Memory           []memoryEvent
 	HostMemoryEvents int
+	// Operators are those that the memory events name.
+	Operators ledger.Operators
 	// Work is in order of launch.
 	Work []deviceWork
 	// Calls are in order of their end.

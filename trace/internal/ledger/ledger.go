@@ -23,7 +23,9 @@ type Entry struct {
 	// Total is the sum of Held over the live blocks, after the entry.
 	Total  units.Bytes
 	Thread int32
-	Kind   Kind
+	// Stack is the model's, for a request whose operator is known.
+	Stack int32
+	Kind  Kind
 }
 
 // Kind says what an entry does.
@@ -132,7 +134,7 @@ func (b *balancer) newBlock(block model.Block) int32 {
 }
 
 func blockOf(e *Entry) model.Block {
-	return model.Block{Address: e.Address, Size: e.Size, Held: e.Held}
+	return model.Block{Address: e.Address, Size: e.Size, Held: e.Held, Stack: e.Stack}
 }
 
 func (b *balancer) pairByAddress() {

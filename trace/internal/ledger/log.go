@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace/internal/input"
@@ -99,7 +100,7 @@ func (l *Log) Add(out *input.Batcher, i int) {
 		return
 	}
 	slot := l.slots.Take()
-	out.Add(model.Event{Op: model.Alloc, Time: entry.Time, Size: entry.Size, Slot: slot, Failed: true})
+	out.Add(model.Event{Op: model.Alloc, Time: entry.Time, Size: entry.Size, Slot: slot, Stack: entry.Stack, Failed: true})
 	l.slots.Give(slot)
 }
 
@@ -109,7 +110,26 @@ func (l *Log) event(time units.Nanos, kind Kind, id int32) model.Event {
 		return model.Event{Op: model.Free, Time: time, Slot: l.slotOf[id]}
 	}
 	l.slotOf[id] = l.slots.Take()
-	return model.Event{Op: model.Alloc, Time: time, Slot: l.slotOf[id], Size: l.Blocks[id].Size, Address: l.Blocks[id].Address}
+	block := &l.Blocks[id]
+	return model.Event{Op: model.Alloc, Time: time, Slot: l.slotOf[id], Size: block.Size, Address: block.Address, Stack: block.Stack}
+}
+
+// Operators makes call stacks of the names of operators, each a single frame with no file.
+type Operators struct {
+	Stacks  [][]model.Frame
+	numbers map[string]int32
+}
+
+// Stack returns the Entry.Stack of an operator, which is 0 if it has no name.
+func (o *Operators) Stack(name string) int32 {
+	if o.numbers == nil {
+		o.numbers = map[string]int32{"": 0}
+	}
+	if _, known := o.numbers[name]; !known {
+		o.Stacks = append(o.Stacks, []model.Frame{{Function: strings.ToValidUTF8(name, "\ufffd")}})
+		o.numbers[name] = int32(len(o.Stacks))
+	}
+	return o.numbers[name]
 }
 
 // Count returns use with one more entry.

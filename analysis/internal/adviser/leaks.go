@@ -1,0 +1,90 @@
+package adviser
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/analysis/internal/leak"
+	"github.com/allocsim/allocsim/analysis/internal/origin"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+// findLeaks adds a cause for each of the fastest leaks. If they are what ails the job, it withdraws
+// the settings, which would only put the failure off.
+func (a *adviser) findLeaks(ctx context.Context) error {
+	last, err := endOfWork(a.Config.Trace)
+	if err != nil {
+		return err
+	}
+	report, err := leak.Find(a.Config.Trace, a.sources, last)
+	if err != nil || len(report.Leaks) == 0 {
+		return err
+	}
+	var perStep units.Bytes
+	for _, l := range report.Leaks {
+		perStep += l.PerStep
+	}
+	fails := report.StepAt(a.Event)
+	if a.Verdict == advice.Fits {
+		fails = int64(len(report.Starts)) + int64(*a.Headroom/perStep) + 1
+	}
+	for i := range report.Leaks[:min(shown, len(report.Leaks))] {
+		l := &report.Leaks[i]
+		cause := a.leakCause(l, report.StepAt(last), fails)
+		if cause.Proof, err = a.prove(ctx, letGo(l, report.Starts)); err != nil {
+			return err
+		}
+		a.Causes, a.leaked = append(a.Causes, cause), a.leaked+cause.Bytes
+	}
+	if a.Verdict == advice.Fits || a.leaked >= a.Reserved-a.Live {
+		a.Recommendations, a.Savings, a.Cautions, a.Runs, a.leaks = []advice.Setting{}, []advice.Setting{}, []string{}, a.Runs[:1], true
+	}
+	return nil
+}
+
+func (a *adviser) leakCause(l *leak.Leak, steps, fails int64) advice.Cause {
+	cause := advice.Cause{
+		Kind: advice.KindLeak, Bytes: l.PerStep * units.Bytes(steps), BytesPerStep: l.PerStep, FailsAtStep: fails,
+		Cure: "No setting is the cure: do not keep these tensors from step to step. A slice keeps its whole tensor and a loss its graph, " +
+			"so keep a .detach().clone() or an .item().",
+	}
+	var kept sites
+	sizes, usual := map[units.Bytes]units.Bytes{}, units.Bytes(0)
+	for i, b := range l.Kept {
+		kept.add(l.Source, &l.Kept[i], b.Size)
+		if sizes[b.Size] += b.Size; sizes[b.Size] > sizes[usual] {
+			usual = b.Size
+		}
+	}
+	a.blame(&cause, &kept)
+	cause.Source, cause.Sites = l.Source, nil
+	when := fmt.Sprintf("At that rate the job runs out of its %v in step %d", a.Memory, fails)
+	if a.Verdict != advice.Fits {
+		when = fmt.Sprintf("The job runs out of memory in step %d", fails)
+	}
+	cause.Summary = fmt.Sprintf("a leak of %v (%d B) a step, %v over the trace's %d steps. %s.", l.PerStep, int64(l.PerStep), cause.Bytes, steps, when)
+	if l.Source == "" && usual > 0 {
+		cause.Summary += fmt.Sprintf(" The blocks have no stack; most of it is in blocks of %d B.", int64(usual))
+	}
+	return cause
+}
+
+// endOfWork returns the last event that is the job's own work: the failure that ended it, if one did,
+// since the frees that follow only unwind it.
+func endOfWork(t *trace.Trace) (int64, error) {
+	last := t.Summary.Events - 1
+	if t.Summary.Failures == 0 {
+		return last, nil
+	}
+	end, c := last, origin.Start(t)
+	for c.Next(last) {
+		if b := c.Request(); b != nil && b.Held {
+			end = last
+		} else if b != nil {
+			end = c.Index
+		}
+	}
+	return end, c.Close()
+}

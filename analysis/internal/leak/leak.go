@@ -1,0 +1,200 @@
+// Package leak finds the steps of a trace, and the source lines whose live bytes grow with each.
+//
+// A line is judged by its floor: the least that it holds during a step, which leaves out whatever a
+// step makes and frees again. A leak's floor rises after the warm-up, keeps rising to the end, and is
+// never given back.
+package leak
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/internal/origin"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/units"
+)
+
+const (
+	// warmUp is the steps in which optimizer state, workspaces and caches may still appear.
+	warmUp = 2
+	// mostFloors is how many floors are kept for each line; a long trace has one for several steps.
+	mostFloors = 128
+	// A line that would take more than patience steps to double the job's memory is no leak.
+	patience = 10_000
+)
+
+// Report is the steps of a trace and its leaks, fastest first.
+type Report struct {
+	// Starts are the events at which the steps begin.
+	Starts []int64
+	Leaks  []Leak
+}
+
+// StepAt returns the step of an event, counted from 1.
+func (r *Report) StepAt(event int64) int64 {
+	begun, _ := slices.BinarySearch(r.Starts, event+1)
+	return int64(max(begun, 1))
+}
+
+// Leak is a line whose live bytes grow.
+type Leak struct {
+	// Source is the line, or "" for the blocks that have no stack.
+	Source  string
+	PerStep units.Bytes
+	// Kept are the line's blocks from the steps that are still live at the end, oldest first.
+	Kept []origin.Block
+}
+
+// level is the live bytes of a line, or of all.
+type level struct {
+	source      string
+	live, floor units.Bytes
+	floors      []units.Bytes
+}
+
+func (l *level) add(bytes units.Bytes) {
+	l.live += bytes
+	l.floor = min(l.floor, l.live)
+}
+
+// growth returns by how much the floor rose, or 0 unless it rose as a leak's does.
+func (l *level) growth() units.Bytes {
+	f, n := l.floors, len(l.floors)-1
+	total, rises := f[n]-f[0], 0
+	for i := range n {
+		if f[i+1] > f[i] {
+			rises++
+		} else if 4*(f[i]-f[i+1]) > total {
+			return 0
+		}
+	}
+	third := max(n/3, 1)
+	early, late := f[third]-f[0], f[n]-f[n-third]
+	if released := l.live < f[n]-total/2; released || rises < 3 || 3*rises < n || min(early, late) < total/12 {
+		return 0
+	}
+	return max(total, 0)
+}
+
+// tally follows the lines through the steps.
+type tally struct {
+	sources *origin.Sources
+	total   level
+	lines   []*level
+	byName  map[string]*level
+	byStack []*level
+	// asked is the bytes requested after the warm-up, and stacks marks who asked.
+	asked, freed units.Bytes
+	stacks       []bool
+}
+
+func (t *tally) lineOf(b *origin.Block) *level {
+	if t.byStack[b.Stack] == nil {
+		name := t.sources.Line(b.Stack)
+		if t.byName[name] == nil {
+			t.byName[name] = &level{source: name, floors: make([]units.Bytes, len(t.total.floors))}
+			t.lines = append(t.lines, t.byName[name])
+		}
+		t.byStack[b.Stack] = t.byName[name]
+	}
+	return t.byStack[b.Stack]
+}
+
+func (t *tally) add(b *origin.Block, bytes units.Bytes) {
+	if t.total.add(bytes); !b.Filler {
+		t.lineOf(b).add(bytes)
+	}
+}
+
+// follow passes the events up to last, and keeps the floors of that stretch if it counts.
+func (t *tally) follow(c *origin.Cursor, last int64, counts bool) {
+	for c.Next(last) {
+		if b := c.Request(); b != nil && b.Held {
+			if t.add(b, b.Size); counts {
+				t.asked, t.stacks[b.Stack] = t.asked+b.Size, true
+			}
+		} else if b := c.Freed(); b != nil {
+			if t.add(b, -b.Size); counts {
+				t.freed += b.Size
+			}
+		}
+	}
+	for _, l := range append([]*level{&t.total}, t.lines...) {
+		if counts {
+			l.floors = append(l.floors, l.floor)
+		}
+		l.floor = l.live
+	}
+}
+
+// Find looks at the events up to and including last.
+func Find(t *trace.Trace, sources *origin.Sources, last int64) (report Report, err error) {
+	if report.Starts, err = findSteps(t, last); len(report.Starts) < leastSteps {
+		return report, err
+	}
+	starts, c := report.Starts, origin.Start(t)
+	tally := tally{sources: sources, byName: map[string]*level{}, byStack: make([]*level, len(t.Stacks)+1), stacks: make([]bool, len(t.Stacks)+1)}
+	for i := range c.Blocks {
+		if b := &c.Blocks[i]; b.Held {
+			tally.add(b, b.Size)
+		}
+	}
+	// With few steps, the second is the first to count: its floor already has what the first left.
+	first, stride := min(warmUp, len(starts)-leastSteps+1), len(starts)/mostFloors+1
+	tally.follow(c, starts[first]-1, false)
+	for step := first + stride; step < len(starts); step += stride {
+		tally.follow(c, starts[step]-1, true)
+	}
+	tally.follow(c, last, false)
+	if err := c.Close(); err != nil || !tally.isLoop(t) {
+		return report, err
+	}
+	floors := tally.total.floors
+	steps, overall := units.Bytes((len(floors)-1)*stride), floors[len(floors)-1]-floors[0]
+	for _, line := range tally.lines {
+		// A line that only takes over what others give up does not make the job grow.
+		if growth := line.growth(); growth > 0 && overall >= growth/2 && growth/steps >= t.Summary.PeakRequested/patience {
+			report.Leaks = append(report.Leaks, Leak{Source: line.source, PerStep: max(growth/steps, 1), Kept: tally.kept(c, line, starts[0])})
+		}
+	}
+	slices.SortStableFunc(report.Leaks, func(a, b Leak) int { return cmp.Compare(b.PerStep, a.PerStep) })
+	return report, nil
+}
+
+func (t *tally) kept(c *origin.Cursor, line *level, since int64) (kept []origin.Block) {
+	for i := range c.Blocks {
+		if b := &c.Blocks[i]; b.Held && !b.Filler && b.Event >= since && t.lineOf(b) == line {
+			kept = append(kept, *b)
+		}
+	}
+	slices.SortFunc(kept, func(a, b origin.Block) int { return cmp.Compare(a.Event, b.Event) })
+	return kept
+}
+
+// isLoop tells the steps of a job from the layers of a model, which also repeat, and whose memory
+// rightly grows while the model is loaded or run forward.
+func (t *tally) isLoop(job *trace.Trace) bool {
+	var shared []trace.Frame // the outer frames that all requests have in common
+	seen := false
+	for i, stack := range job.Stacks {
+		if !t.stacks[i+1] || len(stack) < 2 {
+			continue
+		}
+		if !seen {
+			shared, seen = stack, true
+		}
+		n := 0
+		for n < min(len(shared), len(stack)) && shared[len(shared)-1-n] == stack[len(stack)-1-n] {
+			n++
+		}
+		shared = shared[len(shared)-n:]
+	}
+	if !seen {
+		// Without stacks, the sign of a step is that it frees most of what it takes.
+		return t.freed >= t.asked/3*2
+	}
+	return t.freed > 0 && !slices.ContainsFunc(shared, func(f trace.Frame) bool { return slices.Contains(walksLayers, f.Function) })
+}
+
+// walksLayers are the functions in which PyTorch runs, moves and loads a model.
+var walksLayers = []string{"forward", "_apply", "load_state_dict", "from_pretrained"}

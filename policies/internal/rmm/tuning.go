@@ -1,0 +1,30 @@
+package rmm
+
+import (
+	"fmt"
+
+	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/units"
+)
+
+// Tuning lists the first regions that are worth trying. Regions never join, so the best pool is one
+// region as large as its maximum; the next best starts empty, with no small region to go to waste.
+func (o Options) Tuning() api.Tuning {
+	starting := func(size units.Bytes) []api.Alternative {
+		line := fmt.Sprintf("rmm.reinitialize(pool_allocator=True, initial_pool_size=%d", int64(size))
+		if o.MaximumSize > 0 {
+			line += fmt.Sprintf(", maximum_pool_size=%d", int64(o.MaximumSize))
+		}
+		return []api.Alternative{{Line: line + ")", Settings: []api.Setting{{Key: "initial_size", Value: size}}}}
+	}
+	tuning := api.Tuning{
+		Groups:     [][]api.Alternative{starting(0)},
+		Keep:       []api.Setting{{Key: "maximum_size", Value: o.MaximumSize}},
+		LiftLimit:  []api.Setting{{Key: "maximum_size"}},
+		RaiseLimit: "raise maximum_pool_size",
+	}
+	if o.MaximumSize > 0 {
+		tuning.Groups = append(tuning.Groups, starting(o.MaximumSize))
+	}
+	return tuning
+}
