@@ -33,7 +33,7 @@ type Region struct {
 	// Stream and Pool are those of the request for which the allocator last grew the region.
 	Stream trace.Stream
 	Pool   trace.Pool
-	// Slack is the end of the region that the driver added to make whole pages.
+	// Slack is the end of the region that no block can use: mostly what the driver added to make whole pages.
 	Slack units.Bytes
 }
 
@@ -136,7 +136,7 @@ func (w *watcher) Landmark(critical bool) {
 func (w *watcher) state(event int64) State {
 	state, addresses := State{Event: event}, slices.Sorted(maps.Keys(w.grown))
 	for _, segment := range w.engine.MemoryMap().Segments {
-		region, latest := Region{Extent: segment.Extent, Slack: segment.Slack}, -1
+		region, latest := Region{Extent: segment.Extent, Slack: segment.Slack + (segment.Size-segment.Slack)%w.engine.Hardware.Alignment}, -1
 		for _, p := range segment.Pieces {
 			region.Blocks = append(region.Blocks, LiveBlock(p))
 		}

@@ -83,9 +83,9 @@ type tally struct {
 	lines   []*level
 	byName  map[string]*level
 	byStack []*level
-	// asked is the bytes requested after the warm-up, and stacks marks who asked.
-	asked, freed units.Bytes
-	stacks       []bool
+	// requests and frees count those after the warm-up, and stacks marks who made the requests.
+	requests, frees int
+	stacks          []bool
 }
 
 func (t *tally) lineOf(b *origin.Block) *level {
@@ -111,11 +111,11 @@ func (t *tally) follow(c *origin.Cursor, last int64, counts bool) {
 	for c.Next(last) {
 		if b := c.Request(); b != nil && b.Held {
 			if t.add(b, b.Size); counts {
-				t.asked, t.stacks[b.Stack] = t.asked+b.Size, true
+				t.requests, t.stacks[b.Stack] = t.requests+1, true
 			}
 		} else if b := c.Freed(); b != nil {
 			if t.add(b, -b.Size); counts {
-				t.freed += b.Size
+				t.frees++
 			}
 		}
 	}
@@ -129,10 +129,11 @@ func (t *tally) follow(c *origin.Cursor, last int64, counts bool) {
 
 // Find looks at the events up to and including last.
 func Find(t *trace.Trace, sources *origin.Sources, last int64) (report Report, err error) {
-	if report.Starts, err = findSteps(t, last); len(report.Starts) < leastSteps {
+	starts, marked, err := findSteps(t, last)
+	if report.Starts = starts; len(starts) < leastSteps {
 		return report, err
 	}
-	starts, c := report.Starts, origin.Start(t)
+	c := origin.Start(t)
 	tally := tally{sources: sources, byName: map[string]*level{}, byStack: make([]*level, len(t.Stacks)+1), stacks: make([]bool, len(t.Stacks)+1)}
 	for i := range c.Blocks {
 		if b := &c.Blocks[i]; b.Held {
@@ -146,7 +147,7 @@ func Find(t *trace.Trace, sources *origin.Sources, last int64) (report Report, e
 		tally.follow(c, starts[step]-1, true)
 	}
 	tally.follow(c, last, false)
-	if err := c.Close(); err != nil || !tally.isLoop(t) {
+	if err := c.Close(); err != nil || !marked && !tally.isLoop(t, c.Event, len(tally.total.floors)*stride) {
 		return report, err
 	}
 	floors := tally.total.floors
@@ -173,7 +174,10 @@ func (t *tally) kept(c *origin.Cursor, line *level, since int64) (kept []origin.
 
 // isLoop tells the steps of a job from the layers of a model, which also repeat, and whose memory
 // rightly grows while the model is loaded or run forward.
-func (t *tally) isLoop(job *trace.Trace) bool {
+func (t *tally) isLoop(job *trace.Trace, last *trace.Event, steps int) bool {
+	if t.frees == 0 || last.Failed && !t.stacks[last.Stack] {
+		return false // the blocks were only loaded, or the job had left the loop when it failed
+	}
 	var shared []trace.Frame // the outer frames that all requests have in common
 	seen := false
 	for i, stack := range job.Stacks {
@@ -190,10 +194,10 @@ func (t *tally) isLoop(job *trace.Trace) bool {
 		shared = shared[len(shared)-n:]
 	}
 	if !seen {
-		// Without stacks, the sign of a step is that it frees most of what it takes.
-		return t.freed >= t.asked/3*2
+		// Without stacks, the sign of a step is that it keeps few of its blocks, where a layer keeps many.
+		return t.requests-t.frees <= max(2*steps, t.requests/25)
 	}
-	return t.freed > 0 && !slices.ContainsFunc(shared, func(f trace.Frame) bool { return slices.Contains(walksLayers, f.Function) })
+	return !slices.ContainsFunc(shared, func(f trace.Frame) bool { return slices.Contains(walksLayers, f.Function) })
 }
 
 // walksLayers are the functions in which PyTorch runs, moves and loads a model.

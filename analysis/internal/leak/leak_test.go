@@ -80,10 +80,28 @@ func TestNoHealthyRecordingHasALeak(t *testing.T) {
 		for _, path := range testenv.SharedGlob(t, "recordings/"+pattern) {
 			job, err := trace.Open(path, trace.Options{})
 			require.NoError(t, err)
-			report := find(t, job)
-			t.Log(job.Name, "has steps:", len(report.Starts))
-			for _, l := range report.Leaks {
+			for _, l := range find(t, job).Leaks {
 				assert.Fail(t, "a leak was found", "%s: %v a step at %q", path, l.PerStep, l.Source)
+			}
+		}
+	}
+}
+
+// A job that fails in its first forward pass has grown with each of its layers.
+func TestNoPartOfAHealthyRecordingHasALeak(t *testing.T) {
+	for _, name := range []string{"gpt2_train", "llama_lora", "resnet50_train", "moe_train", "fsdp_train"} {
+		for _, path := range []string{"corpus/" + name, "torch/" + name + ".default"} {
+			if name == "fsdp_train" && strings.HasPrefix(path, "torch") {
+				continue
+			}
+			job, err := trace.Open(testenv.Shared(t, "recordings/"+path+".pickle.zst"), trace.Options{})
+			require.NoError(t, err)
+			for last := int64(100); last < job.Summary.Events; last += last / 8 {
+				report, err := Find(job, origin.SourcesOf(job), last)
+				require.NoError(t, err)
+				for _, l := range report.Leaks {
+					assert.Fail(t, "a leak was found", "%s up to event %d of %d, %d steps: %v a step at %q", path, last, job.Summary.Events, len(report.Starts), l.PerStep, l.Source)
+				}
 			}
 		}
 	}

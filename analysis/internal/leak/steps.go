@@ -78,8 +78,9 @@ func (r *rhythm) fills(requests int64) bool {
 		span >= r.count && span >= requests/3 && requests-r.last <= 2*span/(r.count-1)+1
 }
 
-// findSteps returns the event at which each step begins, or nil if the trace has no steps.
-func findSteps(t *trace.Trace, last int64) (starts []int64, _ error) {
+// findSteps returns the event at which each step begins, or nil if the trace has no steps. marked
+// says that the program itself calls them steps.
+func findSteps(t *trace.Trace, last int64) (starts []int64, marked bool, _ error) {
 	rhythms := map[landmark]*rhythm{}
 	requests, err := landmarks(t, last, func(l landmark, _, at int64) {
 		r := rhythms[l]
@@ -93,7 +94,7 @@ func findSteps(t *trace.Trace, last int64) (starts []int64, _ error) {
 	})
 	steady := slices.DeleteFunc(slices.Collect(maps.Values(rhythms)), func(r *rhythm) bool { return !r.fills(requests) })
 	if err != nil || len(steady) == 0 {
-		return nil, err
+		return nil, false, err
 	}
 	chosen := onceAStep(steady)
 	_, err = landmarks(t, last, func(l landmark, event, _ int64) {
@@ -101,7 +102,11 @@ func findSteps(t *trace.Trace, last int64) (starts []int64, _ error) {
 			starts = append(starts, event)
 		}
 	})
-	return starts, err
+	// The set-up may have the landmark too.
+	if n := len(starts); n > 2 && 4*(starts[1]-starts[0]) < starts[n-1]-starts[n-2] {
+		starts = starts[1:]
+	}
+	return starts, slices.ContainsFunc(steady, (*rhythm).marksSteps), err
 }
 
 // onceAStep picks the landmark that begins each step. The layers of a model come steadily too, but
