@@ -157,7 +157,8 @@ func columnsOf(row any) (names []string) {
 func TestEveryColumnIsDocumented(t *testing.T) {
 	for file, row := range map[string]any{
 		"runs.parquet": result.Run{}, "timeline.parquet": result.Sample{}, "layout.parquet": result.Cell{}, "profiles.parquet": result.Phase{}, "allocations.parquet": result.Allocation{},
-		"summary.parquet": result.Summary{},
+		"accounting.parquet": result.Account{},
+		"summary.parquet":    result.Summary{},
 	} {
 		_, section, _ := strings.Cut(manual(t), "\n## "+file+"\n")
 		section, _, _ = strings.Cut(section, "\n## ")

@@ -29,6 +29,8 @@ type Record struct {
 	Layout      []Cell
 	Profiles    []Phase
 	Allocations []Allocation
+	// Accounting is filled by analysis.Advise alone.
+	Accounting []Account
 }
 
 // Run is a row of runs.parquet. A column that is tagged as added is nil in a folder older than it.

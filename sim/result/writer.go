@@ -60,6 +60,7 @@ type Writer struct {
 	layout      tableFile[Cell]
 	profiles    tableFile[Phase]
 	allocations tableFile[Allocation]
+	accounting  tableFile[Account]
 	seen        map[string]bool
 	// err is the first failure, after which the tables lack rows and must not be kept.
 	err error
@@ -76,6 +77,7 @@ func Create(dir string) (*Writer, error) {
 	w.layout.path = filepath.Join(dir, layoutFile)
 	w.profiles.path = filepath.Join(dir, profilesFile)
 	w.allocations.path = filepath.Join(dir, allocationsFile)
+	w.accounting.path = filepath.Join(dir, accountingFile)
 	if err := inTurn(w.runs.start, w.timeline.start, w.layout.start, w.profiles.start); err != nil {
 		w.Discard()
 		return nil, err
@@ -83,7 +85,7 @@ func Create(dir string) (*Writer, error) {
 	return w, nil
 }
 
-// Add appends a record. The folder gets an allocations.parquet only if some record has allocations.
+// Add appends a record. The folder gets allocations.parquet and accounting.parquet only if some record has their rows.
 // A run that is added twice has two run rows but one set of details, so that joins stay right.
 func (w *Writer) Add(record Record) error {
 	if w.err != nil {
@@ -101,11 +103,12 @@ func (w *Writer) Add(record Record) error {
 		func() error { return w.layout.write(record.Layout) },
 		func() error { return w.profiles.write(record.Profiles) },
 		func() error { return w.allocations.write(record.Allocations) },
+		func() error { return w.accounting.write(record.Accounting) },
 	)
 	return w.err
 }
 
-// Close puts the tables in place, and removes an earlier allocations.parquet that has no successor.
+// Close puts the tables in place, and removes an earlier optional table that has no successor.
 func (w *Writer) Close() error {
 	defer w.Discard()
 	if w.err != nil {
@@ -118,15 +121,15 @@ func (w *Writer) Close() error {
 	}
 	// All are written out before any is renamed, so a full disk leaves the earlier set whole.
 	return inTurn(
-		w.allocations.finish, w.profiles.finish, w.layout.finish, w.timeline.finish, w.runs.finish,
-		w.allocations.commit, w.profiles.commit, w.layout.commit, w.timeline.commit, w.runs.commit,
+		w.accounting.finish, w.allocations.finish, w.profiles.finish, w.layout.finish, w.timeline.finish, w.runs.finish,
+		w.accounting.commit, w.allocations.commit, w.profiles.commit, w.layout.commit, w.timeline.commit, w.runs.commit,
 	)
 }
 
 // Discard drops what was written. After Close it does nothing, so it can be deferred.
 func (w *Writer) Discard() {
 	w.err = errEnded
-	for _, file := range []*safefile.File{w.runs.file, w.timeline.file, w.layout.file, w.profiles.file, w.allocations.file} {
+	for _, file := range []*safefile.File{w.runs.file, w.timeline.file, w.layout.file, w.profiles.file, w.allocations.file, w.accounting.file} {
 		if file != nil {
 			file.Discard()
 		}

@@ -123,7 +123,7 @@ func TestAProfileGivesItsDeviceAndItsOperators(t *testing.T) {
 func TestAReadersFillerIsNoHolder(t *testing.T) {
 	answer := askOf(t, "tensorflow.xplane.pb", advice.Question{Config: sim.Config{Limit: 150 * units.MiB}})
 	assert.Equal(t, 128*units.MiB, answer.Unattributed)
-	assert.Len(t, answer.LargestHolders, 3)
+	assert.Equal(t, []advice.Holder{{Source: new("model/dense/MatMul"), Bytes: 48 * units.MiB, Blocks: 3}}, answer.LargestHolders)
 }
 
 func TestASnapshotWithNoHistoryTriesARequest(t *testing.T) {

@@ -86,6 +86,8 @@ type tally struct {
 	// requests and frees count those after the warm-up, and stacks marks who made the requests.
 	requests, frees int
 	stacks          []bool
+	// older counts the live blocks from before the steps, such as a model's weights.
+	older int
 }
 
 func (t *tally) lineOf(b *origin.Block) *level {
@@ -143,6 +145,7 @@ func Find(t *trace.Trace, sources *origin.Sources, last int64) (report Report, e
 	// With few steps, the second is the first to count: its floor already has what the first left.
 	first, stride := min(warmUp, len(starts)-leastSteps+1), len(starts)/mostFloors+1
 	tally.follow(c, starts[first]-1, false)
+	tally.older = len(slices.DeleteFunc(slices.Clone(c.Blocks), func(b origin.Block) bool { return !b.Held || b.Event >= starts[0] }))
 	for step := first + stride; step < len(starts); step += stride {
 		tally.follow(c, starts[step]-1, true)
 	}
@@ -194,8 +197,10 @@ func (t *tally) isLoop(job *trace.Trace, last *trace.Event, steps int) bool {
 		shared = shared[len(shared)-n:]
 	}
 	if !seen {
-		// Without stacks, the sign of a step is that it keeps few of its blocks, where a layer keeps many.
-		return t.requests-t.frees <= max(2*steps, t.requests/25)
+		// Without stacks, the signs of a step are that it keeps few of its blocks, and makes a request for
+		// each of the weights. Layers have several weights each, and use only their own.
+		keepsFew := t.requests-t.frees <= max(2*steps, t.requests/25)
+		return keepsFew && (t.requests >= steps*t.older || t.older < 4*steps)
 	}
 	return !slices.ContainsFunc(shared, func(f trace.Frame) bool { return slices.Contains(walksLayers, f.Function) })
 }

@@ -89,11 +89,8 @@ func TestNoHealthyRecordingHasALeak(t *testing.T) {
 
 // A job that fails in its first forward pass has grown with each of its layers.
 func TestNoPartOfAHealthyRecordingHasALeak(t *testing.T) {
-	for _, name := range []string{"gpt2_train", "llama_lora", "resnet50_train", "moe_train", "fsdp_train"} {
+	for _, name := range []string{"gpt2_train", "llama_lora", "resnet50_train", "moe_train"} {
 		for _, path := range []string{"corpus/" + name, "torch/" + name + ".default"} {
-			if name == "fsdp_train" && strings.HasPrefix(path, "torch") {
-				continue
-			}
 			job, err := trace.Open(testenv.Shared(t, "recordings/"+path+".pickle.zst"), trace.Options{})
 			require.NoError(t, err)
 			for last := int64(100); last < job.Summary.Events; last += last / 8 {

@@ -76,6 +76,7 @@ func (f *Out) Replay(c *console.Console, cmd *cobra.Command, runs []sim.Config) 
 			records = append(records, record)
 		}
 	}
+	records[0].Accounting = f.Accounting
 	return f.Write(c, cmd, runs[0].Trace, records...)
 }
 

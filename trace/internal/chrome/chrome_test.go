@@ -60,7 +60,8 @@ func TestChromeTrace(t *testing.T) {
 		assert.Equal(t, "phase ProfilerStep#1; segment_alloc 30MiB; alloc 30MiB; compute gemm; "+
 			"compute Memcpy DtoH (Device -> Pinned); sync 40µs; free 0; phase", readertest.Outline(t, trace))
 		assert.Equal(t, model.Recorded{
-			Policies: []string{"torch", "torch:expandable_segments:True"}, Hardware: "NVIDIA L4", Addresses: true, PeakPoolBytes: 30 * units.MiB,
+			Policies: []string{"torch", "torch:expandable_segments:True"}, Hardware: "NVIDIA L4", DeviceBytes: 2 * units.GiB,
+			Addresses: true, PeakPoolBytes: 30 * units.MiB,
 		}, trace.Recorded)
 		assert.False(t, trace.Start.MidRun())
 		for batch := range trace.Batches() {

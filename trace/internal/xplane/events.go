@@ -31,6 +31,7 @@ type jaxProfile struct {
 	allocators map[string]*jaxDevice
 	retries    []jaxRetrySpan
 	tally      input.Tally
+	operators  ledger.Operators
 }
 
 type jaxDevice struct {
@@ -103,13 +104,13 @@ func (p *jaxProfile) take(e *xEvent) error {
 	if device == nil {
 		return nil
 	}
-	if err := device.take(e, &p.tally); err != nil {
+	if err := device.take(e, &p.tally, &p.operators); err != nil {
 		return &input.Fault{Offset: e.Offset, Err: fmt.Errorf("%s event: %w", e.Name, err)}
 	}
 	return nil
 }
 
-func (d *jaxDevice) take(e *xEvent, tally *input.Tally) (err error) {
+func (d *jaxDevice) take(e *xEvent, tally *input.Tally, operators *ledger.Operators) (err error) {
 	size := func(name string, least int64) units.Bytes {
 		n, ok := e.Stats.Int(name)
 		if err == nil && !ok {
@@ -121,6 +122,9 @@ func (d *jaxDevice) take(e *xEvent, tally *input.Tally) (err error) {
 	}
 	event := memoryEvent{Fragmentation: -1}
 	event.Time, event.Thread = e.Time, int32(e.Line)
+	if e.Name == jaxAlloc {
+		event.Stack = operators.Stack(e.Stats.Text("tf_op"))
+	}
 	var reserved units.Bytes
 	if d.isTPU {
 		// A TPU gives memory even for a request of no bytes.

@@ -42,7 +42,7 @@ func (p *jaxProfile) trace(asked *int) (*model.Header, model.Source, error) {
 	pool := device.findPool(log)
 	oom, waitWarnings := device.describeWaits(pool.Regions)
 
-	header.Start.Blocks = log.StartBlocks()
+	header.Start.Blocks, header.Stacks = log.StartBlocks(), p.operators.Stacks
 	header.Recorded = model.Recorded{
 		Policies: pool.policies(), Hardware: p.deviceName(number), Addresses: log.HasAddresses(),
 		Unverifiable: log.Unverifiable(pool.midRun), PeakPoolBytes: pool.size, Limit: device.limit, OOM: oom,
