@@ -54,9 +54,13 @@ func (s *Sources) find(stack int32) *[2]string {
 	for _, f := range frames {
 		best = max(best, s.rank(f))
 	}
+	if len(frames) == 1 && frames[0].File == "" && frames[0].Line == 0 {
+		lines[0] = frames[0].Function // a profile's operator
+	}
 	for n := range lines {
 		if i := slices.IndexFunc(frames, func(f trace.Frame) bool { return s.rank(f) == best }); i >= 0 {
-			lines[n], frames = nameOf(frames[i]), frames[i+1:]
+			f := frames[i]
+			lines[n], frames = fmt.Sprintf("%s:%d in %s", f.File, f.Line, f.Function), frames[i+1:]
 		}
 	}
 	s.lines[stack] = lines
@@ -65,7 +69,7 @@ func (s *Sources) find(stack int32) *[2]string {
 
 // rank is higher for a frame that tells the user more, and 0 for one that tells nothing.
 func (s *Sources) rank(f trace.Frame) int {
-	const operator, withLine, python, own = 1, 2, 3, 4
+	const withLine, python, own = 1, 2, 3
 	rank, known := s.ranks[f.File]
 	if !known {
 		if pythonFile.MatchString(f.File) {
@@ -75,18 +79,8 @@ func (s *Sources) rank(f trace.Frame) int {
 		}
 		s.ranks[f.File] = rank
 	}
-	switch {
-	case rank == 0 && f.Line > 0:
+	if rank == 0 && f.Line > 0 {
 		return withLine
-	case f.File == "" && f.Function != "":
-		return operator
 	}
 	return rank
-}
-
-func nameOf(f trace.Frame) string {
-	if f.File == "" && f.Line == 0 {
-		return f.Function
-	}
-	return fmt.Sprintf("%s:%d in %s", f.File, f.Line, f.Function)
 }
