@@ -8,7 +8,8 @@ import (
 
 // bumpArena places each block right above the last. A free gives nothing back, but when the last
 // live block goes, placing starts again from the bottom. It suits programs that free everything
-// between steps; one long-lived block makes it grow without end.
+// between steps; one long-lived block makes it grow without end. Nearly every request would then
+// call the driver, so it grows by at least an eighth.
 //
 // Invariant: every live block lies below top. Every operation takes constant time.
 type bumpArena struct {
@@ -26,6 +27,7 @@ func init() {
 		Variants: []string{"preallocate=true"},
 		New: func(env Env, o heap.ArenaOptions) (Policy, error) {
 			h, err := heap.NewArena(env, o)
+			h.StepShare = 1.0 / 8
 			return &bumpArena{arena: h, granule: env.Alignment}, err
 		},
 	})

@@ -22,6 +22,8 @@ func TestGrowthOnGPT2CostsAtMostTwiceThatOfExpandableSegments(t *testing.T) {
 		assert.LessOrEqual(t, row.StallNs, 2*yardstick, spec)
 		assert.Equal(t, row.NeedsFuture, row.DriverAllocs == 1, spec)
 	}
+	// It reuses nothing, so this is the cost of filling the whole device.
+	assert.LessOrEqual(t, simtest.Replay(t, "arena", config).Run.StallNs, 2*yardstick)
 }
 
 func TestAStepTradesMemoryForDriverCalls(t *testing.T) {

@@ -30,8 +30,8 @@ func (o *stitchOptions) Validate() error { return o.resolve() }
 // it, from the largest free blocks first, with new ones only for the shortfall. No live byte moves
 // and nothing is copied; the price is the driver's unmap and map for each handle.
 //
-// Large handles are cheap, but a block that ends inside one strands the rest of it. So once half of
-// the memory is taken, such a handle is first exchanged for two.
+// Large handles are cheap, but a block that ends inside one strands the rest of it. So once a quarter
+// of the memory is taken, such a handle is first exchanged for two.
 //
 // Invariants: chunks tile each range, and each is live, free (mapped) or gone (unmapped); no two
 // neighbours are both free or both gone; a range that is all gone is given back. free indexes the
@@ -118,7 +118,7 @@ func (s *stitcher) allocPages(size units.Bytes) (chunks.ID, error) {
 		}
 	}
 	fit := s.free.Ceiling(size)
-	if driver := s.env.Driver; driver.Available() < driver.Held() {
+	if driver := s.env.Driver; driver.Available() < 3*driver.Held() {
 		chunk := s.chunks.At(s.free.Value(fit)).Extent()
 		if err := s.cutHandle(chunk, chunk.Address.Add(size)); err != nil {
 			return chunks.None, err

@@ -23,13 +23,15 @@ import (
 // memory behind them. Nothing is asked of the driver before it is needed, so arenas can share one.
 type Arena struct {
 	// Limit is the most that the arena may hold, and LimitName says what set it, for the message
-	// of a failure. The owner may lower Limit before the first block; the other fields it only reads.
+	// of a failure. Before the first block the owner may lower Limit and set StepShare; the rest it only reads.
 	Limit     units.Bytes
 	LimitName string
 
 	Page, Span, Size, Mapped units.Bytes
 	// Fixed says that the arena never shrinks.
 	Fixed bool
+	// StepShare is a share of what is mapped, below which the step never falls.
+	StepShare float64
 
 	driver api.Driver
 	// step is the least that a growth takes while that much is to be had.
@@ -108,7 +110,8 @@ func (a *Arena) Grow(top units.Bytes) error {
 	if top > a.Mapped {
 		// A step gives way to the limit, to the memory that is left and to the end of the range.
 		needed := top.RoundUp(a.Page)
-		stepped := min(a.Mapped+a.step, a.MaxSize(), needed.RoundUp(a.Span)).RoundUp(a.Page)
+		step := max(a.step, units.Bytes(a.StepShare*float64(a.Mapped)).RoundDown(a.Page))
+		stepped := min(a.Mapped+step, a.MaxSize(), needed.RoundUp(a.Span)).RoundUp(a.Page)
 		if stepped <= needed || a.mapUpTo(stepped) != nil {
 			if err := a.mapUpTo(needed); err != nil {
 				return err
@@ -145,7 +148,7 @@ func (a *Arena) TooLong(size units.Bytes) error {
 
 // Fix gives the arena one size for good.
 func (a *Arena) Fix(size units.Bytes) error {
-	a.step = 0
+	a.step, a.StepShare = 0, 0
 	if err := a.Grow(size); err != nil {
 		return err
 	}
