@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"golang.org/x/sync/errgroup"
 
@@ -41,7 +42,7 @@ type Need struct {
 	// Run is the run at the smallest capacity or, if the policy never completes, its failure.
 	result.Run
 	// MinCapacityBytes is the smallest capacity that passed, and SafeCapacityBytes the smallest above
-	// which no probe failed. Both are nil if the policy never completes.
+	// which no probe failed, in whichever order the driver gave its addresses. Both are nil if the policy never completes.
 	MinCapacityBytes  *units.Bytes `json:"min_capacity_bytes"`
 	SafeCapacityBytes *units.Bytes `json:"safe_capacity_bytes"`
 	// FitsDevices names the devices that have the safe capacity, smallest first.
@@ -49,6 +50,8 @@ type Need struct {
 	Probes      int      `json:"probes"`
 	// Config repeats Run.
 	Config sim.Config `json:"-"`
+	// restsOnOrder says that another order of the driver's addresses raised SafeCapacityBytes.
+	restsOnOrder bool
 }
 
 // Fit finds the smallest capacity at which each policy completes, to one page. The warnings say
@@ -86,7 +89,14 @@ func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, e
 			return needs[i].search(ctx, q.Outside)
 		})
 	}
-	return needs, warnings, work.Wait()
+	err = work.Wait()
+	for _, n := range needs {
+		if n.restsOnOrder {
+			warnings = append(warnings, fmt.Sprintf("Whether %s completes in %v depends on the order of the driver's addresses, which one recording "+
+				"cannot tell. It completed in every order tried with %v, which is the safe figure.", n.Spec, *n.MinCapacityBytes, *n.SafeCapacityBytes))
+		}
+	}
+	return needs, warnings, err
 }
 
 func fitWarnings(config sim.Config, optionName func(string) string) (warnings []string) {
@@ -106,7 +116,14 @@ func fitWarnings(config sim.Config, optionName func(string) string) (warnings []
 
 // search fills in a Need that has only its Config.
 func (n *Need) search(ctx context.Context, outside *units.Bytes) error {
-	found, err := capacity.Search{Config: n.Config, Grid: fitGrid, Suspect: n.Config.Trace.Recorded.Capacity}.Run(ctx)
+	search := capacity.Search{Config: n.Config, Grid: fitGrid, Suspect: n.Config.Trace.Recorded.Capacity}
+	found, err := search.Run(ctx)
+	// A run that took one region from the driver has no order to depend on.
+	if err == nil && found.Safe > 0 && found.Run.DriverAllocs > 1 {
+		safe, probes, orderErr := search.InAnyOrder(ctx, found.Safe)
+		n.restsOnOrder = safe > found.Safe
+		found.Safe, found.Probes, err = safe, found.Probes+probes, orderErr
+	}
 	n.Run, n.Probes, n.FitsDevices = found.Run, found.Probes, []string{}
 	n.Config.Capacity = units.Bytes(found.Run.CapacityBytes)
 	if found.Safe > 0 {

@@ -71,6 +71,9 @@ func (c Config) id() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %q %q %d %d %q %t %t",
 		c.Trace.Name, c.Trace.Hash, device, c.Policy.Name(), c.Policy.Fingerprint(), c.Hardware.Name, c.Hardware.Hash,
 		int64(c.Capacity), int64(c.Limit), c.Spill, c.KeepGoing, c.Repack))
+	if c.AddressSeed != 0 {
+		sum = sha256.Sum256(fmt.Appendf(sum[:], " %d", c.AddressSeed))
+	}
 	return hex.EncodeToString(sum[:8])
 }
 

@@ -2,12 +2,14 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/sim/internal/driver"
 	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/sim/internal/replay"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -28,10 +30,27 @@ type verifier struct {
 	grants  []grant
 	request trace.Event
 
-	allocations, matching int64
-	first                 *Divergence
-	recent                [contextLength]trace.Event
-	seen                  int
+	allocations, matching, holes int64
+	first                        *Divergence
+	recent                       [contextLength]trace.Event
+	tiling                       tiling
+	seen                         int
+}
+
+// tiling follows the holes and restored blocks that cover one segment in a row. The recorded allocator
+// counts its holes as allocated until the row ends, which can set its peak.
+type tiling struct {
+	covered          units.Extent
+	holes, peakInUse units.Bytes
+}
+
+func (v *verifier) tile(extent units.Extent, hole units.Bytes) {
+	t := &v.tiling
+	if t.covered.Size += extent.Size; t.covered.End() != extent.End() || !v.player.Driver.Holds(t.covered) {
+		t.covered, t.holes = extent, 0
+	}
+	t.holes += hole
+	t.peakInUse = max(t.peakInUse, v.player.InUse+t.holes)
 }
 
 // grant is a region or a mapping that the recorded driver gave while heldBefore was held.
@@ -59,7 +78,7 @@ func (v *verifier) Feed(events []trace.Event) {
 		case e.Op == trace.Alloc || e.Op == trace.Reserve:
 			v.request = *e
 			v.player.Reach(e)
-			served := v.player.Request(e) == nil
+			served := v.player.Ask(e) == nil
 			v.grants = v.grants[:0]
 			if e.Op == trace.Alloc {
 				v.compare(e, served)
@@ -68,6 +87,9 @@ func (v *verifier) Feed(events []trace.Event) {
 				v.player.Accept(e)
 			}
 			v.player.Next()
+		case e.Op == trace.Hole:
+			v.compareHole(e)
+			v.player.Feed(events[i : i+1])
 		case e.Op == trace.EmptyCache && v.bound > 0 && e.Size > v.bound:
 			// This empty_cache was inferred from releases that the known bound explains, so the model
 			// must make them by itself.
@@ -128,9 +150,31 @@ func (v *verifier) compare(e *trace.Event, served bool) {
 	if matches {
 		v.matching++
 	}
+	if matches && e.Place == model.Restored {
+		v.tile(units.Extent{Address: b.Address, Size: b.Held}, 0)
+	}
 	if !e.Failed {
 		v.allocations++
 	}
+}
+
+// compareHole tests an allocation that the recorded allocator made up: the model must hold that memory, and have it free.
+func (v *verifier) compareHole(e *trace.Event) {
+	hole := units.Extent{Address: e.Address, Size: e.Size}
+	overlaps := func(b engine.Block) bool {
+		return b.Live() && b.Address < hole.End() && hole.Address < b.Address.Add(b.Held)
+	}
+	if v.player.Driver.Holds(hole) && !slices.ContainsFunc(v.player.Blocks, overlaps) {
+		v.matching++
+	} else if v.first == nil {
+		v.first = &Divergence{
+			Event: v.player.Event, Allocation: v.allocations, Size: e.Size, Stream: uint64(e.Stream), RecordedAddress: new(e.Address),
+			Reason: fmt.Sprintf("the recorded allocator had %v free, and the model has not", hole), Context: v.context(),
+		}
+	}
+	v.allocations++
+	v.holes++
+	v.tile(hole, hole.Size)
 }
 
 func (v *verifier) diverge(e *trace.Event, b *engine.Block) *Divergence {

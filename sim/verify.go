@@ -17,7 +17,7 @@ import (
 // Verification compares a model with a recording of the real allocator.
 type Verification struct {
 	// Allocations counts the recorded allocations that succeeded, and MatchingAddresses those that
-	// the model put at the recorded address.
+	// the model put at the recorded address. A trace.Hole counts as one, and matches if the model has it free.
 	Allocations       int64 `json:"allocations"`
 	MatchingAddresses int64 `json:"matching_addresses"`
 	// FirstDivergence is nil if the model did all that the recording shows.
@@ -165,5 +165,6 @@ func verifyUnder(ctx context.Context, config Config, capacityKnown bool) (Verifi
 	if p := v.player; p.Stopped && v.first == nil {
 		v.first = &Divergence{Event: p.Event, Allocation: v.allocations, Reason: "the replay stopped: " + p.Cause, Context: v.context()}
 	}
-	return Verification{Allocations: t.Summary.Allocations, MatchingAddresses: v.matching, FirstDivergence: v.first, Run: record.Run}, nil
+	record.Run.PeakBytesInUse = max(record.Run.PeakBytesInUse, int64(v.tiling.peakInUse))
+	return Verification{Allocations: t.Summary.Allocations + v.holes, MatchingAddresses: v.matching, FirstDivergence: v.first, Run: record.Run}, nil
 }

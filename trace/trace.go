@@ -43,10 +43,12 @@ const (
 	Compute      = model.Compute
 	Sync         = model.Sync
 	Phase        = model.Phase
+	Configure    = model.Configure
 	SegmentAlloc = model.SegmentAlloc
 	SegmentFree  = model.SegmentFree
 	SegmentMap   = model.SegmentMap
 	SegmentUnmap = model.SegmentUnmap
+	Hole         = model.Hole
 )
 
 // The kinds of work; see [model.WorkKind].

@@ -1,13 +1,14 @@
 // Package script turns short texts into traces, for tests. Steps are separated by newlines or
 // semicolons; each is an operation, then for most a block's name, then arguments:
 //
-//	alloc a 1MiB [stream=1] [pool=1] [align=4096] [pinned] [failed]      (also: reserve)
+//	alloc a 1MiB [stream=1] [pool=1] [align=4096] [pinned] [failed] [saved|restored]      (also: reserve)
 //	free a                  (also: free_request, free_complete, claim, release)
 //	empty_cache [pool=1]
 //	compute NAME [ops=N] [bytes=SIZE] [time=5us] [occupancy=50] [uses=a,b] [stream=1]
 //	sync [time=5us]
 //	phase [NAME]
-//	segment_alloc 2MiB [address=0x1000]      (also: segment_free, segment_map, segment_unmap)
+//	configure SETTINGS [pool=1]
+//	segment_alloc 2MiB [address=0x1000]      (also: segment_free, segment_map, segment_unmap, hole)
 //	wait 10us               (the host works until the next step)
 package script
 
@@ -50,7 +51,7 @@ func Parse(header model.Header, text string) (*model.Trace, error) {
 }
 
 func opNamed(name string) (model.Op, error) {
-	for op := model.Alloc; op <= model.SegmentUnmap; op++ {
+	for op := model.Alloc; op <= model.Hole; op++ {
 		if op.String() == name {
 			return op, nil
 		}
@@ -87,9 +88,9 @@ func (p *parser) step(name string, words []string) (err error) {
 	case model.Free, model.FreeRequest, model.FreeComplete, model.Claim, model.Release:
 		id = take(&words)
 		e.Slot, err = p.slot(id)
-	case model.Compute, model.Phase:
+	case model.Compute, model.Phase, model.Configure:
 		work.Name = take(&words)
-	case model.SegmentAlloc, model.SegmentFree, model.SegmentMap, model.SegmentUnmap:
+	case model.SegmentAlloc, model.SegmentFree, model.SegmentMap, model.SegmentUnmap, model.Hole:
 		e.Size, err = units.ParseBytes(take(&words))
 	}
 	for _, word := range words {
@@ -99,7 +100,7 @@ func (p *parser) step(name string, words []string) (err error) {
 		p.pool.Give(e.Slot)
 		delete(p.live, id)
 	}
-	if e.Op == model.Compute || e.Op == model.Sync || e.Op == model.Phase {
+	if e.Op == model.Compute || e.Op == model.Sync || e.Op == model.Phase || e.Op == model.Configure {
 		p.batch.Work = append(p.batch.Work, work)
 		e.Work = int32(len(p.batch.Work))
 	}
@@ -123,6 +124,10 @@ func (p *parser) argument(e *model.Event, work *model.Work, word string) (err er
 		e.Pinned = true
 	case "failed":
 		e.Failed = true
+	case "saved":
+		e.Place = model.Saved
+	case "restored":
+		e.Place = model.Restored
 	case "stream":
 		e.Stream, err = model.Stream(number), numberErr
 	case "pool":

@@ -8,7 +8,7 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// The allocator's fixed sizes.
+// The allocator's fixed sizes, and its defaults.
 const (
 	// Granule is the least block, which every block is a multiple of.
 	Granule units.Bytes = 512
@@ -36,19 +36,26 @@ type Sizes struct {
 	// MaxSplit is the size from which a block is oversize: it is never split, and serves only
 	// requests that are at most OversizeSlack smaller.
 	MaxSplit, OversizeSlack units.Bytes
+	// These are the constants of the same names unless a model is given others. Granule is a power of two.
+	Granule, LargestSmall, SmallSegment, OwnSegment units.Bytes
+	// SegmentGranule is what a segment made to measure is a multiple of.
+	SegmentGranule units.Bytes
 }
 
 // DefaultSizes returns PyTorch's defaults.
 func DefaultSizes() Sizes {
-	return Sizes{LargeSegment: DefaultLargeSegment, MaxSplit: Unlimited, OversizeSlack: DefaultLargeSegment}
+	return Sizes{
+		LargeSegment: DefaultLargeSegment, MaxSplit: Unlimited, OversizeSlack: DefaultLargeSegment,
+		Granule: Granule, LargestSmall: LargestSmall, SmallSegment: SmallSegment, OwnSegment: OwnSegment, SegmentGranule: 2 * units.MiB,
+	}
 }
 
 // Round returns the size of the block that a request needs.
 func (s *Sizes) Round(request units.Bytes) units.Bytes {
 	size := request + s.Padding
 	log := bits.Len64(uint64(size)) - 1
-	step := Granule
-	if d := units.Bytes(s.Divisions[min(max(log-20, 0), len(s.Divisions)-1)]); d > 1 && size > Granule*d {
+	step := s.Granule
+	if d := units.Bytes(s.Divisions[min(max(log-20, 0), len(s.Divisions)-1)]); d > 1 && size > s.Granule*d {
 		step = 1 << log / d
 	}
 	return (size + step - 1) &^ (step - 1)
@@ -57,12 +64,12 @@ func (s *Sizes) Round(request units.Bytes) units.Bytes {
 // Segment returns the size of the segment that a rounded request gets when nothing cached fits.
 func (s *Sizes) Segment(rounded units.Bytes) units.Bytes {
 	switch {
-	case rounded <= LargestSmall:
-		return SmallSegment
-	case rounded < OwnSegment:
+	case rounded <= s.LargestSmall && rounded <= s.SmallSegment:
+		return s.SmallSegment
+	case rounded < s.OwnSegment && rounded <= s.LargeSegment:
 		return s.LargeSegment
 	}
-	return rounded.RoundUp(2 * units.MiB)
+	return rounded.RoundUp(s.SegmentGranule)
 }
 
 // Serves reports whether a free block that is large enough may be used for a rounded request.

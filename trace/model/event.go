@@ -35,6 +35,9 @@ const (
 	Sync
 	// Phase ends the current phase and begins the one that its Work names, if it has one.
 	Phase
+	// Configure changes the settings of the framework's allocator to the Name of its Work, in that
+	// allocator's syntax. With a Pool it concerns that private pool alone. Other policies ignore it.
+	Configure
 )
 
 // What the recorded allocator asked of its driver, for Size bytes at Address. No policy sees these
@@ -45,14 +48,30 @@ const (
 	SegmentFree
 	SegmentMap
 	SegmentUnmap
+	// Hole is no driver call, but evidence too: the recorded allocator showed Size bytes at Address
+	// to be free, by logging an allocation and a free that the program never asked for.
+	Hole
+)
+
+// Place says whether an Alloc is tied to a place, as the blocks of a CUDA graph's checkpoint are.
+// Only a model of the framework's allocator heeds it; to other policies, every Alloc is alike.
+type Place uint8
+
+// The kinds of place.
+const (
+	Anywhere Place = iota
+	// Saved is an ordinary request, whose place a later one returns to.
+	Saved
+	// Restored goes where the last Saved request with its Address and Size went or, without one, to Address.
+	Restored
 )
 
 var opNames = map[Op]string{
 	Alloc: "alloc", Free: "free", FreeRequest: "free_request", FreeComplete: "free_complete",
 	EmptyCache: "empty_cache", Reserve: "reserve", Claim: "claim", Release: "release",
-	Compute: "compute", Sync: "sync", Phase: "phase",
+	Compute: "compute", Sync: "sync", Phase: "phase", Configure: "configure",
 	SegmentAlloc: "segment_alloc", SegmentFree: "segment_free",
-	SegmentMap: "segment_map", SegmentUnmap: "segment_unmap",
+	SegmentMap: "segment_map", SegmentUnmap: "segment_unmap", Hole: "hole",
 }
 
 // String returns the operation's name in the event formats.
@@ -99,6 +118,7 @@ type Event struct {
 	// Failed marks an Alloc that ran out of memory in the recording. The program never used the
 	// block, so no free follows, and Slot is vacant again after the event.
 	Failed bool
+	Place  Place
 }
 
 // Batch is a run of consecutive events. Nobody changes a batch once it has been handed out.
@@ -131,7 +151,7 @@ const (
 	CopyToHost
 )
 
-// Work describes a Compute, Sync or Phase event. A number that the trace does not tell is 0.
+// Work describes a Compute, Sync, Phase or Configure event. A number that the trace does not tell is 0.
 type Work struct {
 	Name string
 	Kind WorkKind

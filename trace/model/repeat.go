@@ -107,7 +107,7 @@ func (r *repeater) play(shift units.Nanos) bool {
 			return false
 		}
 		for i, e := range batch.Events {
-			if e.Time += shift; !first && e.Op < SegmentAlloc {
+			if e.Time += shift; !first && e.Op < SegmentAlloc && e.Place == Anywhere {
 				e.Address = 0
 			}
 			switch e.Op {

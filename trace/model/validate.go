@@ -94,7 +94,12 @@ func (s *validator) step(batch *Batch, e *Event) error {
 		return s.change(e.Slot, slots.Reserved, slots.Vacant)
 	case Compute, Sync, Phase:
 		return s.work(e.Op, batch.WorkOf(e))
-	case SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap:
+	case Configure:
+		if work := batch.WorkOf(e); work == nil || work.Name == "" {
+			return errors.New("it has no settings")
+		}
+		return nil
+	case SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap, Hole:
 		return checkSize(e.Size)
 	case EmptyCache:
 		return nil
@@ -123,6 +128,9 @@ func checkSize(size units.Bytes) error {
 }
 
 func (s *validator) alloc(e *Event) error {
+	if e.Place > Restored {
+		return fmt.Errorf("there is no kind of place %d", e.Place)
+	}
 	if err := s.occupy(e, slots.Allocated); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ var nonZeroKeys = []string{"max_split_size_mb", "max_non_split_rounding_mb", "ga
 
 // Translate turns PyTorch's key:value items, bare or inside conf, into plain options.
 func (Options) Translate(given []options.Setting) (plain []options.Setting, notes []string, err error) {
-	if given, err = expandConf(given); err != nil {
+	if given, notes, err = expandConf(given); err != nil {
 		return nil, nil, err
 	}
 	for _, s := range given {
@@ -32,8 +32,7 @@ func (Options) Translate(given []options.Setting) (plain []options.Setting, note
 	return plain, notes, nil
 }
 
-func expandConf(given []options.Setting) ([]options.Setting, error) {
-	var expanded []options.Setting
+func expandConf(given []options.Setting) (expanded []options.Setting, notes []string, _ error) {
 	for _, s := range given {
 		if s.Key != "" && s.Key != "conf" {
 			expanded = append(expanded, s)
@@ -42,22 +41,39 @@ func expandConf(given []options.Setting) ([]options.Setting, error) {
 		// PyTorch drops all white space, even inside a word.
 		items, err := options.Split(strings.Join(strings.Fields(s.Value), ""))
 		if err != nil {
-			return nil, &options.Error{Key: s.Key, Err: err}
+			return nil, nil, &options.Error{Key: s.Key, Err: err}
 		}
 		for _, item := range items {
 			cut := strings.IndexAny(item, ":=")
 			if cut <= 0 || cut == len(item)-1 || item[:cut] == "conf" {
-				return nil, options.Errorf(s.Key, "%q is not a setting of the form key:value", item)
+				return nil, nil, options.Errorf(s.Key, "%q is not a setting of the form key:value", item)
 			}
 			setting := options.Setting{Key: item[:cut], Value: item[cut+1:]}
 			// A string that is accepted here should start PyTorch too.
 			if number, err := strconv.ParseFloat(setting.Value, 64); err == nil && number == 0 && item[cut] == ':' && slices.Contains(nonZeroKeys, setting.Key) {
-				return nil, options.Errorf(cmp.Or(s.Key, setting.Key), "PyTorch refuses %s: leave the key out to turn it off", item)
+				return nil, nil, options.Errorf(cmp.Or(s.Key, setting.Key), "PyTorch refuses %s: leave the key out to turn it off", item)
+			}
+			if proper := properSpelling(setting); item[cut] == ':' && proper != setting.Value {
+				notes = append(notes, fmt.Sprintf("PyTorch itself refuses %s; give it %s:%s.", item, setting.Key, proper))
 			}
 			expanded = append(expanded, setting)
 		}
 	}
-	return expanded, nil
+	return expanded, notes, nil
+}
+
+// properSpelling returns a value as PyTorch needs it, which is stricter than the model.
+func properSpelling(s options.Setting) string {
+	var o Options
+	switch {
+	case s.Key == "roundup_power2_divisions" && strings.Contains(s.Value, ":") && !strings.HasPrefix(s.Value, "["):
+		return "[" + s.Value + "]"
+	case s.Key != "expandable_segments" || options.Parse(&o, []options.Setting{s}) != nil:
+		return s.Value
+	case o.Expandable:
+		return "True"
+	}
+	return "False"
 }
 
 // Format spells options as PyTorch does, so that they can be pasted into its variable.
@@ -65,7 +81,7 @@ func expandConf(given []options.Setting) ([]options.Setting, error) {
 func (Options) Format(changed []options.Setting) []options.Setting {
 	changed = slices.Clone(changed)
 	for i, s := range changed {
-		if s.Key == "tie_break" || s.Key == "padding" {
+		if modelOnly[s.Key] {
 			continue
 		}
 		if s.Value == strconv.FormatBool(true) {

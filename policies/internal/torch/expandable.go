@@ -8,7 +8,6 @@ import (
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -17,7 +16,7 @@ import (
 
 func (t *allocator) page(c *cache) units.Bytes {
 	if c.class == smallClass {
-		return torchconf.SmallSegment.RoundUp(t.env.PageSize)
+		return t.SmallSegment.RoundUp(t.env.PageSize)
 	}
 	return t.largePage.RoundUp(t.env.PageSize)
 }
@@ -37,11 +36,11 @@ func (t *allocator) passOverExpandable(c *cache, entry blockindex.Handle) blocki
 	for entry != blockindex.None {
 		b := t.blocks.At(c.free.Value(entry))
 		// The blocks that follow are no smaller, so none beats one without unmapped addresses.
-		if !b.Data.expandable || t.expandable && t.blocks.At(b.Next).Data.state != stateUnmapped {
+		if !b.Data.expandable || t.expands(c) && t.blocks.At(b.Next).Data.state != stateUnmapped {
 			break
 		}
 		next := c.free.Next(entry)
-		if t.expandable && (next == blockindex.None || t.sizeWithUnmapped(c.free.Value(next)) >= t.sizeWithUnmapped(c.free.Value(entry))) {
+		if t.expands(c) && (next == blockindex.None || t.sizeWithUnmapped(c.free.Value(next)) >= t.sizeWithUnmapped(c.free.Value(entry))) {
 			break
 		}
 		entry = next

@@ -2,6 +2,8 @@ package torch
 
 import (
 	"cmp"
+	"fmt"
+	"math/bits"
 
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/torchconf"
@@ -20,7 +22,34 @@ type Options struct {
 	LargeSegmentMB int64               `option:"large_segment_size_mb" help:"MiB of a segment for requests of 1 to 10 MiB, and of a large expandable page" min:"11" max:"1048576"`
 	Fraction       float64             `option:"per_process_memory_fraction" help:"limit as a share of the device's memory; 1 for none" min:"0" max:"1"`
 	TieBreak       string              `option:"tie_break" help:"which of equal free blocks wins: the lowest address (to 2.11), or the oldest segment (newer releases)" choices:"address,age"`
+	PoolRetry      string              `option:"pool_retry" help:"which requests for a private pool free the cache and retry: none to 2.11, later those outside a graph capture" choices:"never,default_stream,always"`
+	FixedSizes
 }
+
+// FixedSizes are constants in PyTorch's source. The model can vary them; no job can.
+type FixedSizes struct {
+	Rounding          units.Bytes `option:"rounding" help:"fixed in PyTorch: what every request is rounded up to; itself rounded up to a power of two" min:"256" max:"1MiB"`
+	SmallThreshold    units.Bytes `option:"small_threshold" help:"fixed in PyTorch: the largest request that the small pool serves" min:"4KiB" max:"32MiB"`
+	SmallSegmentMB    int64       `option:"small_segment_mb" help:"fixed in PyTorch: MiB of a segment of the small pool, and of its expandable page" min:"2" max:"64"`
+	OwnSegmentMB      int64       `option:"own_segment_mb" help:"fixed in PyTorch: MiB from which a request gets a segment made to measure" min:"1" max:"256"`
+	SegmentRoundingMB int64       `option:"segment_rounding_mb" help:"fixed in PyTorch: MiB to which such a segment is rounded up" min:"2" max:"256"`
+	SmallSplit        units.Bytes `option:"small_split" help:"fixed in PyTorch: the least remainder that is split off a small or expandable block" min:"256" max:"1MiB"`
+	LargeSplit        units.Bytes `option:"large_split" help:"fixed in PyTorch: a remainder above this is split off any other block" min:"0" max:"64MiB"`
+}
+
+var pytorchSizes = FixedSizes{
+	Rounding: torchconf.Granule, SmallThreshold: torchconf.LargestSmall, SmallSegmentMB: 2, OwnSegmentMB: 10, SegmentRoundingMB: 2,
+	SmallSplit: torchconf.Granule, LargeSplit: torchconf.LargestSmall,
+}
+
+// modelOnly are the keys that PyTorch's variable does not have.
+var modelOnly = func() map[string]bool {
+	keys := map[string]bool{"tie_break": true, "pool_retry": true, "padding": true}
+	for _, field := range options.Describe(&pytorchSizes) {
+		keys[field.Key] = true
+	}
+	return keys
+}()
 
 // NPUOptions are those of PYTORCH_NPU_ALLOC_CONF.
 type NPUOptions struct {
@@ -31,7 +60,7 @@ type NPUOptions struct {
 	Padding         units.Bytes `option:"padding" help:"bytes added to every request; 0 on Ascend 950 and later" max:"512"`
 }
 
-var defaults = Options{LargeSegmentMB: int64(torchconf.DefaultLargeSegment / units.MiB), Fraction: 1, TieBreak: "address"}
+var defaults = Options{LargeSegmentMB: int64(torchconf.DefaultLargeSegment / units.MiB), Fraction: 1, TieBreak: "address", PoolRetry: "never", FixedSizes: pytorchSizes}
 
 // CUDA defines the policy torch.
 var CUDA = api.Definition[Options]{
@@ -43,7 +72,9 @@ var CUDA = api.Definition[Options]{
 	Variants: []string{
 		"expandable_segments=true", "max_split_size_mb=20,max_non_split_rounding_mb=64", "tie_break=age",
 		"roundup_power2_divisions=4,large_segment_size_mb=11", "expandable_segments=true,large_segment_size_mb=11,max_split_size_mb=32",
-		"garbage_collection_threshold=0.3,per_process_memory_fraction=0.9",
+		"garbage_collection_threshold=0.3,per_process_memory_fraction=0.9", "pool_retry=always",
+		"rounding=256,small_threshold=8MiB,small_segment_mb=3,own_segment_mb=64,segment_rounding_mb=7,small_split=64KiB,large_split=0",
+		"expandable_segments=true,rounding=64KiB,small_threshold=4KiB,small_segment_mb=5,small_split=1MiB",
 	},
 }
 
@@ -76,6 +107,15 @@ func (o *Options) Validate() error {
 	if o.NonSplitMB == o.LargeSegmentMB {
 		o.NonSplitMB = 0
 	}
+	o.Rounding = 1 << bits.Len64(uint64(o.Rounding-1))
+	return nil
+}
+
+// Resolve notes each fixed size that was changed, since such a result is of no PyTorch that a job can run.
+func (o *Options) Resolve(r *options.Resolution) error {
+	for _, s := range options.Changed(options.Describe(&pytorchSizes), options.Describe(&o.FixedSizes)) {
+		r.Notes = append(r.Notes, fmt.Sprintf("The option %s is a constant in PyTorch's source, which no setting changes.", s.Key))
+	}
 	return nil
 }
 
@@ -93,6 +133,9 @@ type rules struct {
 	torchconf.Sizes
 	expandable, oldestFirst bool
 	gcThreshold, fraction   float64
+	// retriesOnDefault and retriesOnOthers say on which streams a request for a private pool is retried.
+	retriesOnDefault, retriesOnOthers bool
+	smallSplit, largeSplit            units.Bytes
 	// largeGranule is what large segments are rounded to, and largePage the large expandable page.
 	largeGranule, largePage units.Bytes
 	// baseAlignment is what large expandable blocks are moved up to if they still fit, or 0.
@@ -106,9 +149,12 @@ func (o *Options) rules() rules {
 			Divisions: o.Divisions, LargeSegment: large,
 			MaxSplit:      cmp.Or(units.Bytes(o.MaxSplitMB)*units.MiB, torchconf.Unlimited),
 			OversizeSlack: cmp.Or(units.Bytes(o.NonSplitMB)*units.MiB, large),
+			Granule:       o.Rounding, LargestSmall: o.SmallThreshold, SmallSegment: units.Bytes(o.SmallSegmentMB) * units.MiB,
+			OwnSegment: units.Bytes(o.OwnSegmentMB) * units.MiB, SegmentGranule: units.Bytes(o.SegmentRoundingMB) * units.MiB,
 		},
 		expandable: o.Expandable, oldestFirst: o.TieBreak == "age", gcThreshold: o.GCThreshold, fraction: o.Fraction,
-		largeGranule: 1, largePage: large,
+		retriesOnDefault: o.PoolRetry != "never", retriesOnOthers: o.PoolRetry == "always",
+		smallSplit: o.SmallSplit, largeSplit: o.LargeSplit, largeGranule: 1, largePage: large,
 	}
 }
 

@@ -9,8 +9,8 @@
 // free; no two free blocks, and no two unmapped ones, are neighbours. A hit and a free take the
 // time of the index; releasing visits every free block.
 //
-// Departures: MemPool's use_on_oom and no_split, and checkpoint restores, are not modelled, since
-// no trace shows them. PyTorch takes no alignment above 512; one is met by a larger search.
+// Departures: MemPool's use_on_oom and no_split are not modelled, since no trace shows them.
+// PyTorch takes no alignment above 512; one is met by a larger search.
 package torch
 
 import (
@@ -46,6 +46,10 @@ type allocator struct {
 	// ageKey is the sum of the sizes of all segments so far; see block.keyShift.
 	ageKey uint64
 	listed []chunks.ID // the result of freeBlocks
+	// preferred is the place for the next request, if it has a size.
+	preferred units.Extent
+	// overridden says that settings applied by the program have replaced some that were in force.
+	overridden bool
 
 	retries, collected, oversizeFreed int64
 }
@@ -82,6 +86,8 @@ type pool struct {
 	searches [2]uint32   // by class
 	// released says that the program has let go of a private pool, so its idle memory can be freed.
 	released bool
+	// ordinary says that the pool has an allocator of its own, and so is never expandable.
+	ordinary bool
 }
 
 // cache holds the blocks of one pool, size class and stream.
@@ -107,12 +113,12 @@ func newAllocator(env api.Env, r rules) *allocator {
 
 func (t *allocator) Alloc(r api.Request) (api.Placement, error) {
 	size, slack := t.Round(r.Size), units.Bytes(0)
-	if r.Alignment > torchconf.Granule || r.Alignment&(r.Alignment-1) != 0 {
-		slack = (r.Alignment - 1).RoundUp(torchconf.Granule)
+	if r.Alignment > min(t.Granule, torchconf.Granule) || r.Alignment&(r.Alignment-1) != 0 {
+		slack = (r.Alignment - 1).RoundUp(t.Granule)
 	}
 	size += slack
 	class := largeClass
-	if size <= torchconf.LargestSmall {
+	if size <= t.LargestSmall {
 		class = smallClass
 	}
 	c := t.recent[class]
@@ -120,14 +126,19 @@ func (t *allocator) Alloc(r api.Request) (api.Placement, error) {
 		c = t.cache(r.Pool, class, r.Stream)
 		t.recent[class] = c
 	}
-	id := t.search(c, size)
-	if id == chunks.None {
-		var err error
-		if id, err = t.obtain(c, size); err != nil {
-			return api.Placement{}, err
-		}
+	id := chunks.None
+	if t.preferred.Size > 0 {
+		id = t.takePreferred(c, size)
 	}
-	id = t.cut(c, id, size)
+	if id == chunks.None {
+		if id = t.search(c, size); id == chunks.None {
+			var err error
+			if id, err = t.obtain(c, size); err != nil {
+				return api.Placement{}, err
+			}
+		}
+		id = t.cut(c, id, size)
+	}
 	*slots.At(&t.bySlot, r.Slot) = id
 	b := t.blocks.At(id)
 	if slack == 0 {
@@ -148,6 +159,10 @@ func (t *allocator) Stats() api.Stats {
 	}}
 	if t.gcThreshold > 0 && !t.capped {
 		stats.Warnings = []string{"garbage_collection_threshold had no effect: PyTorch collects garbage only under a memory fraction, which --limit stands for."}
+	}
+	if t.overridden {
+		stats.Warnings = append(stats.Warnings, "The job applies allocator settings as it runs, which resets max_split_size_mb, "+
+			"roundup_power2_divisions and garbage_collection_threshold: add them to that call too.")
 	}
 	return stats
 }
@@ -196,8 +211,9 @@ func (t *allocator) obtain(c *cache, size units.Bytes) (chunks.ID, error) {
 	if errors.Is(err, hw.ErrOutOfMemory) && t.releaseOversize(c, size) {
 		id, err = t.grow(c, size)
 	}
-	// A request for a private pool comes during a graph capture, when the device cannot be waited for.
-	if errors.Is(err, hw.ErrOutOfMemory) && c.pool == 0 {
+	// A request for a private pool may come during a graph capture, when the device cannot be waited
+	// for. No graph is captured on the default stream.
+	if errors.Is(err, hw.ErrOutOfMemory) && (c.pool == 0 || t.retriesOnOthers || t.retriesOnDefault && c.stream == 0) {
 		t.retries++
 		t.env.Host.CompleteFrees()
 		t.Trim(0)
@@ -217,7 +233,7 @@ func (t *allocator) grow(c *cache, size units.Bytes) (chunks.ID, error) {
 		return chunks.None, fmt.Errorf("%w: a segment of %v on top of %v would exceed the limit of %v",
 			hw.ErrOutOfMemory, segment, t.env.Driver.Held(), t.limit)
 	}
-	if t.expandable {
+	if t.expands(c) {
 		return t.expand(c, size)
 	}
 	base, err := t.env.Driver.Alloc(segment)
@@ -243,13 +259,17 @@ func (t *allocator) addSegment(c *cache, extent units.Extent, expandable bool) c
 
 // cut makes a block live, and gives back what lies beyond size if that is worth keeping.
 func (t *allocator) cut(c *cache, id chunks.ID, size units.Bytes) chunks.ID {
-	if t.baseAlignment > 0 && t.expandable && size >= 2*units.MiB {
+	if t.baseAlignment > 0 && t.expands(c) && size >= 2*units.MiB {
 		id = t.alignBase(c, id, size)
 	}
 	b := t.blocks.At(id)
 	b.Data.state = stateLive
 	remainder := b.Size - size
-	if remainder >= torchconf.Granule && (c.class == smallClass || t.expandable || remainder > torchconf.LargestSmall && size < t.MaxSplit) {
+	worthKeeping := remainder >= t.smallSplit
+	if c.class == largeClass && !t.expands(c) {
+		worthKeeping = remainder > t.largeSplit && size < t.MaxSplit
+	}
+	if worthKeeping {
 		t.index(c, t.blocks.Split(id, size))
 	}
 	return id

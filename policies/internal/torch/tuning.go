@@ -51,8 +51,8 @@ func (o Options) tuning(variable string) api.Tuning {
 			{alternative(expandable, divisions(16)), alternative(expandable, divisions(4))},
 		},
 		Popular: []api.Alternative{alternative(maxSplit(128)), alternative(expandable)},
-		// tie_break describes the job's release of PyTorch, which no line changes.
-		Keep:       []api.Setting{fraction, {Key: "tie_break", Value: o.TieBreak}},
+		// tie_break and pool_retry describe the job's release of PyTorch, which no line changes.
+		Keep:       []api.Setting{fraction, {Key: "tie_break", Value: o.TieBreak}, {Key: "pool_retry", Value: o.PoolRetry}},
 		LiftLimit:  []api.Setting{{Key: fraction.Key}},
 		RaiseLimit: "raise the memory fraction",
 	}

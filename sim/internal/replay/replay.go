@@ -16,6 +16,7 @@ import (
 	"github.com/allocsim/allocsim/sim/internal/driver"
 	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -38,6 +39,8 @@ type Player struct {
 	batchStart int64
 	// warnedUnscaled spares each kernel after the first the cost of wording a warning.
 	warnedUnscaled bool
+	// saved has the place that each Saved request got, by its recorded address and size.
+	saved map[units.Extent]units.Extent
 }
 
 // Feeder replays events until they end or the run stops. A Player is the plain one; another may
@@ -50,6 +53,7 @@ type Feeder interface {
 func New(e *engine.Engine, t *trace.Trace) *Player {
 	e.Grow(t.Summary.Slots)
 	p := &Player{Engine: e, trace: t, timed: t.Clock == trace.HostClock, previous: t.Summary.FirstTime}
+	p.saved = map[units.Extent]units.Extent{}
 	p.recordedOn, _ = hw.Recognize(t.Recorded.Hardware)
 	if p.recordedOn == nil && e.Hardware.Describes(t.Recorded.Hardware) {
 		p.recordedOn = e.Hardware
@@ -94,8 +98,14 @@ func (p *Player) Feed(events []trace.Event) {
 		switch e := &events[i]; e.Op {
 		case trace.Alloc, trace.Reserve:
 			p.Advance(p.ownTime(e, p.recordedCall))
+			var err error
+			if e.Place == model.Anywhere {
+				err = p.Request(e)
+			} else {
+				err = p.Ask(e)
+			}
 			// Accept has work to do for few requests, and the test is cheaper than the call.
-			if p.Request(e) == nil && (e.Failed || p.Event == p.trace.Summary.PeakEvent) {
+			if err == nil && (e.Failed || p.Event == p.trace.Summary.PeakEvent) {
 				p.Accept(e)
 			}
 		case trace.Free, trace.Release:
@@ -140,6 +150,8 @@ func (p *Player) feedRare(e *trace.Event) {
 		p.Launch(e.Stream, work, cmp.Or(p.recordedOn, p.Hardware))
 	case trace.Sync:
 		p.Sync()
+	case trace.Configure:
+		p.configure(e)
 	case trace.Phase:
 		p.BeginPhase(p.batch.WorkOf(e))
 	}

@@ -27,18 +27,38 @@ type Torch struct {
 	GCThreshold float64
 	// TieByAge says that of two free blocks of one size, the older segment's is taken.
 	TieByAge bool
+	// PoolRetry is the policy's option pool_retry, or empty for its default.
+	PoolRetry string
 }
 
-func (t Torch) String() string {
-	var s settings
+// Resettable returns, in PyTorch's syntax, the settings that go back to their defaults whenever a
+// program applies a string without them.
+func (t Torch) Resettable() string { return strings.Join(t.resettable(), ",") }
+
+// Switched returns the string that switches expandable segments and keeps the other settings.
+func (t Torch) Switched(on bool) string {
+	s := t.resettable()
+	s.add(on, "expandable_segments:True")
+	s.add(!on, "expandable_segments:False")
+	return strings.Join(s, ",")
+}
+
+func (t Torch) resettable() (s settings) {
 	divisions, _ := t.Divisions.MarshalText()
-	s.add(t.Expandable, "expandable_segments:True")
 	s.add(t.MaxSplit != torchconf.Unlimited, "max_split_size_mb:%d", int64(t.MaxSplit/units.MiB))
 	s.add(t.OversizeSlack != t.LargeSegment, "max_non_split_rounding_mb:%d", int64(t.OversizeSlack/units.MiB))
 	s.add(len(divisions) > 0, "roundup_power2_divisions:%s", divisions)
 	s.add(t.GCThreshold > 0, "garbage_collection_threshold:%v", t.GCThreshold)
+	return s
+}
+
+func (t Torch) String() string {
+	var s settings
+	s.add(t.Expandable, "expandable_segments:True")
+	s = append(s, t.resettable()...)
 	s.add(t.LargeSegment != torchconf.DefaultLargeSegment, "large_segment_size_mb:%d", int64(t.LargeSegment/units.MiB))
 	s.add(t.TieByAge, "tie_break=age")
+	s.add(t.PoolRetry != "", "pool_retry=%s", t.PoolRetry)
 	if !t.Ascend {
 		return s.spec("torch")
 	}

@@ -55,9 +55,6 @@ func identifyAllocator(history *dump.History, final []dump.Segment, settings dum
 	case !settings.Stored && ordinary != expandable:
 		warn("The snapshot stores no allocator settings, so they were taken to be %s.", likeliest)
 	}
-	if ordinary && expandable {
-		warn("The history has both ordinary and expandable segments, so the setting changed during the run; a replay keeps the last one throughout.")
-	}
 	if settings.Fraction != "" {
 		warn("The run had per_process_memory_fraction:%s of a device whose size the snapshot does not store; give the bytes with --limit.", settings.Fraction)
 	}

@@ -44,6 +44,8 @@ type verdict struct {
 	fitsGC, fitsOversize bool
 	// beyondPeak says that without the releases the request needed more than the run ever got.
 	beyondPeak bool
+	// retried says that a request for a private pool took step 4.
+	retried bool
 }
 
 // provesGC reports whether the allocator made releases that only garbage collection explains.
@@ -131,6 +133,9 @@ func causeOf(h *placedHistory, ep *episode, stacks [][]model.Frame) cause {
 		return byEmptyCache
 	case ep.grewBefore, (ep.fitsGC || ep.fitsOversize) && ep.leftIdle, private && ep.fitsOversize:
 		return byPressure
+	case private && retriedInPool(h, ep, stacks):
+		ep.retried = true
+		return byPressure
 	case private, !failed && beginsCapture(h, ep.requestIndex):
 		return byEmptyCache // A graph capture begins with empty_cache, and its requests never take step 4.
 	}
@@ -145,6 +150,24 @@ func causeOf(h *placedHistory, ep *episode, stacks [][]model.Frame) cause {
 		return ambiguous
 	}
 	return byEmptyCache
+}
+
+// retriedInPool reports whether a request for a private pool took step 4, which releases after 2.11
+// allow unless a graph is being captured. Only the stacks tell that from an empty_cache.
+func retriedInPool(h *placedHistory, ep *episode, stacks [][]model.Frame) bool {
+	return ep.request.HasPool && !ep.leftIdle && causeFromStacks(h, ep, stacks) == byPressure
+}
+
+// poolRetry returns the narrowest value of the policy's option pool_retry that explains the episodes.
+func poolRetry(h *placedHistory, episodes []episode) (value string) {
+	for _, ep := range episodes {
+		if ep.retried && h.StreamOf(ep.request) != 0 {
+			return "always"
+		} else if ep.retried {
+			value = "default_stream"
+		}
+	}
+	return value
 }
 
 // beginsCapture reports whether a request is one of those for the random number generator's

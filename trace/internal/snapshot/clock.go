@@ -52,7 +52,7 @@ func findPhases(history *dump.History, origin int64, annotations []dump.Annotati
 			event:  model.Event{Op: model.Phase, Time: units.Nanos(time)},
 		}
 		if a.Starts {
-			open, depth, phase.phase = a.Name, depth+1, strings.ToValidUTF8(a.Name, "\ufffd")
+			open, depth, phase.name = a.Name, depth+1, strings.ToValidUTF8(a.Name, "\ufffd")
 		} else {
 			depth--
 		}

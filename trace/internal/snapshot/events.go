@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/dump"
 	"github.com/allocsim/allocsim/trace/model"
@@ -17,14 +16,14 @@ type insertedEvent struct {
 	// before is the entry that it precedes, or the history's length.
 	before int
 	event  model.Event
-	phase  string // the name, if the event begins a phase
+	name   string // of the phase that the event begins, or the settings that it applies
 }
 
 var opOfAction = [dump.Skip]model.Op{
 	dump.Alloc: model.Alloc, dump.OOM: model.Alloc,
 	dump.Free: model.Free, dump.FreeRequested: model.FreeRequest, dump.FreeCompleted: model.FreeComplete,
 	dump.SegmentAlloc: model.SegmentAlloc, dump.SegmentFree: model.SegmentFree,
-	dump.SegmentMap: model.SegmentMap, dump.SegmentUnmap: model.SegmentUnmap,
+	dump.SegmentMap: model.SegmentMap, dump.SegmentUnmap: model.SegmentUnmap, dump.Hole: model.Hole,
 }
 
 // collectEvery is a number of entries that make about 100 MB of events.
@@ -40,8 +39,8 @@ func eventsOf(h *placedHistory, inserted []insertedEvent) model.Source {
 		due := inserted
 		for i := 0; i <= h.Len() && !out.Stopped; i++ {
 			for ; len(due) > 0 && due[0].before == i; due = due[1:] {
-				if next := &due[0]; next.phase != "" {
-					out.AddWork(next.event, model.Work{Name: next.phase})
+				if next := &due[0]; next.name != "" {
+					out.AddWork(next.event, model.Work{Name: next.name})
 				} else {
 					out.Add(next.event)
 				}
@@ -52,18 +51,22 @@ func eventsOf(h *placedHistory, inserted []insertedEvent) model.Source {
 				runtime.GC()
 			}
 			if i < h.Len() && h.At(i).Action != dump.Skip {
-				out.Add(eventOf(h, h.At(i)))
+				out.Add(eventOf(h, i))
 			}
 		}
 		return nil
 	})
 }
 
-func eventOf(h *placedHistory, e *dump.Entry) model.Event {
+func eventOf(h *placedHistory, i int) model.Event {
+	e := h.At(i)
 	event := model.Event{Op: opOfAction[e.Action], Time: units.Nanos(e.Time), Stream: h.StreamOf(e)}
 	switch e.Action {
 	case dump.Alloc:
 		event.Slot, event.Stack = e.Slot, e.Stack
+		event.Address, event.Size, event.Pool = e.Address, e.Size, h.regionOf(e).pool
+		event.Place = h.places[i]
+	case dump.Hole:
 		event.Address, event.Size, event.Pool = e.Address, e.Size, h.regionOf(e).pool
 	case dump.OOM: // Its size includes the padding, which a policy will add again.
 		event.Slot, event.Stack, event.Failed = e.Slot, e.Stack, true
@@ -72,10 +75,8 @@ func eventOf(h *placedHistory, e *dump.Entry) model.Event {
 		event.Slot = e.Slot
 	default:
 		event.Address, event.Size = e.Address, e.Size
-		if r := h.regionOf(e); r.expandable && r.small { // Alignment is the size of a page.
-			event.Alignment = uint32(torchconf.SmallSegment)
-		} else if r.expandable {
-			event.Alignment = uint32(min(h.settings.LargeSegment.RoundUp(torchconf.SmallSegment), 2*units.GiB))
+		if r := h.regionOf(e); r.expandable { // Alignment is the size of a page.
+			event.Alignment = uint32(min(h.pageOf(r), 2*units.GiB))
 		}
 	}
 	return event

@@ -43,9 +43,19 @@ type placedHistory struct {
 	dump.History
 	settings *dump.Settings
 	regions  []region
+	// places has the alloc entries that are tied to a place, by index.
+	places map[int]model.Place
 }
 
 func (h *placedHistory) regionOf(e *dump.Entry) *region { return &h.regions[e.Region] }
+
+// pageOf returns the size of an expandable region's pages.
+func (h *placedHistory) pageOf(r *region) units.Bytes {
+	if r.small {
+		return torchconf.SmallSegment
+	}
+	return h.settings.LargeSegment.RoundUp(torchconf.SmallSegment)
+}
 
 // roundedSize returns the size of the block that a request needs. An oom entry records that size.
 func roundedSize(settings *dump.Settings, request *dump.Entry) units.Bytes {

@@ -98,14 +98,14 @@ func findLimit(settings *dump.Settings, episodes []episode, growth growth, warn 
 			below = min(below, ep.needed(settings))
 		}
 	}
-	sign, low, high := "ran out of memory while the device had room", limit.String(), below.String()
+	sign, low, high := "ran out of memory while the device had room. It may have been a memory fraction, the driver or the system", limit.String(), below.String()
 	if belowFailure == none {
-		sign = "collected garbage"
+		sign = "collected garbage, so it had a memory fraction"
 	}
 	if low == high {
 		low, high = fmt.Sprintf("%d B", int64(limit)), fmt.Sprintf("%d B", int64(below))
 	}
-	warn("The run %s, so it had a memory fraction. The snapshot shows only that the limit lay between %s and %s; "+
+	warn("The run %s. The snapshot shows only that the limit lay between %s and %s; "+
 		"the lower figure is taken for it unless you give --limit.", sign, low, high)
 	return limit, below
 }

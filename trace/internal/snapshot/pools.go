@@ -121,19 +121,3 @@ func (g poolGroups) decide(region int32, stream model.Stream, pools *dump.PoolCo
 	}
 	return group.pool
 }
-
-// warnOfCheckpoints looks for a checkpoint of a private pool being restored. The allocator then
-// allocates every block of the saved layout, the free ones too. Nothing else puts a large block
-// into a small segment.
-func warnOfCheckpoints(h *placedHistory, warn warnFunc) {
-	if !slices.ContainsFunc(h.regions, func(r region) bool { return r.pool != 0 }) {
-		return
-	}
-	for i, e := range h.All() {
-		if e.Action == dump.Alloc && !isSmall(e.Size) && h.regionOf(e).small && h.regionOf(e).pool != 0 {
-			warn("From entry %d on, the job restores checkpoints of a private pool, as torch.compile's CUDA graph trees do. These are "+
-				"replayed as ordinary requests that fill the pool for a moment, so verify diverges and footprints may be too high.", i)
-			return
-		}
-	}
-}

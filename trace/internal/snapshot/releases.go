@@ -78,5 +78,5 @@ func mayHaveWaited(h *placedHistory, ep *episode) bool {
 		return false
 	}
 	gcSufficed := ep.fitsGC && !ep.failed() && !ep.beyondPeak
-	return !ep.leftIdle && !ep.leftPending && h.regionOf(ep.request).pool == 0 && !gcSufficed
+	return !ep.leftIdle && !ep.leftPending && (h.regionOf(ep.request).pool == 0 || ep.retried) && !gcSufficed
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/dump"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -56,9 +57,7 @@ type slackFinder struct {
 	*placedHistory
 	// candidates are the live initial blocks that may hide slack.
 	candidates []*initialBlock
-	// starts are the addresses of all live blocks in ordinary large segments, rising.
-	starts []units.Address
-	ends   []units.Address // by region
+	liveStarts
 }
 
 // findHiddenSlack deals with initial blocks that are followed by a free block which is never used.
@@ -66,10 +65,7 @@ type slackFinder struct {
 // block that fits, so if a request passed this one over, it was too small, and the difference
 // was slack. Each block's Held is raised by the least that explains the history.
 func findHiddenSlack(h *placedHistory, start *spanSet, initial []initialBlock) {
-	f := &slackFinder{placedHistory: h, ends: make([]units.Address, len(h.regions))}
-	for _, s := range start.spans {
-		f.ends[s.region] = s.End()
-	}
+	f := &slackFinder{placedHistory: h, liveStarts: liveStarts{ends: ordinaryEnds(h, start)}}
 	for i := range initial {
 		if block := &initial[i]; h.regions[block.region].isOrdinaryLarge() {
 			if f.starts = append(f.starts, block.Address); block.mayHideSlack {
@@ -87,19 +83,18 @@ func findHiddenSlack(h *placedHistory, start *spanSet, initial []initialBlock) {
 }
 
 func (f *slackFinder) follow(i int, e *dump.Entry) {
-	at, live := slices.BinarySearch(f.starts, e.Address)
 	switch {
-	case e.Action == dump.SegmentAlloc:
-		f.ends[e.Region] = e.Extent().End()
 	case e.Action == dump.Alloc:
 		chosen := f.freeAt(e.Address, e.Region)
 		if i > 0 && f.At(i-1).Action == dump.SegmentAlloc {
 			chosen = units.MaxBytes // Any free block would have been preferred to a new segment.
 		}
-		f.shrinkBetterFits(e, chosen)
-		f.starts = slices.Insert(f.starts, at, e.Address)
-	case live && (e.Action == dump.Free || e.Action == dump.FreeCompleted):
-		f.starts = slices.Delete(f.starts, at, at+1)
+		if f.places[i] != model.Restored {
+			f.shrinkBetterFits(e, chosen)
+		}
+		f.add(e.Address)
+	case e.Action == dump.Free || e.Action == dump.FreeCompleted:
+		f.remove(e.Address)
 		f.candidates = slices.DeleteFunc(f.candidates, func(block *initialBlock) bool { return block.Address == e.Address })
 	}
 }
@@ -119,11 +114,43 @@ func (f *slackFinder) shrinkBetterFits(request *dump.Entry, chosen units.Bytes) 
 	}
 }
 
+// liveStarts measures the free blocks of ordinary segments.
+type liveStarts struct {
+	// starts are the addresses of the live blocks, rising.
+	starts []units.Address
+	ends   []units.Address // by region
+}
+
+// ordinaryEnds returns where each ordinary segment ends, by region.
+func ordinaryEnds(h *placedHistory, start *spanSet) []units.Address {
+	ends := make([]units.Address, len(h.regions))
+	for _, s := range start.spans {
+		ends[s.region] = s.End()
+	}
+	for _, e := range h.All() {
+		if e.Action == dump.SegmentAlloc {
+			ends[e.Region] = e.Extent().End()
+		}
+	}
+	return ends
+}
+
+func (l *liveStarts) add(address units.Address) {
+	at, _ := slices.BinarySearch(l.starts, address)
+	l.starts = slices.Insert(l.starts, at, address)
+}
+
+func (l *liveStarts) remove(address units.Address) {
+	if at, live := slices.BinarySearch(l.starts, address); live {
+		l.starts = slices.Delete(l.starts, at, at+1)
+	}
+}
+
 // freeAt returns the distance from an address to the next live block or the end of its segment.
-func (f *slackFinder) freeAt(address units.Address, region int32) units.Bytes {
-	end := f.ends[region]
-	if next, _ := slices.BinarySearch(f.starts, address); next < len(f.starts) {
-		end = min(end, f.starts[next])
+func (l *liveStarts) freeAt(address units.Address, region int32) units.Bytes {
+	end := l.ends[region]
+	if next, _ := slices.BinarySearch(l.starts, address); next < len(l.starts) {
+		end = min(end, l.starts[next])
 	}
 	return end.Sub(address)
 }

@@ -70,7 +70,7 @@ func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
 
 	final, hadWorkspace := dropWorkspace(history, d.Segments, warn)
 	settings, candidates := identifyAllocator(history, final, d.Settings, timed, hadWorkspace, warn)
-	recorded.Policies, recorded.Job = allocator.Specs(candidates...), describeJob(d, candidates[0].Ascend, warn)
+	recorded.Job = describeJob(d, candidates[0].Ascend, warn)
 
 	initial, err := pairBlocks(history, final, *header.Device, &d.Oddities)
 	if err != nil {
@@ -89,8 +89,10 @@ func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
 	} else {
 		recorded.Segments, recorded.PeakPoolBytes = true, layout.peak
 		inferPools(h, start, initial, &d.Pools, warn)
+		findPlacedBlocks(h, start, initial, d.Stacks, warn)
+		inferPoolOfFailures(h, start, initial, &d.Pools, warn)
 		findHiddenSlack(h, start, initial)
-		warnOfCheckpoints(h, warn)
+		first, changes := findChanges(h, start, initial, candidates[0], &recorded.Job, warn)
 
 		episodes, growth := findEpisodes(h, start, initial)
 		recorded.OOM, recorded.Capacity = findCapacity(&settings, episodes, layout.peak, warn)
@@ -100,8 +102,13 @@ func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
 		emptied := inferEmptyCache(h, episodes, recorded, warn)
 		deferred := deferWaitedFrees(h, episodes, gcRan)
 		regrown := startAtWholeRequest(h, episodes, start, initial)
-		inserted = slices.Concat(inserted, emptied, deferred, regrown)
+		inserted = slices.Concat(inserted, emptied, deferred, regrown, changes)
+		for i := range candidates {
+			c := &candidates[i]
+			c.Sizes, c.Expandable, c.GCThreshold, c.PoolRetry = first.Sizes, first.Expandable, first.GCThreshold, poolRetry(h, episodes)
+		}
 	}
+	recorded.Policies = allocator.Specs(candidates...)
 	header.Start = describeStart(h, start, initial, final, warn)
 	header.Warnings = append(header.Warnings, d.Oddities.Warnings()...)
 	return eventsOf(h, inserted), nil

@@ -17,6 +17,7 @@ const (
 	colPinned
 	colFailed
 	colAddress
+	colPlace
 	colName
 	colKind
 	colOperations
@@ -41,6 +42,7 @@ var eventColumns = []table.Column{
 	colPinned:     {Name: "pinned"},
 	colFailed:     {Name: "failed"},
 	colAddress:    {Name: "address"},
+	colPlace:      {Name: "place"},
 	colName:       {Name: "name"},
 	colKind:       {Name: "kind"},
 	colOperations: {Name: "operations"},
@@ -61,8 +63,8 @@ const (
 // rowOpNames and opsByName translate the op column.
 var rowOpNames, opsByName = func() (map[model.Op]string, map[string]model.Op) {
 	names, ops := map[model.Op]string{opLive: "live", opLivePending: "live_pending"}, map[string]model.Op{}
-	for op := model.Alloc; op <= model.SegmentUnmap; op++ {
-		if op <= model.Phase || isDriverCall(op) {
+	for op := model.Alloc; op <= model.Hole; op++ {
+		if op <= model.Configure || isEvidence(op) {
 			names[op] = op.String()
 		}
 	}
@@ -77,12 +79,14 @@ var kindNames = []string{
 	model.CopyOnDevice: "copy_on_device", model.CopyToDevice: "copy_to_device", model.CopyToHost: "copy_to_host",
 }
 
+var placeNames = []string{model.Anywhere: "anywhere", model.Saved: "saved", model.Restored: "restored"}
+
 // begins reports whether the operation brings a block into being.
 func begins(op model.Op) bool { return op == model.Alloc || op == model.Reserve || isStarting(op) }
 
 // isStarting reports whether the row is a block that was live when the trace began.
 func isStarting(op model.Op) bool { return op >= opLive }
 
-func isDriverCall(op model.Op) bool { return op >= model.SegmentAlloc && op <= model.SegmentUnmap }
-func hasWork(op model.Op) bool      { return op == model.Compute || op == model.Sync || op == model.Phase }
-func hasBlock(op model.Op) bool     { return op != model.EmptyCache && !hasWork(op) && !isDriverCall(op) }
+func isEvidence(op model.Op) bool { return op >= model.SegmentAlloc && op <= model.Hole }
+func hasWork(op model.Op) bool    { return op >= model.Compute && op <= model.Configure }
+func hasBlock(op model.Op) bool   { return op != model.EmptyCache && !hasWork(op) && !isEvidence(op) }

@@ -94,9 +94,14 @@ func (d *eventDecoder) add(row *eventRow, at int64) error {
 		return d.change(row, at, slots.Reserved, slots.Vacant)
 	case model.Compute, model.Sync, model.Phase:
 		return d.work(row)
+	case model.Configure:
+		if row.work.Name == "" {
+			return errors.New("configure needs the settings in the column name")
+		}
+		return d.work(row)
 	case model.EmptyCache:
 	default:
-		if d.segments = true; row.Size == 0 {
+		if d.segments = d.segments || row.Op != model.Hole; row.Size == 0 {
 			return fmt.Errorf("%v needs a size above 0", row.Op)
 		}
 	}

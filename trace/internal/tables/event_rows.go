@@ -39,7 +39,7 @@ func (r *eventRows) parse() error {
 	if hasBlock(row.Op) {
 		row.id = r.id()
 	}
-	if row.Size = r.Size(colSize); row.Size == 0 && (begins(row.Op) || isDriverCall(row.Op)) {
+	if row.Size = r.Size(colSize); row.Size == 0 && (begins(row.Op) || isEvidence(row.Op)) {
 		r.RequireNumber(colSize)
 	}
 	if row.hasStream = !r.Absent(colStream); row.hasStream {
@@ -77,6 +77,15 @@ func (r *eventRows) parseAttributes(e *model.Event) {
 	e.Failed = !r.Empty(colFailed) && r.Bool(colFailed)
 	if e.Failed && e.Op != model.Alloc {
 		r.Reject(colFailed, "is only for an alloc")
+	}
+	if !r.Empty(colPlace) {
+		name := keyword(r.Text(colPlace))
+		place := slices.Index(placeNames, name)
+		if e.Place = model.Place(place); place < 0 {
+			r.Reject(colPlace, "is unknown: "+suggest.Hint(name, placeNames))
+		} else if place > 0 && (e.Op != model.Alloc || e.Address == 0) {
+			r.Reject(colPlace, "is only for an alloc with an address")
+		}
 	}
 }
 

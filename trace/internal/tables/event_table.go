@@ -145,7 +145,7 @@ func decodeRows(rows *eventRows, decoder *eventDecoder) error {
 		// If the file ends inside this row, its size or name may have lost characters, so the row is
 		// left out. A shortened id needs no test of its own: it fails as one that is not live.
 		cut := rows.Unended() && (begins(row.Op) && rows.Empty(colSize) ||
-			rows.Cut() && (begins(row.Op) || isDriverCall(row.Op) || hasWork(row.Op) && !rows.Empty(colName)))
+			rows.Cut() && (begins(row.Op) || isEvidence(row.Op) || hasWork(row.Op) && !rows.Empty(colName)))
 		if err == nil && !cut {
 			err = decoder.add(row, rows.Row())
 		}

@@ -146,6 +146,8 @@ func (w *csvWriter) appendCell(row *outRow, column int) {
 		w.line = append(w.line, "true"...)
 	case colName:
 		w.appendText(row.name)
+	case colPlace:
+		w.line = append(w.line, placeNames[row.Place]...)
 	case colKind:
 		w.line = append(w.line, kindNames[row.work.Kind]...)
 	case colOccupancy:

@@ -31,7 +31,7 @@ func parquetSchema(columns []int) *parquet.Schema {
 			typ = reflect.TypeFor[uint64]()
 		case colPinned, colFailed:
 			typ, options = reflect.TypeFor[bool](), "optional"
-		case colName, colKind, colBuffers:
+		case colName, colKind, colPlace, colBuffers:
 			typ = reflect.TypeFor[string]()
 		case colOccupancy:
 			typ = reflect.TypeFor[float64]()
@@ -108,6 +108,8 @@ func (row *outRow) value(column int) parquet.Value {
 		return parquet.BooleanValue(true)
 	case colName:
 		return parquet.ByteArrayValue([]byte(row.name))
+	case colPlace:
+		return parquet.ByteArrayValue([]byte(placeNames[row.Place]))
 	case colKind:
 		return parquet.ByteArrayValue([]byte(kindNames[row.work.Kind]))
 	case colOccupancy:

@@ -77,7 +77,7 @@ func (row *outRow) filled() columnSet {
 	cells := bit(colOp, true) | bit(colID, hasBlock(row.Op)) | bit(colSize, row.Size != 0) | bit(colStream, true) |
 		bit(colTime, !isStarting(row.Op)) | bit(colAlignment, row.Alignment != 0) | bit(colPool, row.Pool != 0) |
 		bit(colPinned, row.Pinned) | bit(colFailed, row.Failed && row.Op == model.Alloc) | bit(colAddress, row.Address != 0) |
-		bit(colName, row.name != "") | bit(colStack, row.Stack != 0)
+		bit(colName, row.name != "") | bit(colStack, row.Stack != 0) | bit(colPlace, row.Place != model.Anywhere && row.Op == model.Alloc)
 	if hasWork(row.Op) || isStarting(row.Op) {
 		work := row.work
 		cells |= bit(colKind, work.Kind != model.Kernel) | bit(colOperations, work.Operations != 0) | bit(colBytes, work.Bytes != 0) |

@@ -29,6 +29,8 @@ const (
 	annotate
 	// Free is in no file: it stands for a free_requested that completed at once.
 	Free
+	// Hole is in no file: it stands for an alloc and a free that the allocator made up.
+	Hole
 	// Skip marks an entry that makes no event.
 	Skip
 )

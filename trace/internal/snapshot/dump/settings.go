@@ -18,8 +18,11 @@ type Settings struct {
 	torchconf.Sizes
 	GCThreshold float64
 	// Fraction is per_process_memory_fraction as the user wrote it, or empty.
-	Fraction   string
-	Expandable bool
+	Fraction string
+	// Expandable starts as StoredExpandable, and the reader corrects it by the history.
+	Expandable, StoredExpandable bool
+	// HasExpandable says that the file has that key.
+	HasExpandable bool
 	// Stored says that the file has allocator_settings. Without them, these are the defaults.
 	Stored bool
 	// Conf is the last string of settings that the job applied, and Variable the name that it is listed under.
@@ -53,6 +56,7 @@ func (f *file) settings() (Settings, error) {
 		}
 	}
 	s.XPU = s.Variable == "PYTORCH_ALLOC_CONF" && !has("max_split_size")
+	s.StoredExpandable, s.HasExpandable = s.Expandable, has("expandable_segments")
 	s.HIPKeys = has("release_lock_on_hipmalloc") || has("pinned_use_hip_host_register")
 	s.HasCaptureReuse = has("graph_capture_record_stream_reuse")
 	if size, _ := f.Int(f.Get(dict, "max_split_size")); size > 0 && units.Bytes(size) < units.MaxBytes {
