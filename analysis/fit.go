@@ -93,7 +93,8 @@ func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, e
 	for _, n := range needs {
 		if n.restsOnOrder {
 			warnings = append(warnings, fmt.Sprintf("Whether %s completes in %v depends on the order of the driver's addresses, which one recording "+
-				"cannot tell. It completed in every order tried with %v, which is the safe figure.", n.Spec, *n.MinCapacityBytes, *n.SafeCapacityBytes))
+				"cannot tell. The safe figure, with which it completed in every order tried, is %v more.",
+				n.Spec, *n.MinCapacityBytes, *n.SafeCapacityBytes-*n.MinCapacityBytes))
 		}
 	}
 	return needs, warnings, err

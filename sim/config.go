@@ -37,8 +37,8 @@ type Config struct {
 	// Repack starts even the recorded policy from the live blocks alone, as any other policy
 	// starts a history that begins mid-run, so that the two can be compared.
 	Repack bool
-	// AddressSeed, if not 0, makes the driver give its addresses in a random order. Allocators break
-	// ties by address, so runs under several seeds show how far a result rests on that order.
+	// AddressSeed, if not 0, makes the driver give its addresses in a random order, or the
+	// RecordedAddresses. Allocators break ties by address, so such runs show how far a result rests on that order.
 	AddressSeed int64
 	// Detail says which tables to fill besides the run row, which it never changes.
 	Detail Detail

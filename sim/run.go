@@ -22,7 +22,11 @@ func (c Config) run(ctx context.Context, watch func(*engine.Engine)) (result.Rec
 	if err != nil {
 		return result.Record{}, err
 	}
-	player := replay.New(c.newEngine(c.addresses()), c.Trace)
+	device, err := c.newSeededEngine()
+	if err != nil {
+		return result.Record{}, err
+	}
+	player := replay.New(device, c.Trace)
 	watch(player.Engine)
 	return c.play(ctx, player, player, c.isBaseline() && c.layoutFits(c.Limit))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 )
 
 func traceOfBatch(t require.TestingT, header trace.Header, batch *trace.Batch) *trace.Trace {
@@ -126,5 +127,27 @@ func TestNewRefusesWorkThatCannotBeSaved(t *testing.T) {
 	} {
 		_, err := trace.New(&trace.Header{}, func(yield func(*trace.Batch, error) bool) { yield(batch, nil) })
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestSavingKeepsPlacesAndSettings(t *testing.T) {
+	want := []trace.Event{
+		{Op: trace.Configure, Pool: 1, Work: 1},
+		{Op: trace.Alloc, Size: 9, Address: 1024, Pool: 1, Place: model.Saved},
+		{Op: trace.Free},
+		{Op: trace.Hole, Size: 512, Address: 512, Pool: 1},
+		{Op: trace.Alloc, Size: 9, Address: 1024, Pool: 1, Place: model.Restored},
+	}
+	work := []trace.Work{{Name: "max_split_size_mb:64,expandable_segments:False"}}
+	for _, name := range []string{"t.csv", "t.parquet"} {
+		path := filepath.Join(t.TempDir(), name)
+		_, err := trace.Save(traceOfBatch(t, trace.Header{}, &trace.Batch{Events: want, Work: work}), path)
+		require.NoError(t, err)
+		opened := mustOpen(t, path)
+		assert.EqualValues(t, len(want), opened.Summary.Events)
+		for batch := range opened.Batches() {
+			assert.Equal(t, want, batch.Events, name)
+			assert.Equal(t, work, batch.Work, name)
+		}
 	}
 }

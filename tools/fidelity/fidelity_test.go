@@ -213,6 +213,6 @@ func TestExtraTimeIsPredicted(t *testing.T) {
 func TestPageIsCurrent(t *testing.T) {
 	page, err := os.ReadFile(testenv.Root(filepath.FromSlash("docs/fidelity.md")))
 	require.NoError(t, err)
-	require.Len(t, tablePlace.FindAll(page, -1), 5)
+	require.Len(t, tablePlace.FindAll(page, -1), 7)
 	assert.Equal(t, results(t).Fill(string(page)), string(page), "run: go run ./tools/fidelity ../shared")
 }

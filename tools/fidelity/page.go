@@ -12,13 +12,17 @@ import (
 
 // Results are all the comparisons with the reference recordings.
 type Results struct {
-	Torch, JAX  []Check
-	Public      []PublicCheck
-	Predictions []Prediction
-	Timings     []Timing
+	Torch, JAX []Check
+	// Further are the recordings of today's workloads, each named FOLDER.NAME.
+	Further []Check
+	// FurtherPredictions are those of recordings/modern.
+	FurtherPredictions []Prediction
+	Public             []PublicCheck
+	Predictions        []Prediction
+	Timings            []Timing
 }
 
-// Measure compares the models with a folder that holds recordings/torch, recordings/jax and public.
+// Measure compares the models with a folder that holds the folders recordings and public.
 func Measure(ctx context.Context, dir string) (*Results, error) {
 	runs, err := LoadTorch(filepath.Join(dir, "recordings", "torch"))
 	if err != nil {
@@ -34,11 +38,34 @@ func Measure(ctx context.Context, dir string) (*Results, error) {
 	if r.Timings, err = Time(ctx, runs); err != nil {
 		return nil, err
 	}
+	for _, folder := range []string{"batch", "corpus", "diagnosis", "modern", "ranks"} {
+		if err := r.measureFurther(ctx, filepath.Join(dir, "recordings", folder)); err != nil {
+			return nil, err
+		}
+	}
 	if r.JAX, err = VerifyJAX(ctx, filepath.Join(dir, "recordings", "jax")); err != nil {
 		return nil, err
 	}
 	r.Public, err = VerifyPublic(ctx, filepath.Join(dir, "public"))
 	return &r, err
+}
+
+func (r *Results) measureFurther(ctx context.Context, dir string) error {
+	runs, err := LoadTorch(dir)
+	if err != nil {
+		return err
+	}
+	checks, err := VerifyTorch(ctx, runs)
+	if err != nil {
+		return err
+	}
+	for _, c := range checks {
+		c.Name = filepath.Base(dir) + "." + c.Name
+		r.Further = append(r.Further, c)
+	}
+	predictions, err := Predict(ctx, runs)
+	r.FurtherPredictions = append(r.FurtherPredictions, predictions...)
+	return err
 }
 
 var tablePlace = regexp.MustCompile(`(?s)<!-- table: (\w+) -->.*?<!-- end -->`)
@@ -48,6 +75,7 @@ func (r *Results) Fill(page string) string {
 	tables := map[string]string{
 		"torch": CheckTable(r.Torch), "jax": CheckTable(r.JAX), "public": r.publicTable(),
 		"predictions": PredictionTable(r.Predictions), "times": r.timeTable(),
+		"further": CheckTable(r.Further), "further_predictions": PredictionTable(r.FurtherPredictions),
 	}
 	return tablePlace.ReplaceAllStringFunc(page, func(old string) string {
 		name := tablePlace.FindStringSubmatch(old)[1]

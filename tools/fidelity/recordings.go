@@ -65,7 +65,16 @@ func (r *TorchRun) Workload() string {
 
 // Complete reports whether the history has every allocation that the run's statistics count.
 func (r *TorchRun) Complete() bool {
-	return !r.Trace.Start.MidRun() && r.Trace.Summary.Allocations == r.Stats["allocation.all.allocated"]
+	logged := r.Trace.Summary.Allocations
+	for batch, err := range r.Trace.Batches() {
+		if err != nil {
+			return false
+		}
+		for _, e := range batch.Events {
+			logged += int64(count(e.Op == trace.Hole))
+		}
+	}
+	return !r.Trace.Start.MidRun() && logged == r.Stats["allocation.all.allocated"]
 }
 
 // Check is a recording verified against its own allocator.

@@ -3,6 +3,7 @@ package capacity
 import (
 	"context"
 
+	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
 )
@@ -21,6 +22,9 @@ func (s Search) InAnyOrder(ctx context.Context, safe units.Bytes) (_ units.Bytes
 	for i := range probers {
 		probers[i] = prober{Search: s, runs: map[units.Bytes]result.Run{}}
 		probers[i].Config.AddressSeed = int64(i + 1)
+	}
+	if s.Config.Trace.Recorded.Segments { // A job tends to get the same order again.
+		probers[0].Config.AddressSeed = sim.RecordedAddresses
 	}
 	// More memory can undo an earlier pass, so every order must pass at the last figure.
 	for i, passed := 0, 0; passed < addressOrders; i, passed = (i+1)%addressOrders, passed+1 {

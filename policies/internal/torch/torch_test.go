@@ -50,6 +50,21 @@ func TestTorchFootprints(t *testing.T) {
 		{spec: "torch", text: "alloc a 20MiB; free a; alloc b 20MiB pool=1", limit: 30, end: 20, peak: 20, oom: true},
 		// The limit is tested against 12 MiB, and a page of 20 is mapped.
 		{spec: "torch:expandable_segments:True", text: "alloc a 11MiB", limit: 12, end: 20, peak: 20},
+		{spec: "torch:pool_retry=default_stream", text: "alloc a 20MiB; free a; alloc b 20MiB pool=1", limit: 30, end: 20, peak: 20, retries: 1},
+		{spec: "torch:pool_retry=default_stream", text: "alloc a 20MiB; free a; alloc b 20MiB pool=1 stream=1", limit: 30, end: 20, peak: 20, oom: true},
+		{spec: "torch:pool_retry=always", text: "alloc a 20MiB; free a; alloc b 20MiB pool=1 stream=1", limit: 30, end: 20, peak: 20, retries: 1},
+		{spec: "torch", text: "alloc a 12MiB; configure expandable_segments:True; alloc b 12MiB", end: 32, peak: 32},
+		{spec: "torch:expandable_segments:True", text: "configure expandable_segments:False pool=1; alloc a 12MiB pool=1; alloc b 12MiB", end: 32, peak: 32},
+		{spec: "torch:max_split_size_mb:64", text: "configure expandable_segments:False; " + oversize, end: 100, peak: 100},
+		{spec: "torch:rounding=600KiB", text: "alloc a 1; alloc b 1; alloc c 1", end: 4, peak: 4},
+		{spec: "torch:small_threshold=2MiB", text: "alloc a 2MiB", end: 2, peak: 2},
+		{spec: "torch:small_threshold=8MiB", text: "alloc a 8MiB", end: 20, peak: 20},
+		{spec: "torch:small_segment_mb=8", text: "alloc a 1", end: 8, peak: 8},
+		{spec: "torch:own_segment_mb=4", text: "alloc a 4MiB", end: 4, peak: 4},
+		{spec: "torch:own_segment_mb=64", text: "alloc a 12MiB; alloc b 30MiB", end: 50, peak: 50},
+		{spec: "torch:segment_rounding_mb=32", text: "alloc a 33MiB", end: 64, peak: 64},
+		{spec: "torch:small_split=1MiB", text: "alloc a 1MiB; alloc b 1; alloc c 1", end: 4, peak: 4},
+		{spec: "torch:large_split=18MiB", text: "alloc a 2MiB; alloc b 2MiB", end: 40, peak: 40},
 		{spec: "torch-npu", text: "alloc a 1MiB", end: 20, peak: 20},
 		{spec: "torch-npu:padding=0", text: "alloc a 1MiB", end: 2, peak: 2},
 		{spec: "torch-npu:page_size:1g", text: "alloc a 3MiB", end: 1024, peak: 1024},
@@ -77,6 +92,42 @@ func TestTorchPlacements(t *testing.T) {
 	const twoLarge = "alloc a 2MiB; alloc b 2MiB"
 	assert.Equal(t, 2*units.MiB+16*units.KiB, offsets("torch-npu:expandable_segments:True", twoLarge)["b"])
 	assert.Equal(t, 2*units.MiB+512, offsets("torch-npu:expandable_segments:True,base_addr_aligned_kb:0", twoLarge)["b"])
+}
+
+func TestTorchPutsARestoredBlockBack(t *testing.T) {
+	const text = `alloc a 4MiB pool=1; alloc b 4MiB pool=1 address=0x1000 saved; free a; free b
+		hole 4MiB address=0x2000; alloc c 4MiB pool=1 address=0x1000 restored; alloc d 4MiB pool=1 address=0x1000 restored`
+	for _, spec := range []string{"torch", "torch:expandable_segments:True"} {
+		offsets := simtest.Offsets(simtest.Run(t, spec, text, sim.Config{}))
+		assert.Equal(t, offsets["b"], offsets["c"], spec)
+		assert.Zero(t, offsets["d"], "a place that is taken is no longer preferred")
+	}
+	other := simtest.Run(t, "best-fit", "configure anything; "+text, sim.Config{}).Run
+	assert.EqualValues(t, 8*units.MiB, other.PeakRequestedBytes)
+}
+
+func TestTorchTellsOfSettingsAppliedMidRun(t *testing.T) {
+	run := simtest.Run(t, "torch:max_split_size_mb:64", "configure expandable_segments:True", sim.Config{}).Run
+	require.Len(t, run.Warnings, 1)
+	assert.Contains(t, run.Warnings[0], "resets max_split_size_mb")
+	for _, text := range []string{"configure no_such:1", "configure rounding=1024", "configure max_split_size_mb:64 pool=1"} {
+		record, err := sim.Run(t.Context(), sim.Config{Trace: simtest.Trace(t, text), Policy: simtest.Spec(t, "torch")})
+		require.NoError(t, err)
+		require.NotNil(t, record.Run.Error, text)
+		assert.Contains(t, *record.Run.Error, "cannot be applied")
+	}
+}
+
+func TestTorchNotesWhatPyTorchWouldNotTake(t *testing.T) {
+	for spec, want := range map[string][]string{
+		"torch:expandable_segments:true":         {"PyTorch itself refuses expandable_segments:true; give it expandable_segments:True."},
+		"torch:roundup_power2_divisions:256:2":   {"PyTorch itself refuses roundup_power2_divisions:256:2; give it roundup_power2_divisions:[256:2]."},
+		"torch-npu:small_threshold=2MiB":         {"The option small_threshold is a constant in PyTorch's source, which no setting changes."},
+		"torch:expandable_segments=true":         nil,
+		"torch:roundup_power2_divisions:[256:2]": nil,
+	} {
+		assert.ElementsMatch(t, want, simtest.Spec(t, spec).Notes(), spec)
+	}
 }
 
 func TestTorchSaysWhenItCannotCollectGarbage(t *testing.T) {

@@ -108,13 +108,3 @@ func TestFindsSlackFromAFreeBlockThatWasPassedOver(t *testing.T) {
 	assert.EqualValues(t, initial, held(hole+512), "the hole was too small anyway")
 	assert.EqualValues(t, initial, held(hole-mib), "so large a remainder would have been split off")
 }
-
-func TestWarnsOfRestoredCheckpoints(t *testing.T) {
-	warnings := func(size int) string {
-		private := with(pySegment(snapA, 2*mib), "segment_pool_id", pyList{0, 1})
-		return warningsOf(openPickle(t, pySnapshot(pyList{private},
-			pyEntry("segment_alloc", snapA, 2*mib), pyEntry("alloc", snapA, size), pyFree(snapA, size))))
-	}
-	assert.Contains(t, warnings(2*mib), "From entry 1 on, the job restores checkpoints")
-	assert.Empty(t, warnings(mib))
-}
