@@ -59,15 +59,15 @@ func TestFailureBesideAnIdleCacheWasInAPrivatePool(t *testing.T) {
 
 func TestTilesAreARestoreOnlyIfBestFitCannotExplainThem(t *testing.T) {
 	private := func(segment pyDict) pyDict { return with(segment, "segment_pool_id", pickletest.Tuple{0, 1}) }
-	// Two equal segments are used, and filled again. Best fit takes the lower one first.
-	refilled := func(first, second int) *trace.Trace {
-		final := pyList{private(pySegment(first, 20*mib)), private(pyFull(second, 20*mib))}
-		return openPickle(t, pySnapshot(final, pyGrow(first, 20*mib), pyGrow(second, 20*mib), pyFree(first, 20*mib), pyFree(second, 20*mib),
-			pyEntry("alloc", first, 20*mib), pyFree(first, 20*mib), pyEntry("alloc", second, 20*mib)))
+	// Two segments are used and filled again, the first for a moment. Best fit would then reuse it if it could.
+	refilled := func(second int) *trace.Trace {
+		final := pyList{private(pySegment(snapB, 20*mib)), private(pyFull(snapA, second))}
+		return openPickle(t, pySnapshot(final, pyGrow(snapB, 20*mib), pyGrow(snapA, second), pyFree(snapB, 20*mib), pyFree(snapA, second),
+			pyEntry("alloc", snapB, 20*mib), pyFree(snapB, 20*mib), pyEntry("alloc", snapA, second)))
 	}
-	assert.Equal(t, "alloc@1 alloc@1 free free alloc@1 free alloc@1", story(t, refilled(snapA, snapB)))
+	assert.Equal(t, "alloc@1 alloc@1 free free alloc@1 free alloc@1", story(t, refilled(40*mib)))
 
-	events := snapshotEvents(t, refilled(snapB, snapA))
+	events := snapshotEvents(t, refilled(20*mib))
 	assert.Equal(t, model.Saved, events[3].Place)
 	assert.Equal(t, []trace.Event{
 		{Op: trace.Hole, Address: snapB, Size: inMiB(20), Pool: 1},

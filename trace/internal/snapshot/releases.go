@@ -57,6 +57,12 @@ func deferWaitedFrees(h *placedHistory, episodes []episode, gcRan bool) (complet
 				continue
 			}
 			e := h.At(i)
+			// Halves under one stack of their own speak for a free that completed at once. That is
+			// believed unless the request could then have taken the block.
+			ownStack := e.Action == dump.Free && e.Stack != 0 && h.At(i+1).Stack == e.Stack && e.Stack != ep.request.Stack
+			if ownStack && ep.request.Stack != 0 && h.regionOf(e).pool != h.regionOf(ep.request).pool {
+				continue
+			}
 			completions = append(completions, insertedEvent{
 				before: ep.requestIndex + 1,
 				event:  model.Event{Op: model.FreeComplete, Time: units.Nanos(ep.request.Time), Slot: e.Slot, Stream: h.StreamOf(e)},
