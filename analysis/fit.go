@@ -29,6 +29,8 @@ type FitQuestion struct {
 	Outside *units.Bytes
 	// Request is the size of a failed request that the recording shows without one, or 0.
 	Request units.Bytes
+	// AnyOrder makes the safe capacity hold in other orders of the driver's addresses too, at the cost of more probes.
+	AnyOrder bool
 	// Jobs is how many policies may be searched at a time.
 	Jobs int
 	// Progress, if set, is called when a policy is done, from the goroutine that searched it.
@@ -42,7 +44,7 @@ type Need struct {
 	// Run is the run at the smallest capacity or, if the policy never completes, its failure.
 	result.Run
 	// MinCapacityBytes is the smallest capacity that passed, and SafeCapacityBytes the smallest above
-	// which no probe failed, in whichever order the driver gave its addresses. Both are nil if the policy never completes.
+	// which no probe failed. Both are nil if the policy never completes.
 	MinCapacityBytes  *units.Bytes `json:"min_capacity_bytes"`
 	SafeCapacityBytes *units.Bytes `json:"safe_capacity_bytes"`
 	// FitsDevices names the devices that have the safe capacity, smallest first.
@@ -86,7 +88,7 @@ func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, e
 			if q.Progress != nil {
 				defer q.Progress()
 			}
-			return needs[i].search(ctx, q.Outside)
+			return needs[i].search(ctx, &q)
 		})
 	}
 	err = work.Wait()
@@ -116,11 +118,11 @@ func fitWarnings(config sim.Config, optionName func(string) string) (warnings []
 }
 
 // search fills in a Need that has only its Config.
-func (n *Need) search(ctx context.Context, outside *units.Bytes) error {
+func (n *Need) search(ctx context.Context, q *FitQuestion) error {
 	search := capacity.Search{Config: n.Config, Grid: fitGrid, Suspect: n.Config.Trace.Recorded.Capacity}
 	found, err := search.Run(ctx)
 	// A run that took one region from the driver has no order to depend on.
-	if err == nil && found.Safe > 0 && found.Run.DriverAllocs > 1 {
+	if err == nil && q.AnyOrder && found.Safe > 0 && found.Run.DriverAllocs > 1 {
 		safe, probes, orderErr := search.InAnyOrder(ctx, found.Safe)
 		n.restsOnOrder = safe > found.Safe
 		found.Safe, found.Probes, err = safe, found.Probes+probes, orderErr
@@ -129,7 +131,7 @@ func (n *Need) search(ctx context.Context, outside *units.Bytes) error {
 	n.Config.Capacity = units.Bytes(found.Run.CapacityBytes)
 	if found.Safe > 0 {
 		n.MinCapacityBytes, n.SafeCapacityBytes = &found.Smallest, &found.Safe
-		n.FitsDevices = capacity.Devices(found.Safe, outside, n.Config.Hardware)
+		n.FitsDevices = capacity.Devices(found.Safe, q.Outside, n.Config.Hardware)
 	}
 	return err
 }

@@ -90,7 +90,7 @@ func (f *fitFlags) search(ctx context.Context, c *console.Console, paths []strin
 	q := analysis.FitQuestion{
 		Config:   sim.Config{Hardware: device, Limit: f.limit.Or(0), Check: f.check, Repack: f.repack},
 		Policies: f.policy.All, Outside: f.sizes.Outside.Pointer(), Request: f.sizes.Request.Or(0),
-		Jobs: f.jobs.Count(), OptionName: console.FlagOf,
+		AnyOrder: true, Jobs: f.jobs.Count(), OptionName: console.FlagOf,
 	}
 	if !f.policy.Given() {
 		if q.Policies, err = flags.DefaultPolicies(ctx, c, traces...); err != nil {

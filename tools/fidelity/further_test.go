@@ -42,7 +42,7 @@ func TestSafeFigureAllowsForTheOrderOfAddresses(t *testing.T) {
 	// The run with 4601 MiB failed at a request for 350 MiB, with 4272 MiB that it could not release.
 	const failedWith, needed = 4601 * units.MiB, (4272 + 350) * units.MiB
 	config := sim.Config{Trace: open(t, testenv.Shared(t, "recordings/modern/rollout_train.default.pickle.zst")), Policy: simtest.Spec(t, "torch")}
-	needs, warnings, err := analysis.Fit(t.Context(), analysis.FitQuestion{Config: config})
+	needs, warnings, err := analysis.Fit(t.Context(), analysis.FitQuestion{Config: config, AnyOrder: true})
 	require.NoError(t, err)
 	assert.GreaterOrEqual(t, *needs[0].SafeCapacityBytes, needed)
 	assert.Contains(t, strings.Join(warnings, "\n"), "order of the driver's addresses")

@@ -12,7 +12,7 @@ import (
 const asyncBackend = "cudaMallocAsync"
 
 func (Options) selectsAsync(given []options.Setting) ([]options.Setting, bool) {
-	given, _ = expandConf(given) // Translate has accepted them.
+	given, _, _ = expandConf(given) // Translate has accepted them.
 	return given, slices.Contains(given, options.Setting{Key: "backend", Value: asyncBackend})
 }
 
