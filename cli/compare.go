@@ -25,10 +25,12 @@ func compareCommand(c *console.Console) *cobra.Command {
 Of several traces, it also prints a summary.
 
 Without --policy: the allocator that each trace was recorded with, then
-` + strings.Join(flags.UsualPolicies, ", ") + ".",
+` + strings.Join(flags.UsualPolicies, ", ") + `.
+For a .tflite model: its own planner, then ` + strings.Join(flags.PlannersRivals, ", ") + ".",
 		Example: `  simulate compare snapshot.pickle
   simulate compare snapshot.pickle --policy torch --policy torch:expandable_segments:True --limit 20GiB
   simulate compare traces/*.pickle --capacity smallest --baseline torch
+  simulate compare model.tflite --hw ethos-u65
   simulate compare events.csv --policy tlsf --policy tlsf:defrag=window --out results/tlsf`,
 		Args: someTraces,
 		RunE: func(cmd *cobra.Command, args []string) error {

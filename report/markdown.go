@@ -35,7 +35,7 @@ func markdown(about result.About, s *study.Study) []byte {
 		fmt.Fprintf(&out, "### %s\n\n", escapeMarkdown(e.SummaryTitle))
 		markdownTable(&out, e.Summary.Columns, e.Summary.Rows)
 	}
-	for _, note := range slices.Concat(legend(s.Runs), e.Notes, hardwareBases(s)) {
+	for _, note := range slices.Concat(legend(s.Runs), e.Notes, hardwareBases(s), warnings(s)) {
 		fmt.Fprintf(&out, "- %s\n", escapeMarkdown(note))
 	}
 	if about.Command != "" {

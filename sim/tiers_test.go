@@ -10,6 +10,7 @@ import (
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // npu has 6000 bytes of SRAM that is ten times as fast as its main memory.
@@ -74,4 +75,16 @@ func TestAFailureNamesTheLimitThatWasHit(t *testing.T) {
 		require.Equal(t, result.StatusOOM, run.Status, want)
 		assert.Contains(t, *run.Error, want)
 	}
+}
+
+func TestWeightsAreFetchedFromMainMemory(t *testing.T) {
+	batch := &trace.Batch{
+		Events: []trace.Event{{Op: trace.Alloc, Size: 1000}, {Op: trace.Compute, Work: 1}},
+		Work:   []trace.Work{{Bytes: 3000, Weights: 2000, Buffers: []trace.Slot{0}}},
+	}
+	layer, err := trace.New(&trace.Header{Name: "layer"}, func(yield func(*trace.Batch, error) bool) { yield(batch, nil) })
+	require.NoError(t, err)
+	// The fetch takes 2 us, and then all 3000 bytes pass through the SRAM. Without one they are plain traffic.
+	assert.EqualValues(t, 2300, simtest.Replay(t, "best-fit", sim.Config{Trace: layer, Hardware: npu()}).Run.ElapsedNs)
+	assert.EqualValues(t, 3000, simtest.Replay(t, "best-fit", sim.Config{Trace: layer, Hardware: device()}).Run.ElapsedNs)
 }

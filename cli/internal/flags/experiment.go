@@ -104,9 +104,9 @@ var UsualPolicies = []string{
 	"tlsf", "buddy", "best-fit", "best-fit:defrag=compact",
 }
 
-// plannersRivals are the usual policies where a compiler places the blocks. The GPU frameworks'
+// PlannersRivals are the usual policies where a compiler places the blocks. The GPU frameworks'
 // allocators are left out, since their smallest segment is larger than most such workloads.
-var plannersRivals = []string{"plan", "first-fit", "best-fit", "tlsf", "buddy"}
+var PlannersRivals = []string{"plan", "first-fit", "best-fit", "tlsf", "buddy"}
 
 // DefaultPolicies returns the policies to run without --policy: the recorded ones, then the usual.
 func DefaultPolicies(ctx context.Context, c *console.Console, traces ...*trace.Trace) ([]policies.Spec, error) {
@@ -123,7 +123,7 @@ func DefaultPolicies(ctx context.Context, c *console.Console, traces ...*trace.T
 	}
 	usual := UsualPolicies
 	if len(specs) == len(traces) && len(specs) > 0 && !slices.ContainsFunc(specs, func(s policies.Spec) bool { return !s.Traits().NeedsFuture }) {
-		usual = plannersRivals
+		usual = PlannersRivals
 	}
 	for _, text := range usual {
 		spec, err := policies.Parse(text)

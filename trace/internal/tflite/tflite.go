@@ -123,6 +123,8 @@ func (w *writer) compute(s step, number int) {
 		}
 	}
 	w.out.AddWork(model.Event{Op: model.Compute, Time: s.time}, work)
+	// The interpreter goes on only when an operator has ended.
+	w.out.Add(model.Event{Op: model.Sync, Time: s.time})
 }
 
 func (w *writer) end(t *tensor, now units.Nanos) {

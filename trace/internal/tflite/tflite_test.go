@@ -83,8 +83,9 @@ func contents(t *testing.T, trace *model.Trace) (tensors map[string]string, work
 				idOf[e.Slot], tensors[batch.IDs[i]] = batch.IDs[i], fmt.Sprint(int64(e.Size), int64(e.Time))
 			case model.Free:
 				tensors[idOf[e.Slot]] += fmt.Sprint(" ", int64(e.Time-1))
-			default:
+			case model.Compute:
 				works = append(works, *batch.WorkOf(&e))
+			default:
 			}
 		}
 	}
