@@ -221,6 +221,9 @@ func showSettings(c *console.Console, title string, settings []advice.Setting, a
 	}
 	rows := [][]string{{title, "needs", "modelled time"}}
 	for i, s := range settings {
+		if s.Estimate {
+			s.Env += "  (estimate)"
+		}
 		rows = append(rows, []string{"  " + strconv.Itoa(i+1) + ". " + s.Env, needOf(&s), extraTimeOf(&s)})
 	}
 	for _, present := range slices.Compact([]*advice.Setting{a.Current, a.Control}) {

@@ -94,6 +94,8 @@ type Setting struct {
 	ExtraShare *float64    `json:"extra_time_share"`
 	// Repacked says that the replays began from the live blocks packed afresh, so the real job may need more.
 	Repacked bool `json:"repacked"`
+	// Estimate says that the model of this allocator is not exact.
+	Estimate bool `json:"estimate"`
 }
 
 // Moment is the pool at the failure or, for a job that fits, at the peak of requested bytes.

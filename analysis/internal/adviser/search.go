@@ -22,6 +22,8 @@ const (
 	// growth of the pool worth a caution.
 	savingShare = 0.03
 	harmShare   = 0.1
+	// estimateShare is what the need of an inexact model may be short by. It is ranked as if it were.
+	estimateShare = 0.08
 	// The search for a setting's need is coarser than that of "simulate fit", since there are many.
 	gridProbes = 8
 	precision  = 0.0025
@@ -162,8 +164,11 @@ func (a *adviser) bestOf(ctx context.Context, group []candidate, memory units.By
 			var found capacity.Result
 			if found, err = needOf(ctx, c.search); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
 				best = &trial{
-					Setting: advice.Setting{Policy: c.spec.String(), Env: c.Line, Smallest: min(found.Smallest, memory), Safe: found.Safe, Repacked: c.search.Config.Repack},
-					keys:    c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(c.search, memory),
+					Setting: advice.Setting{
+						Policy: c.spec.String(), Env: c.Line, Smallest: min(found.Smallest, memory), Safe: found.Safe,
+						Repacked: c.search.Config.Repack, Estimate: c.spec.Traits().Approximate,
+					},
+					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(c.search, memory),
 				}
 			}
 		}
@@ -183,10 +188,10 @@ func rank(found []*trial) []trial {
 			ranked = append(ranked, *s)
 		}
 	}
-	slices.SortStableFunc(ranked, func(x, y trial) int { return cmp.Compare(x.Safe, y.Safe) })
+	slices.SortStableFunc(ranked, func(x, y trial) int { return cmp.Compare(x.cautiousNeed(), y.cautiousNeed()) })
 	for start := 0; start < len(ranked); {
 		end := start + 1
-		for end < len(ranked) && ranked[end].Safe <= scale(ranked[start].Safe, 1+equalShare) {
+		for end < len(ranked) && ranked[end].cautiousNeed() <= scale(ranked[start].cautiousNeed(), 1+equalShare) {
 			end++
 		}
 		slices.SortStableFunc(ranked[start:end], func(x, y trial) int {
@@ -195,6 +200,13 @@ func rank(found []*trial) []trial {
 		start = end
 	}
 	return ranked
+}
+
+func (s *trial) cautiousNeed() units.Bytes {
+	if s.Estimate {
+		return scale(s.Safe, 1+estimateShare)
+	}
+	return s.Safe
 }
 
 // outdoes reports whether other only adds keys to s, and gains nothing by them.
@@ -215,7 +227,7 @@ func (a *adviser) choose(ranked []trial, reference *result.Run) {
 		a.Headroom = new(max(a.Memory-a.need, 0))
 	}
 	for _, s := range ranked {
-		if s.Safe >= below || len(*chosen) == shown {
+		if s.cautiousNeed() >= below || len(*chosen) == shown {
 			continue
 		}
 		if s.ExtraTime = s.elapsed - units.Nanos(reference.ElapsedNs); a.timed() && reference.ElapsedNs > 0 {

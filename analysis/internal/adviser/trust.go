@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
@@ -158,6 +159,9 @@ func (a *adviser) qualifySearch() {
 	}
 	if a.Run.OOM && a.controlPasses && t.Start.MidRun() {
 		a.assume("The present settings also pass when packed afresh, so passing proves nothing: settings are ranked against them by need.")
+	}
+	if slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Estimate }) {
+		a.assume("A setting marked as an estimate has an inexact model: the job may need %.0f%% more, and the ranking allows for that.", 100*estimateShare)
 	}
 	if listed {
 		text := fmt.Sprintf("Times rest on %s figures for %s", a.Run.TimeBasis, a.Run.Hardware)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/internal/cudaasync"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -26,5 +27,7 @@ func (o Options) Tuning() api.Tuning {
 	if o.MaximumSize > 0 {
 		tuning.Groups = append(tuning.Groups, starting(o.MaximumSize))
 	}
+	async := api.Alternative{Line: "rmm.mr.set_current_device_resource(rmm.mr.CudaAsyncMemoryResource())", Policy: cudaasync.Name}
+	tuning.Groups = append(tuning.Groups, []api.Alternative{async})
 	return tuning
 }

@@ -1,6 +1,9 @@
 package xla
 
-import "github.com/allocsim/allocsim/policies/api"
+import (
+	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/internal/cudaasync"
+)
 
 // Tuning lists what JAX's environment variables can change.
 func (o Options) Tuning() api.Tuning {
@@ -15,6 +18,7 @@ func (o Options) Tuning() api.Tuning {
 				Settings: []api.Setting{{Key: "spatial_partitioning", Value: false}},
 			}},
 			{{Line: "XLA_PYTHON_CLIENT_ALLOCATOR=platform", Policy: "direct"}},
+			{{Line: "XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async", Policy: cudaasync.Name}},
 		},
 		Popular:    []api.Alternative{growing},
 		Keep:       []api.Setting{{Key: "mem_fraction", Value: o.MemFraction}},
