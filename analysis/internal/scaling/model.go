@@ -16,6 +16,7 @@ import (
 
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -171,7 +172,10 @@ func rescale(batch *trace.Batch, laws []law, scale int) (*trace.Batch, []law) {
 		if e.Failed || e.Op == trace.Compute || e.Op == trace.Sync || e.Op >= trace.SegmentAlloc {
 			continue
 		}
-		if e.Size, e.Address = 0, 0; isRequest(&e) {
+		if e.Place == model.Anywhere {
+			e.Address = 0 // Any other address only names a place that a later request returns to.
+		}
+		if e.Size = 0; isRequest(&e) {
 			e.Size, laws = laws[0].sizeAt(scale), laws[1:]
 		}
 		if work := batch.WorkOf(&e); work != nil {

@@ -8,10 +8,19 @@ import (
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/internal/cudaasync"
 )
 
 // Tuning lists the settings of PYTORCH_CUDA_ALLOC_CONF that are worth trying.
-func (o Options) Tuning() api.Tuning { return o.tuning("PYTORCH_CUDA_ALLOC_CONF") }
+func (o Options) Tuning() api.Tuning {
+	const variable = "PYTORCH_CUDA_ALLOC_CONF"
+	t, conf := o.tuning(variable), "backend:"+asyncBackend
+	if o.Fraction < 1 {
+		conf += "," + o.conf(api.Setting{Key: "per_process_memory_fraction", Value: o.Fraction})
+	}
+	t.Groups = append(t.Groups, []api.Alternative{{Line: variable + "=" + conf, Name: conf, Policy: cudaasync.Name}})
+	return t
+}
 
 // Tuning lists the same settings for PYTORCH_NPU_ALLOC_CONF.
 func (o NPUOptions) Tuning() api.Tuning {
