@@ -16,9 +16,9 @@ import (
 )
 
 func TestAdviseOffersTheDriversPoolAsAnEstimate(t *testing.T) {
-	job := simtest.Trace(t, "alloc a 500MiB; free a; alloc pin 30MiB; alloc b 600MiB")
+	job := simtest.Trace(t, "alloc all 480MiB; free all; alloc a 448MiB; alloc pin 32MiB; free a; alloc b 608MiB")
 	for policy, line := range map[string]string{
-		"torch": "backend:cudaMallocAsync", "bfc:preallocate=false,mem_fraction=1": "ALLOCATOR=cuda_async", "rmm-pool": "CudaAsyncMemoryResource",
+		"torch": "backend:cudaMallocAsync", "bfc": "ALLOCATOR=cuda_async", "rmm-pool": "CudaAsyncMemoryResource",
 	} {
 		answer, err := analysis.Advise(t.Context(), advice.Question{Config: sim.Config{Trace: job, Policy: simtest.Spec(t, policy), Capacity: units.GiB}})
 		require.NoError(t, err)

@@ -15,10 +15,12 @@ import (
 func (o Options) Tuning() api.Tuning {
 	const variable = "PYTORCH_CUDA_ALLOC_CONF"
 	t, conf := o.tuning(variable), "backend:"+asyncBackend
+	var kept []api.Setting
 	if o.Fraction < 1 {
-		conf += "," + o.conf(api.Setting{Key: "per_process_memory_fraction", Value: o.Fraction})
+		kept = []api.Setting{{Key: "per_process_memory_fraction", Value: o.Fraction}}
+		conf += "," + o.conf(kept...)
 	}
-	t.Groups = append(t.Groups, []api.Alternative{{Line: variable + "=" + conf, Name: conf, Policy: cudaasync.Name}})
+	t.Groups = append(t.Groups, []api.Alternative{{Line: variable + "=" + conf, Name: conf, Policy: cudaasync.Name, Settings: kept}})
 	return t
 }
 
