@@ -60,9 +60,9 @@ func offlinePlan(offsets ...int32) func(*tiny) {
 }
 
 // branches turns the reshape into an IF of two subgraphs, of which the first is a softmax.
-func branches(then, otherwise int) func(*tiny) {
+func branches(otherwise int) func(*tiny) {
 	return func(m *tiny) {
-		m.codes[1], m.operators[1][operatorOpts] = fields{codeOld: opIf}, fields{0: then, 1: otherwise}
+		m.codes[1], m.operators[1][operatorOpts] = fields{codeOld: opIf}, fields{0: 1, 1: otherwise}
 		m.others = []fields{
 			{subgraphTensors: []fields{activation("x", 36), activation("y", 36)}, subgraphInputs: []int{0}, subgraphOutputs: []int{1},
 				subgraphSteps: []fields{call(2, []int{0}, 1)}},
@@ -134,7 +134,7 @@ func TestUnknownOperatorsAreNamed(t *testing.T) {
 }
 
 func TestACallersTensorsSpanItsSubgraphs(t *testing.T) {
-	trace := reader.MustOpen(t, tinyModel(branches(1, 2)))
+	trace := reader.MustOpen(t, tinyModel(branches(2)))
 	tensors, _ := contents(t, trace)
 	assert.Equal(t, map[string]string{
 		"t0:in": "64 0 1", "t2:conv": "48 1 5", "t3": "48 2 6", "t4:out": "48 6 6", "t5:x": "48 3 4", "t6:y": "48 4 4", "t7:z": "48 5 5",
@@ -158,8 +158,8 @@ func TestBadModels(t *testing.T) {
 		`buffer 7, and there are 2`:                           func(m *tiny) { m.tensors[1][tensorBuffer] = 7 },
 		`operator 1: it refers to tensor 9`:                   func(m *tiny) { m.operators[1][operatorInputs] = []int{9} },
 		`operator 2 has code number 3`:                        func(m *tiny) { m.operators[2][operatorCodeIndex] = 3 },
-		`subgraph 0 calls itself`:                             branches(1, 0),
-		`calls subgraph 3, and there are 3`:                   branches(1, 3),
+		`subgraph 0 calls itself`:                             branches(0),
+		`calls subgraph 3, and there are 3`:                   branches(3),
 		`an offset for each of the 5 tensors`:                 offlinePlan(0),
 		`"in" and "conv" overlap`:                             offlinePlan(0, -1, 48, -1, -1),
 		`no multiple of 16`:                                   offlinePlan(8, -1, -1, -1, -1),
@@ -179,7 +179,7 @@ func TestACutModelIsRefused(t *testing.T) {
 
 func TestCallsCannotMultiplyWithoutBound(t *testing.T) {
 	_, err := reader.Open(tinyModel(func(m *tiny) {
-		branches(1, 1)(m)
+		branches(1)(m)
 		m.others = nil
 		for next := 2; next < 60; next++ {
 			m.others = append(m.others, fields{subgraphSteps: []fields{{operatorCodeIndex: 1, operatorOpts: fields{0: next, 1: next}}}})
@@ -190,7 +190,7 @@ func TestCallsCannotMultiplyWithoutBound(t *testing.T) {
 }
 
 func FuzzModel(f *testing.F) {
-	for _, change := range []func(*tiny){nil, branches(1, 2), offlinePlan(96, -1, -1, 96, -1)} {
+	for _, change := range []func(*tiny){nil, branches(2), offlinePlan(96, -1, -1, 96, -1)} {
 		f.Add(tinyModel(change))
 	}
 	f.Fuzz(reader.Fuzz)
