@@ -83,8 +83,8 @@ func findHiddenSlack(h *placedHistory, start *spanSet, initial []initialBlock) {
 }
 
 func (f *slackFinder) follow(i int, e *dump.Entry) {
-	switch {
-	case e.Action == dump.Alloc:
+	switch e.Action {
+	case dump.Alloc:
 		chosen := f.freeAt(e.Address, e.Region)
 		if i > 0 && f.At(i-1).Action == dump.SegmentAlloc {
 			chosen = units.MaxBytes // Any free block would have been preferred to a new segment.
@@ -93,7 +93,7 @@ func (f *slackFinder) follow(i int, e *dump.Entry) {
 			f.shrinkBetterFits(e, chosen)
 		}
 		f.add(e.Address)
-	case e.Action == dump.Free || e.Action == dump.FreeCompleted:
+	case dump.Free, dump.FreeCompleted:
 		f.remove(e.Address)
 		f.candidates = slices.DeleteFunc(f.candidates, func(block *initialBlock) bool { return block.Address == e.Address })
 	}
