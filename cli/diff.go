@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,6 +30,9 @@ that only one folder has, how each policy's memory changed, and the builds that 
 			b, errB := readResults(args[1])
 			if err := cmp.Or(errA, errB); err != nil {
 				return err
+			}
+			if len(result.KVRows(a.Runs))+len(result.KVRows(b.Runs)) > 0 {
+				return errors.New("diff compares replays of traces; for KV caches, compare what \"simulate report DIR --json\" prints")
 			}
 			d := study.Compare(study.Of(a), study.Of(b))
 			changed := study.Filter(d.Pairs, func(p study.Pair) bool { return len(p.Changes) > 0 })

@@ -17,18 +17,20 @@ import (
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/serving"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
-var listTopics = []string{"policies", "hardware", "generators"}
+var listTopics = []string{"policies", "hardware", "generators", "kv"}
 
 func listCommand(c *console.Console) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "list policies|hardware|generators [NAME]",
+		Use:   "list policies|hardware|generators|kv [NAME]",
 		Short: "List the policies, hardware profiles or generators, with their options",
 		Long: `List the policies or the generators with their options and defaults, or the hardware profiles.
+"kv" lists the policies and the generator of "simulate kv".
 With a NAME, show that one alone; a profile is printed as TOML to copy, change and pass to --hw.`,
 		Example: `  simulate list policies
   simulate list policies buddy
@@ -44,6 +46,8 @@ With a NAME, show that one alone; a profile is printed as TOML to copy, change a
 				return listDefinitions(c, "policy", policies.List(), names, asJSON)
 			case "generators":
 				return listDefinitions(c, "generator", generatorInfos(), names, asJSON)
+			case "kv":
+				return listDefinitions(c, "KV cache policy", serving.List(), names, asJSON)
 			case "hardware":
 				return listHardware(c, names, asJSON)
 			}

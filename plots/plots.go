@@ -36,6 +36,10 @@ type Figure struct {
 // Figures returns the figures that suit a folder's runs. If there are too many runs to show them
 // all, omitted says what was left out.
 func Figures(folder *result.Folder) (figures []Figure, omitted []string, err error) {
+	if rows := result.KVRows(folder.Runs); len(rows) > 0 {
+		figures, omitted = kvFigures(rows)
+		return figures, omitted, nil
+	}
 	s := study.Of(folder)
 	subjects, omitted := chooseSubjects(s)
 	if err := loadDetails(folder, subjects); err != nil {

@@ -42,6 +42,9 @@ func (o Options) Write(dir string) error {
 	if err != nil {
 		return err
 	}
+	if rows := result.KVRows(folder.Runs); len(rows) > 0 {
+		return o.writeKV(dir, folder, study.KVCases(rows))
+	}
 	if err := study.CheckBaseline(o.Baseline, study.Map(folder.Runs, func(r result.Run) string { return r.Spec })); err != nil {
 		return err
 	}

@@ -35,6 +35,9 @@ func Table(w io.Writer, runs []result.Run, colour bool) error {
 // Table writes the comparison of runs for a terminal: the runs unless there are very many, the summary
 // if there are several traces, and the finding. It uses ANSI styles only if colour is set.
 func (o Options) Table(w io.Writer, runs []result.Run, colour bool) error {
+	if rows := result.KVRows(runs); len(rows) > 0 {
+		return kvTable(w, rows, colour)
+	}
 	s := study.Against(o.Baseline, runs)
 	t := &terminal{colour: colour}
 	if len(runs) > 0 {
@@ -58,6 +61,9 @@ func (o Options) Table(w io.Writer, runs []result.Run, colour bool) error {
 
 // Summary writes how each policy did across the cases, for a terminal.
 func (o Options) Summary(w io.Writer, runs []result.Run, colour bool) error {
+	if len(result.KVRows(runs)) > 0 {
+		return errKVSummary
+	}
 	s, t := study.Against(o.Baseline, runs), &terminal{colour: colour}
 	var e excerpt
 	e.addSummary(s, len(runs))

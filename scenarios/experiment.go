@@ -85,13 +85,20 @@ func resolve(e *Experiment, overrides Overrides) (_ *Experiment, err error) {
 	return e, nil
 }
 
-// Len returns the number of runs, in all shards together.
+// Len returns the number of runs, in all shards together. KV caches whose sizes are not given count
+// as one size until Run has chosen them.
 func (e *Experiment) Len() int { return e.grid.Len() }
 
 // Run replays the experiment, and returns its rows as the function [Run] describes them.
 func (e *Experiment) Run(ctx context.Context) ([]result.Run, error) {
 	opts := e.Options
 	how := sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress, OptionName: e.OptionName}
+	if kv := e.grid.KV; kv != nil && len(kv.Pools) == 0 {
+		opts.begin("choosing sizes", 0)
+		if err := e.grid.ChoosePools(ctx, opts.Limits); err != nil {
+			return nil, err
+		}
+	}
 	if opts.Out == "" {
 		if opts.Shard != nil {
 			return nil, hint.Usagef("shards share a result folder, so %s needs %s", hint.Shard, hint.Out)
@@ -171,6 +178,9 @@ func (o Overrides) apply(grid *sweep.Grid) error {
 		}
 	}
 	replace(&grid.Hardware, hardware)
+	if grid.KV != nil {
+		return o.applyKV(grid.KV)
+	}
 	replace(&grid.Policies, o.Policies)
 	if grid.CheckBaseline() != nil {
 		grid.Baseline = policies.Spec{} // it went with the policies that were replaced

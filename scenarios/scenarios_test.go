@@ -72,8 +72,8 @@ func TestShippedScenariosAnswerTheirQuestions(t *testing.T) {
 			require.NoError(t, err)
 			assert.True(t, strings.HasSuffix(plan.Question, "?"), "a shipped scenario asks a question")
 			assert.Contains(t, string(manual), "`"+file+"`")
-			if file == "leaderboard.toml" {
-				return // TestLeaderboard runs it
+			if file == "leaderboard.toml" || plan.KV != nil {
+				return // they have tests of their own
 			}
 
 			runs, err := scenarios.Run(t.Context(), file, scenarios.Options{})

@@ -26,7 +26,7 @@ type onDevice struct {
 
 func startDevice(s *setup, allocator policies.Spec, hardware *hw.Profile) (d onDevice, err error) {
 	d = onDevice{setup: s, tokenBytes: s.shard.TokenBytes()}
-	d.config = sim.Config{Policy: allocator, Hardware: hardware, Capacity: units.Bytes(s.blocks) * s.blockBytes()}
+	d.config = sim.Config{Policy: allocator, Hardware: hardware, Capacity: s.capacity}
 	if s.blocks == 0 {
 		// Several times what the running requests could ever hold, however they are rounded and placed.
 		each := float64(s.Settings.MaxModelLen)*float64(d.tokenBytes) + float64(s.shard.Tensors())*float64(hardware.PageSize)
@@ -50,7 +50,7 @@ func (d *onDevice) served(err error) bool {
 }
 
 func (d *onDevice) usageOf(held units.Bytes) usage {
-	return usage{size: float64(d.blocks * d.Settings.BlockSize), held: float64(held) / float64(d.tokenBytes)}
+	return usage{size: float64(d.capacity) / float64(d.tokenBytes), held: float64(held) / float64(d.tokenBytes)}
 }
 
 func (d *onDevice) elapse(length units.Nanos) (units.Nanos, error) {

@@ -118,11 +118,13 @@ func describeEvictions(help string) (names []string, _ string) {
 // place joins its two ends.
 type leastRecent []struct{ before, after blockID }
 
-func (l *leastRecent) Add(b Block) {
-	if missing := b.ID + 1 - len(*l); missing > 0 {
+func (l *leastRecent) Add(b Block) { l.add(blockID(b.ID)) }
+
+func (l *leastRecent) add(id blockID) {
+	if missing := int(id) + 1 - len(*l); missing > 0 {
 		*l = append(*l, make(leastRecent, missing)...)
 	}
-	ring, id := *l, blockID(b.ID)
+	ring := *l
 	last := ring[noBlock].before
 	ring[id].before, ring[id].after, ring[last].after, ring[noBlock].before = last, noBlock, id, id
 }

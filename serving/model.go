@@ -18,6 +18,8 @@ import (
 type Model struct {
 	// Name is the file's or, for a file called config.json, the model's type.
 	Name string
+	// Path is the file that was read.
+	Path string
 
 	hash  string
 	shape *llm.Model
@@ -34,7 +36,7 @@ func OpenModel(path string) (_ *Model, err error) {
 	if units.Bytes(len(data)) > largest {
 		err = errors.New("it is too large for a model's config.json")
 	}
-	m := &Model{Name: tracename.Of(path), hash: digest(data)}
+	m := &Model{Name: tracename.Of(path), Path: path, hash: digest(data)}
 	if err == nil {
 		m.shape, err = llm.Parse(data)
 	}

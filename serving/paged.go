@@ -40,9 +40,11 @@ type pagedCache struct {
 // blockTable is a request's part of a pagedCache.
 type blockTable struct {
 	blocks []blockID
-	// registered counts the first blocks, which have keys, and public those that other requests could share.
-	registered, public int
-	// private holds the keys of the blocks after the public ones, which only this request can hit.
+	// registered counts the first blocks, which have keys.
+	registered int
+	// public has the places in the index of the keys of the blocks that lie wholly within the prompt's
+	// hash ids. private holds the keys of the later blocks, which only this request can hit.
+	public  []int32
 	private []blockID
 }
 
@@ -69,33 +71,32 @@ func (o *pagedOptions) start(s *setup) (cache, error) {
 
 func (c *pagedCache) canHold(r *request) bool { return ceilDiv(r.final-1, c.blockSize) < c.size }
 
-// publicBlocks counts the blocks that lie wholly within the prompt's hash ids.
-func (s *setup) publicBlocks(e *entry) int {
-	return min(e.prompt, len(e.chain)*s.Settings.HashBlockTokens) / s.Settings.BlockSize
-}
-
-// locate returns the prefix that a request's public block ends in, and the block's place in the index.
-func (c *pagedCache) locate(r *request, position int) (prefix, int) {
-	// Division is much of a run's time, and is faster in 32 bits.
-	lastToken, idTokens := uint32((position+1)*c.blockSize-1), uint32(c.idTokens)
-	p := r.chain[lastToken/idTokens]
-	return p, int(p)*c.keysPerPrefix + int(lastToken%idTokens/uint32(c.blockSize))
+// nameBlocks finds the keys of all the blocks that a request will ever fill.
+func (c *pagedCache) nameBlocks(r *request) {
+	r.public = make([]int32, min(r.prompt, len(r.chain)*c.idTokens)/c.blockSize)
+	r.private = make([]blockID, r.final/c.blockSize-len(r.public))
+	position := 0
+	for depth, p := range r.chain {
+		// A block belongs to the id that covers its last token.
+		end := min((depth+1)*c.idTokens/c.blockSize, len(r.public))
+		for at := int32(p) * int32(c.keysPerPrefix); position < end; at, position = at+1, position+1 {
+			r.public[position] = at
+		}
+	}
 }
 
 func (c *pagedCache) keyOf(r *request, position int) key {
-	if position >= r.public {
-		return &r.private[position-r.public]
+	if position < len(r.public) {
+		return &c.index[r.public[position]]
 	}
-	_, at := c.locate(r, position)
-	return &c.index[at]
+	return &r.private[position-len(r.public)]
 }
 
 // lookUp fills found with the request's first blocks that are cached, and returns how many of them
 // are free. It leaves out the last token, which must be computed to give the next.
 func (c *pagedCache) lookUp(r *request) (free int) {
 	if r.private == nil {
-		r.public = c.publicBlocks(r.entry)
-		r.private = make([]blockID, r.final/c.blockSize-r.public)
+		c.nameBlocks(r)
 	}
 	for position := range (r.length - 1) / c.blockSize {
 		id := *c.keyOf(r, position)
@@ -154,20 +155,19 @@ func (c *pagedCache) countLookUp(r *request, hitTokens int) {
 
 // grow also registers the blocks that will be full, so a request later in the same step can hit them.
 func (c *pagedCache) grow(r *request, end int) bool {
-	if end > r.room && ceilDiv(end-r.room, c.blockSize) > c.free() {
-		return false
-	}
-	for ; r.room < end; r.room += c.blockSize {
-		id, evicted := c.take(c.row.Steps)
-		r.blocks = append(r.blocks, id)
-		c.row.AllocatedBlocks++
-		if evicted {
-			c.row.EvictedBlocks++
+	if end > r.room {
+		count, evicted := ceilDiv(end-r.room, c.blockSize), 0
+		if count > c.free() {
+			return false
 		}
+		r.blocks, evicted = c.take(r.blocks, count, c.row.Steps)
+		r.room += count * c.blockSize
+		c.row.AllocatedBlocks += int64(count)
+		c.row.EvictedBlocks += int64(evicted)
 	}
 	for ; c.caching && (r.registered+1)*c.blockSize <= end; r.registered++ {
 		// An unlimited pool never preempts or evicts, so it need not keep private blocks or duplicates.
-		if k := c.keyOf(r, r.registered); c.order != nil || r.registered < r.public && *k == noBlock {
+		if k := c.keyOf(r, r.registered); c.order != nil || r.registered < len(r.public) && *k == noBlock {
 			c.register(r.blocks[r.registered], k)
 		}
 	}
@@ -176,12 +176,16 @@ func (c *pagedCache) grow(r *request, end int) bool {
 
 // release frees the last block first, so that a prefix outlives what follows it.
 func (c *pagedCache) release(r *request) {
+	c.drop(r.blocks)
 	spares := len(c.spare)
+	lru, _ := c.order.(*leastRecent)
 	for position, id := range slices.Backward(r.blocks) {
 		switch b := &c.pool.blocks[id]; {
-		case !c.drop(id):
+		case b.holders > 0:
 		case b.key == nil && (c.caching && c.newRules || c.order == nil):
 			c.spare = append(c.spare, id)
+		case lru != nil: // It needs no description.
+			lru.add(id)
 		case c.order != nil:
 			c.order.Add(c.describe(r, position))
 		}
@@ -193,22 +197,20 @@ func (c *pagedCache) release(r *request) {
 // describe tells the eviction order of a request's block that has become free.
 func (c *pagedCache) describe(r *request, position int) Block {
 	id := r.blocks[position]
-	b := &c.pool.blocks[id]
-	described := Block{ID: int(id), Position: position, Hits: int(b.hits), Filled: b.filled, Freed: c.row.Steps, NextUse: Never}
+	b, past := &c.pool.blocks[id], c.histories[id]
+	described := Block{ID: int(id), Position: position, Hits: past.hits, Filled: past.filled, Freed: c.row.Steps, NextUse: Never}
 	if b.key == nil {
 		return described
 	}
-	p, at := prefix(0), 0
-	if described.Key = -(int64(r.id)*longestContext + int64(position) + 1); position < r.public {
-		p, at = c.locate(r, position)
-		described.Key = int64(at) + 1
+	if described.Key = -(int64(r.id)*longestContext + int64(position) + 1); position < len(r.public) {
+		described.Key = int64(r.public[position]) + 1
 	}
 	switch {
 	case c.future == nil, *b.key != id: // A look-up finds only the earliest of duplicates.
 	case r.length < r.final: // It was preempted, and returns before any request that waits.
 		described.NextUse = int64(c.future.rank[r.id])
-	case position < r.public:
-		described.NextUse = c.future.nextUse(p, position)
+	case position < len(r.public):
+		described.NextUse = c.future.nextUse(prefix(int(r.public[position])/c.keysPerPrefix), position)
 	}
 	return described
 }

@@ -27,6 +27,8 @@ type setup struct {
 	// blocks is 0 for an unlimited cache, and step 0 for the roofline.
 	blocks int
 	step   units.Nanos
+	// capacity is the pool in bytes. If it was given so, a policy without blocks has all of them.
+	capacity units.Bytes
 }
 
 func (s *setup) warnf(format string, args ...any) {
@@ -165,6 +167,7 @@ func (s *setup) resolvePool() error {
 	if s.blocks < 2 || s.blocks > mostBlocks || s.blockBytes() > units.MaxBytes/4/units.Bytes(s.blocks) {
 		return fmt.Errorf("a pool of %v is out of range: it must hold from 2 to %d blocks of %v", pool, mostBlocks, s.blockBytes())
 	}
+	s.capacity = cmp.Or(pool.Bytes, units.Bytes(s.blocks)*s.blockBytes())
 	return nil
 }
 
@@ -224,7 +227,7 @@ func (s *setup) describe() error {
 	var modelHash string
 	if s.Model != nil {
 		row.Model, row.BlockBytes, modelHash = new(s.Model.Name), new(int64(s.blockBytes())), s.Model.hash
-		row.CapacityBytes = unlessZero(int64(s.blocks) * int64(s.blockBytes()))
+		row.CapacityBytes = unlessZero(int64(s.capacity))
 	}
 	text, err := json.Marshal([]any{row.KVIdentity, row.KVSettings, modelHash, s.Hardware.Hash})
 	row.RunID = digest(text)[:16]

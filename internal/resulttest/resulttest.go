@@ -146,7 +146,8 @@ func fill(v reflect.Value, id string, n *int64) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if v.Type().Field(i).Tag.Get("added") == "" { // the stored samples are older than such a column
+			// The stored samples are older than a column that was added.
+			if tag := v.Type().Field(i).Tag; tag.Get("added") == "" && tag.Get("parquet") != "-" {
 				fill(v.Field(i), id, n)
 			}
 		}

@@ -1,7 +1,9 @@
 package result
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -13,6 +15,7 @@ import (
 
 const (
 	runsFile        = "runs.parquet"
+	kvFile          = "kv.parquet"
 	timelineFile    = "timeline.parquet"
 	layoutFile      = "layout.parquet"
 	profilesFile    = "profiles.parquet"
@@ -32,16 +35,28 @@ type Folder struct {
 // Read opens a result folder.
 func Read(dir string) (_ *Folder, err error) {
 	folder := &Folder{dir: dir}
-	folder.Runs, err = readFile(filepath.Join(dir, runsFile), func(file *parquet.File) ([]Run, error) {
-		for _, field := range folder.About.fields() {
-			*field.text, _ = file.Lookup(field.key)
-		}
-		return resulttable.ReadAll[Run](file)
-	})
-	if err != nil {
+	kv, err := readDescribed[KVRun](filepath.Join(dir, kvFile), &folder.About)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	folder.Runs, err = readDescribed[Run](filepath.Join(dir, runsFile), &folder.About)
+	if err != nil && (len(kv) == 0 || !errors.Is(err, fs.ErrNotExist)) {
+		return nil, err
+	}
+	for _, row := range kv {
+		folder.Runs = append(folder.Runs, row.AsRun())
+	}
 	return folder, nil
+}
+
+// readDescribed reads a table of runs, and what it says of its folder.
+func readDescribed[T any](path string, about *About) ([]T, error) {
+	return readFile(path, func(file *parquet.File) ([]T, error) {
+		for _, field := range about.fields() {
+			*field.text, _ = file.Lookup(field.key)
+		}
+		return resulttable.ReadAll[T](file)
+	})
 }
 
 // Timeline returns the samples of the given runs, or of all if none is given, in stored order.

@@ -1,5 +1,7 @@
 package result
 
+import "github.com/allocsim/allocsim/internal/plaintext"
+
 // KVRun is a row of kv.parquet: one log of requests, served from one KV cache.
 type KVRun struct {
 	KVIdentity
@@ -125,4 +127,40 @@ type KVMemory struct {
 	// StrandedShare is empty while a request lacks memory, and IdleShare while none does.
 	StrandedShare *float64 `parquet:"stranded_share" json:"stranded_share"`
 	IdleShare     *float64 `parquet:"idle_share" json:"idle_share"`
+}
+
+// AsRun wraps the row for what handles runs of any kind, such as a sweep. See [Run.KV].
+func (kv KVRun) AsRun() Run {
+	kv.Warnings = append([]string{}, kv.Warnings...) // a list in JSON, whether the row was stored or not
+	return Run{
+		Identity: Identity{
+			RunID: kv.RunID, Trace: kv.Traffic, TraceHash: kv.TrafficHash, Policy: kv.Policy, Spec: kv.Spec,
+			Hardware: kv.Hardware, NeedsFuture: kv.NeedsFuture, Warnings: kv.Warnings,
+		},
+		Outcome: Outcome{Status: StatusOK},
+		KV:      &kv,
+	}
+}
+
+// withValidText mends the text that comes from users' files, as for any other row.
+func (kv KVRun) withValidText() KVRun {
+	kv.Traffic, kv.Hardware = plaintext.Valid(kv.Traffic), plaintext.Valid(kv.Hardware)
+	for _, text := range []**string{&kv.Model, &kv.OnlyModel} {
+		if *text != nil {
+			*text = new(plaintext.Valid(**text))
+		}
+	}
+	kv.Warnings = mend(kv.Warnings, func(warning *string) *string { return warning })
+	return kv
+}
+
+// KVRows returns the rows of those runs that are of a KV cache.
+func KVRows(runs []Run) []KVRun {
+	var rows []KVRun
+	for _, run := range runs {
+		if run.KV != nil {
+			rows = append(rows, *run.KV)
+		}
+	}
+	return rows
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/allocsim/allocsim/internal/safefile"
 )
 
-// About says what a result folder is for. It is kept in the metadata of runs.parquet, so two
-// folders have the same bytes only if it is the same: leave the output folder, the shard and the
+// About says what a result folder is for. It is kept in the metadata of runs.parquet or
+// kv.parquet, so two folders have the same bytes only if it is the same: leave the output folder, the shard and the
 // number of workers out of Command.
 type About struct {
 	Title string
@@ -61,7 +61,10 @@ type Writer struct {
 	profiles    tableFile[Phase]
 	allocations tableFile[Allocation]
 	accounting  tableFile[Account]
-	seen        map[string]bool
+	kv          tableFile[KVRun]
+	// replays says that some run is not of a KV cache.
+	replays bool
+	seen    map[string]bool
 	// err is the first failure, after which the tables lack rows and must not be kept.
 	err error
 }
@@ -78,6 +81,7 @@ func Create(dir string) (*Writer, error) {
 	w.profiles.path = filepath.Join(dir, profilesFile)
 	w.allocations.path = filepath.Join(dir, allocationsFile)
 	w.accounting.path = filepath.Join(dir, accountingFile)
+	w.kv.path = filepath.Join(dir, kvFile)
 	if err := inTurn(w.runs.start, w.timeline.start, w.layout.start, w.profiles.start); err != nil {
 		w.Discard()
 		return nil, err
@@ -91,6 +95,11 @@ func (w *Writer) Add(record Record) error {
 	if w.err != nil {
 		return w.err
 	}
+	if kv := record.Run.KV; kv != nil {
+		w.err = w.kv.write([]KVRun{kv.withValidText()})
+		return w.err
+	}
+	w.replays = true
 	if id := record.Run.RunID; w.seen[id] {
 		record = Record{Run: record.Run}
 	} else {
@@ -114,22 +123,30 @@ func (w *Writer) Close() error {
 	if w.err != nil {
 		return w.err
 	}
+	describe := w.runs.rows.SetKeyValueMetadata
+	if w.kv.file != nil && !w.replays { // A folder of KV caches has one table.
+		describe = w.kv.rows.SetKeyValueMetadata
+		for _, file := range []**safefile.File{&w.runs.file, &w.timeline.file, &w.layout.file, &w.profiles.file} {
+			(*file).Discard()
+			*file = nil
+		}
+	}
 	for _, field := range w.About.fields() {
 		if *field.text != "" {
-			w.runs.rows.SetKeyValueMetadata(field.key, plaintext.Valid(*field.text))
+			describe(field.key, plaintext.Valid(*field.text))
 		}
 	}
 	// All are written out before any is renamed, so a full disk leaves the earlier set whole.
 	return inTurn(
-		w.accounting.finish, w.allocations.finish, w.profiles.finish, w.layout.finish, w.timeline.finish, w.runs.finish,
-		w.accounting.commit, w.allocations.commit, w.profiles.commit, w.layout.commit, w.timeline.commit, w.runs.commit,
+		w.accounting.finish, w.allocations.finish, w.profiles.finish, w.layout.finish, w.timeline.finish, w.kv.finish, w.runs.finish,
+		w.accounting.commit, w.allocations.commit, w.profiles.commit, w.layout.commit, w.timeline.commit, w.kv.commit, w.runs.commit,
 	)
 }
 
 // Discard drops what was written. After Close it does nothing, so it can be deferred.
 func (w *Writer) Discard() {
 	w.err = errEnded
-	for _, file := range []*safefile.File{w.runs.file, w.timeline.file, w.layout.file, w.profiles.file, w.allocations.file, w.accounting.file} {
+	for _, file := range []*safefile.File{w.runs.file, w.kv.file, w.timeline.file, w.layout.file, w.profiles.file, w.allocations.file, w.accounting.file} {
 		if file != nil {
 			file.Discard()
 		}

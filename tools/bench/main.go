@@ -26,6 +26,7 @@ import (
 type bench struct {
 	ctx        context.Context
 	work, vma  string
+	mooncake   string
 	simulate   string
 	peerBinary string
 	missed     int
@@ -41,6 +42,7 @@ var sections = []struct {
 	{"stream", (*bench).streaming},
 	{"sweep", (*bench).sweep},
 	{"commands", (*bench).commands},
+	{"kv", (*bench).kvCache},
 }
 
 // failure is the panic value that ends the program, after its scratch files have been removed.
@@ -60,14 +62,15 @@ func must[T any](value T, err error) T {
 func main() {
 	log.SetFlags(0)
 	vma := flag.String("vma", "/usr/include", "the folder that holds vk_mem_alloc.h")
-	only := flag.String("only", "", "run only the sections that match: replay, live, snapshot, stream, sweep, commands")
+	only := flag.String("only", "", "run only the sections that match: replay, live, snapshot, stream, sweep, commands, kv")
+	mooncake := flag.String("mooncake", "../shared/public/requests/mooncake-conversation.jsonl.zst", "Mooncake's conversation trace")
 	flag.Parse()
-	if err := run(*vma, *only); err != nil {
+	if err := run(*vma, *mooncake, *only); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
 
-func run(vma, only string) (err error) {
+func run(vma, mooncake, only string) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			f, ours := value.(failure)
@@ -80,7 +83,7 @@ func run(vma, only string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	wanted := must(regexp.Compile(only))
-	b := &bench{ctx: ctx, vma: vma, work: must(os.MkdirTemp("", "allocsim-bench"))}
+	b := &bench{ctx: ctx, vma: vma, mooncake: mooncake, work: must(os.MkdirTemp("", "allocsim-bench"))}
 	defer os.RemoveAll(b.work)
 	b.simulate = b.path("simulate")
 	b.execute("go", "build", "-o", b.simulate, "./cmd/simulate")

@@ -31,7 +31,7 @@ type file struct {
 
 // shipped is what goes beside the program, so that the README's commands and links work.
 var shipped = []string{
-	"LICENSE", "README.md", "docs/*.*", "docs/*/*.*", "scenarios/*.toml", "scenarios/traces/*", "scenarios/corpus/*", "scripts/slurm-sweep.sh",
+	"LICENSE", "README.md", "docs/*.*", "docs/*/*.*", "scenarios/*.toml", "scenarios/traces/*", "scenarios/corpus/*", "scenarios/models/*", "scripts/slurm-sweep.sh",
 }
 
 func companions(env []string) []file {

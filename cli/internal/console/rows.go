@@ -20,7 +20,7 @@ func (c *Console) ShowRuns(runs []result.Run, asJSON bool) error {
 
 // ShowSummary prints how each policy did across the cases, as a table or as JSON.
 func (c *Console) ShowSummary(baseline string, runs []result.Run, asJSON bool) error {
-	if asJSON {
+	if asJSON && len(result.KVRows(runs)) == 0 {
 		return c.JSON(study.Against(baseline, runs).Summary().Rows())
 	}
 	return report.Options{Baseline: baseline}.Summary(&c.out, runs, c.colour)
@@ -29,6 +29,9 @@ func (c *Console) ShowSummary(baseline string, runs []result.Run, asJSON bool) e
 // ShowAgainst is ShowRuns with the policy of this SPEC as the baseline, unless that is empty.
 func (c *Console) ShowAgainst(baseline string, runs []result.Run, asJSON bool) error {
 	c.WarnOfRuns(runs)
+	if rows := result.KVRows(runs); asJSON && len(rows) > 0 {
+		return c.JSON(rows)
+	}
 	if asJSON {
 		return c.JSON(append([]result.Run{}, runs...))
 	}

@@ -88,12 +88,16 @@ func addForceFlag(cmd *cobra.Command, force *bool) {
 func CommandLine(cmd *cobra.Command) string {
 	words := append(strings.Fields(cmd.CommandPath()), cmd.Flags().Args()...)
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if slices.Contains([]string{"out", "force", "jobs", "json", "allocations"}, flag.Name) {
+		if slices.Contains([]string{"out", "force", "jobs", "json", "allocations", "log"}, flag.Name) {
 			return
 		}
 		if list, ok := flag.Value.(interface{ words() []string }); ok {
 			for _, text := range list.words() {
-				words = append(words, "--"+flag.Name, text)
+				if flag.NoOptDefVal != "" {
+					words = append(words, "--"+flag.Name+"="+text)
+				} else {
+					words = append(words, "--"+flag.Name, text)
+				}
 			}
 		} else if flag.Value.String() == "true" {
 			words = append(words, "--"+flag.Name)

@@ -18,8 +18,8 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-// A record file is magic, then the five tables in the order of Record's fields, then a
-// CRC-32 of all that. Each table is its length in 8 bytes and a Parquet file; one with no rows
+// A record file is magic, then the five tables in the order of Record's fields, then that of Run.KV
+// unless the file is older than it, then a CRC-32 of all that. Each table is its length in 8 bytes and a Parquet file; one with no rows
 // has length 0.
 const magic = "allocsim record\n"
 
@@ -31,6 +31,7 @@ var (
 	cellCodec       codec[result.Cell]
 	phaseCodec      codec[result.Phase]
 	allocationCodec codec[result.Allocation]
+	kvCodec         codec[result.KVRun]
 )
 
 // Save writes a record, whole or not at all. It is safe for concurrent use.
@@ -42,6 +43,7 @@ func Save(path string, record result.Record) error {
 		cellCodec.encode(out, record.Layout),
 		phaseCodec.encode(out, record.Profiles),
 		allocationCodec.encode(out, record.Allocations),
+		kvCodec.encode(out, result.KVRows([]result.Run{record.Run})),
 	); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
@@ -83,8 +85,14 @@ func decode(data []byte) (record result.Record, err error) {
 	if len(runs) != 1 {
 		return record, errDamaged
 	}
-	record.Run = runs[0]
-	return record, nil
+	var kv []result.KVRun
+	if in.Len() > 0 {
+		err = kvCodec.decode(in, &kv)
+	}
+	if record.Run = runs[0]; len(kv) > 0 {
+		record.Run = kv[0].AsRun()
+	}
+	return record, err
 }
 
 // codec stores one table of a record. It reuses its writers, which cost more to make than to fill.

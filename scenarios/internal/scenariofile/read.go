@@ -61,29 +61,45 @@ func gridOf(root *tomlfile.Value, path string, maxRuns int) (*sweep.Grid, error)
 	if err := root.CheckVersion("scenario", version); err != nil {
 		return nil, err
 	}
-	if err := root.Only(topKeys...); err != nil {
-		return nil, err
-	}
 	r := &reader{dir: physical(filepath.Dir(path)), maxRuns: maxRuns}
-	for _, entry := range root.Items {
-		if err := r.readSetting(entry); err != nil {
-			return nil, err
-		}
+	read := r.readReplays
+	if root.Get("requests") != nil {
+		read = r.readKV
+	}
+	if err := read(root); err != nil {
+		return nil, err
 	}
 	r.grid.Name = cmp.Or(r.grid.Name, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
+	return &r.grid, nil
+}
+
+func (r *reader) readReplays(root *tomlfile.Value) error {
+	for _, entry := range others(root, topKeys...) {
+		if slices.Contains(kvKeys, entry.Key) {
+			return entry.Errorf("this key belongs to a scenario of KV caches, which has [[requests]] in place of [[trace]]")
+		}
+	}
+	if err := root.Only(topKeys...); err != nil {
+		return err
+	}
+	for _, entry := range root.Items {
+		if err := r.readSetting(entry); err != nil {
+			return err
+		}
+	}
 	if err := eachTable(root, "trace", `path = "snapshot.pickle"`, r.readTrace); err != nil {
-		return nil, err
+		return err
 	}
 	if err := eachTable(root, "policy", `use = "torch"`, r.readPolicy); err != nil {
-		return nil, err
+		return err
 	}
 	if err := r.grid.CheckSpills(); err != nil {
-		return nil, root.Get("spill").Errorf("%w", err)
+		return root.Get("spill").Errorf("%w", err)
 	}
 	if err := r.grid.CheckBaseline(); err != nil {
-		return nil, root.Get("baseline").Errorf("%w", err)
+		return root.Get("baseline").Errorf("%w", err)
 	}
-	return &r.grid, nil
+	return nil
 }
 
 func (r *reader) readSetting(entry *tomlfile.Value) (err error) {

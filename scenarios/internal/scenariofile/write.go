@@ -80,6 +80,9 @@ func Describe(grid *sweep.Grid, dir string) (sweep.Description, error) {
 		doc.Policies = append(doc.Policies, policyTable{Use: spec.String()})
 	}
 	text, err := toml.Marshal(doc)
+	if grid.KV != nil {
+		text, err = kvText(doc, grid, dir)
+	}
 	if err != nil {
 		return sweep.Description{}, fmt.Errorf("write the resolved scenario: %w", err)
 	}

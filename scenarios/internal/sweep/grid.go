@@ -34,6 +34,8 @@ type Grid struct {
 	Policies []policies.Spec
 	// Baseline, unless it is zero, is the one of Policies that the others are set against.
 	Baseline policies.Spec
+	// KV, if set, makes the Sources logs of requests, and the runs those of KV caches.
+	KV *KVGrid
 
 	Check, KeepGoing, Repack, Allocations bool
 }
@@ -49,6 +51,11 @@ func (g *Grid) Resolve(maxRuns int) (warnings []string, err error) {
 	g.Policies = unique(g.Policies, "policy", policies.Spec.String, &warnings)
 	if err := cmp.Or(g.CheckSpills(), g.checkHardwareNames()); err != nil {
 		return nil, err
+	}
+	if g.KV != nil {
+		if err := g.KV.resolve(&warnings); err != nil {
+			return nil, err
+		}
 	}
 	if runs := g.count(); runs > float64(maxRuns) {
 		return nil, TooManyRuns(runs, maxRuns)
@@ -107,6 +114,9 @@ func (g *Grid) checkHardwareNames() error {
 
 // count is the number of runs, as a float because a careless grid's can overflow an integer.
 func (g *Grid) count() float64 {
+	if g.KV != nil {
+		return float64(len(g.Sources)) * g.countKV()
+	}
 	var traces, devices float64
 	for _, s := range g.Sources {
 		traces += float64(len(s.repeats()))

@@ -22,6 +22,9 @@ import (
 // batches returns the grid's replays, a batch for each source. Only those for a result folder
 // collect more than their rows.
 func (g *Grid) batches(opts Options, forFolder bool) []batch {
+	if g.KV != nil {
+		return g.kvBatches(opts)
+	}
 	settings, batches := g.settings(), make([]batch, len(g.Sources))
 	for i := range settings {
 		if settings[i].optionName = opts.OptionName; forFolder {

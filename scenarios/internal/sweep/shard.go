@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/go-json-experiment/json/v1"
 
@@ -106,7 +107,13 @@ func hashInputs(grid *Grid) string {
 	for _, h := range grid.Hardware {
 		fmt.Fprintln(hash, h.Profile.Name, h.Profile.Hash)
 	}
-	for _, source := range grid.Sources {
+	sources := slices.Clone(grid.Sources)
+	if grid.KV != nil {
+		for _, model := range grid.KV.Models {
+			sources = append(sources, Source{Path: model.Path})
+		}
+	}
+	for _, source := range sources {
 		if source.Path == "" {
 			continue
 		}

@@ -1,9 +1,10 @@
 package requests
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/tidwall/btree"
 
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/random"
@@ -62,28 +63,39 @@ func (c *Chat) Validate() error {
 	return nil
 }
 
-// Generate returns the requests in order of arrival. Lengths and pauses are exponential.
+// conversation waits for its next turn.
+type conversation struct {
+	next units.Nanos
+	// name is the id of its own blocks. Its place in the prompt tells one from another.
+	name uint64
+	// ids and context are of all that has been said.
+	ids     []uint64
+	context int
+}
+
+// Generate returns the first requests of an endless stream. Lengths and pauses are exponential.
 func (c *Chat) Generate() *Log {
 	log, draw := &Log{Format: "generated", HashBlockTokens: bailianIDTokens}, random.New(c.Seed, 0)
 	length := func(mean, most int) int { return min(1+int(float64(mean-1)*draw.Exponential()), most) }
-	var start units.Nanos
-	for conversation := uint64(c.SystemPrompts); len(log.Requests) < c.Requests; conversation++ {
-		// An id names whose text a block is; its place in the prompt tells it from that text's other blocks.
-		ids := slices.Repeat([]uint64{uint64(draw.Between(0, c.SystemPrompts-1))}, c.SystemTokens/bailianIDTokens)
-		for at, context := start, c.SystemTokens; context <= c.ContextTokens-2 && len(log.Requests) < c.Requests; {
-			prompt := context + length(c.MessageTokens, c.ContextTokens-context-1)
-			answer := length(c.AnswerTokens, c.ContextTokens-prompt)
-			for len(ids) < prompt/bailianIDTokens {
-				ids = append(ids, conversation)
-			}
-			log.Requests = append(log.Requests, Request{Arrival: at, PromptTokens: prompt, OutputTokens: answer, HashIDs: ids})
-			if draw.Unit() <= 1/c.Turns {
-				break
-			}
-			at, context = at+units.Nanos(float64(c.Pause)*draw.Exponential()), prompt+answer
+	due := btree.NewBTreeG(func(a, b conversation) bool { return a.next < b.next || a.next == b.next && a.name < b.name })
+	// The names below SystemPrompts are those of the system prompts.
+	for due.Set(conversation{name: uint64(c.SystemPrompts)}); len(log.Requests) < c.Requests; {
+		talk, _ := due.PopMin()
+		if talk.context == 0 {
+			due.Set(conversation{next: talk.next + units.Nanos(float64(units.Second)/c.Rate*draw.Exponential()), name: talk.name + 1})
+			talk.ids = slices.Repeat([]uint64{uint64(draw.Between(0, c.SystemPrompts-1))}, c.SystemTokens/bailianIDTokens)
+			talk.context = c.SystemTokens
 		}
-		start += units.Nanos(float64(units.Second) / c.Rate * draw.Exponential())
+		prompt := talk.context + length(c.MessageTokens, c.ContextTokens-talk.context-1)
+		answer := length(c.AnswerTokens, c.ContextTokens-prompt)
+		for len(talk.ids) < prompt/bailianIDTokens {
+			talk.ids = append(talk.ids, talk.name)
+		}
+		log.Requests = append(log.Requests, Request{Arrival: talk.next, PromptTokens: prompt, OutputTokens: answer, HashIDs: talk.ids})
+		if talk.context = prompt + answer; talk.context <= c.ContextTokens-2 && draw.Unit() > 1/c.Turns {
+			talk.next += units.Nanos(float64(c.Pause) * draw.Exponential())
+			due.Set(talk)
+		}
 	}
-	slices.SortStableFunc(log.Requests, func(a, b Request) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	return log
 }
