@@ -121,7 +121,9 @@ func (m *meter) measure() {
 	if m.Traffic.prefixes > 0 {
 		row.Reuse, row.ReuseCeiling = ratio(row.FirstAdmissionHits, row.PromptTokens), ratio(m.bestHits, row.PromptTokens)
 	}
-	row.VLLMHitRate = ratio(row.PrefixHits, row.PrefixQueries)
+	if m.Traffic.prefixes > 0 || row.PrefixHits > 0 { // Without prefixes, no hits would pass for no reuse.
+		row.VLLMHitRate = ratio(row.PrefixHits, row.PrefixQueries)
+	}
 	row.MeanBatch, row.MemoryBoundShare = ratio(m.batches, row.Steps), ratio(m.shortSteps, row.Steps)
 	if count := len(m.waits); count > 0 {
 		var total float64

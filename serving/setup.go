@@ -138,7 +138,12 @@ func (s *setup) resolveModel() error {
 
 func (s *setup) resolvePool() error {
 	set, pool := &s.Settings, s.Pool
-	set.GPUMemoryUtilization = cmp.Or(set.GPUMemoryUtilization, map[string]float64{oldRelease: 0.9, newRelease: 0.92}[set.Release])
+	utilization := 0.92
+	// Under another policy, the release may change nothing but the size of the device's pool.
+	if set.Release == oldRelease && (s.paged() != nil || pool == Pool{}) {
+		utilization = 0.9
+	}
+	set.GPUMemoryUtilization = cmp.Or(set.GPUMemoryUtilization, utilization)
 	if weights := s.shard.WeightBytes(); weights > 0 {
 		room := float64(float64(s.Hardware.TotalBytes)*set.GPUMemoryUtilization) - weights
 		if blocks := int64(min(room/float64(s.blockBytes()), mostBlocks)); blocks >= 2 {

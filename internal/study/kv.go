@@ -62,9 +62,9 @@ func labelSettings(rows []*KVRow) {
 			}
 			return ""
 		}
-		// The default of the share of the device follows the release, and shows in the pool anyway.
 		having := Filter(rows, func(r *KVRow) bool { return text(r) != "" })
 		mayLack := field.Name == "StepMs" || field.Name == "OnlyModel"
+		// The default share of the device follows the release, and shows in the pool anyway.
 		follows := field.Name == "GPUMemoryUtilization" && Distinct(rows, text) <= Distinct(rows, func(r *KVRow) string { return *cmp.Or(r.Release, new("")) })
 		if !follows && (Distinct(having, text) > 1 || mayLack && len(having) < len(rows)) {
 			for _, r := range having {
