@@ -73,10 +73,9 @@ func (l *Log) eachRow(content io.Reader, columns []table.Column, finish func(*ta
 func readAzure(content io.Reader) (*Log, error) {
 	log := &Log{Format: "azure", HashBlockTokens: mooncakeIDTokens}
 	err := log.eachRow(content, azureColumns, func(rows *table.Reader, r Request) {
-		date, ok := parseDate(rows.Text(timeColumn))
-		if !ok {
-			rows.Reject(timeColumn, "is not a date and time such as 2023-11-16 18:15:46.68; "+
-				"if a spreadsheet has shortened it, format the column as yyyy-mm-dd hh:mm:ss.000 and save it again")
+		date, err := parseDate(rows.Text(timeColumn))
+		if err != nil {
+			rows.Reject(timeColumn, err.Error())
 		} else if date.Unix() < 0 || date.Unix() > int64(Latest/units.Second) {
 			rows.Reject(timeColumn, "is out of range")
 		}
@@ -94,18 +93,39 @@ func readAzure(content io.Reader) (*Log, error) {
 	return log, nil
 }
 
-var isoSeparators = strings.NewReplacer("/", "-", " UTC", "Z", " +", "+", " -", "-", " ", "T")
+var (
+	dateSeparators = strings.NewReplacer("/", "-", " UTC", "Z", " +", "+", " -", "-", "T", " ")
+	errNotDate     = errors.New("is not a date and time such as 2023-11-16 18:15:46.68; " +
+		"if a spreadsheet has shortened it, format the column as yyyy-mm-dd hh:mm:ss.000 and save it again")
+)
 
-// parseDate takes only dates that begin with the year, since day and month could be either way
-// round in any other. One without a zone is in UTC.
-func parseDate(text string) (time.Time, bool) {
-	text = isoSeparators.Replace(text)
-	for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-		if date, err := time.Parse("2006-1-2T15:04:05"+zone, text); err == nil {
-			return date, true
+// parseDate takes a date without a zone to be in UTC. Its error completes a sentence that begins with the value.
+func parseDate(text string) (time.Time, error) {
+	text = dateSeparators.Replace(text)
+	parse := func(days ...string) (time.Time, bool) {
+		for _, day := range days {
+			for _, clock := range []string{" 15:04:05", " 15:04:05Z07:00", " 15:04:05Z0700", " 15:04:05Z07", " 3:04:05 PM"} {
+				if date, err := time.Parse(day+clock, text); err == nil {
+					return date, true
+				}
+			}
 		}
+		return time.Time{}, false
 	}
-	return time.Time{}, false
+	if date, ok := parse("2006-1-2", "2.1.2006", "2 Jan 2006"); ok {
+		return date, nil
+	}
+	dayFirst, isDayFirst := parse("2-1-2006")
+	monthFirst, isMonthFirst := parse("1-2-2006")
+	switch {
+	case isDayFirst && isMonthFirst && !dayFirst.Equal(monthFirst):
+		return dayFirst, errors.New("could have the day or the month first: save the dates with the year first")
+	case isDayFirst:
+		return dayFirst, nil
+	case isMonthFirst:
+		return monthFirst, nil
+	}
+	return time.Time{}, errNotDate
 }
 
 func readBurstGPT(content io.Reader) (*Log, error) {

@@ -37,6 +37,7 @@ func readJSON(content io.Reader) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
+	blankComments(text)
 	log, decoder := &Log{}, jsontext.NewDecoder(bytes.NewBuffer(text), jsonOptions)
 	inArray := decoder.PeekKind() == '['
 	if inArray {
@@ -45,7 +46,7 @@ func readJSON(content io.Reader) (*Log, error) {
 	for line, counted := int64(1), 0; ; {
 		start := len(text) - len(bytes.TrimLeft(text[decoder.InputOffset():], ", \t\r\n"))
 		line, counted = line+int64(bytes.Count(text[counted:start], []byte("\n"))), start
-		if rest := string(bytes.TrimSpace(text[start:min(start+1, len(text))])); inArray && rest == "]" || !inArray && rest == "" {
+		if rest := string(text[start:min(start+1, len(text))]); inArray && rest == "]" || !inArray && rest == "" {
 			if len(bytes.TrimSpace(text[start+len(rest):])) > 0 {
 				return nil, fmt.Errorf("line %d: more follows the end of the array of requests", line)
 			}
@@ -57,6 +58,15 @@ func readJSON(content io.Reader) (*Log, error) {
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, explainJSON(err))
+		}
+	}
+}
+
+// blankComments turns comment lines and Markdown fences into spaces, so that lines keep their numbers.
+func blankComments(text []byte) {
+	for line := range bytes.Lines(text) {
+		if line = bytes.TrimSpace(line); len(line) > 0 && strings.IndexByte("#/`", line[0]) >= 0 {
+			copy(line, bytes.Repeat([]byte(" "), len(line)))
 		}
 	}
 }

@@ -73,6 +73,7 @@ func readerFor(head []byte) (func(io.Reader) (*Log, error), error) {
 	if err != nil {
 		return nil, err
 	}
+	blankComments(text)
 	if text = bytes.TrimSpace(text); bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) {
 		return readJSON, nil
 	}

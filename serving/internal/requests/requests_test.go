@@ -54,10 +54,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	variants := map[string][]string{
 		mooncake: {
 			"[\n" + swap(mooncake, "}\n{", "},\n{") + "]\n", swap(mooncake, ", ", ",\n  "), swap(mooncake, "600", "600.0", "1500", `"1500"`, "[0, 1]", `["0", 1.0]`),
-			swap(mooncake, "{", "{\"note\": \"caf\xe9\", "),
+			"# a comment\n```json\n" + mooncake + "```\n", swap(mooncake, "{", "{\"note\": \"caf\xe9\", "),
 		},
 		azure: {
 			swap(azure, ",", ";", ".", ","), swap(azure, "00,", "00+00:00,"), swap(azure, "17 00", "17T02", "9500,", "9500+02:00,"), swap(azure, "-", "/"),
+			swap(azure, "2023-11-16 23:59:59.9799600", "11/16/2023 11:59:59.9799600 PM", "2023-11-17", "17/11/2023"), swap(azure, "2023-11-16", "16.11.2023", "2023-11-17", "17 Nov 2023"),
 			swap(azure, "4808", `"4,808"`), "Exported\r\n\r\n" + azure, swap(azure, "10\r\n", "10\r\nTIMESTAMP,ContextTokens,GeneratedTokens\r\n"),
 		},
 		burst: {swap(burst, ",", "\t"), swap(burst, ",", ";", ".", ","), swap(burst, "Request tokens", "request_tokens")},
@@ -88,7 +89,7 @@ var bad = map[string]string{
 	strings.Replace(mooncake, "[0, 1]", `"[0, 1]"`, 1):   "line 1: hash_ids is not a list",
 	strings.Replace(mooncake, `"input_length": 20,`, `"input_length":1,"input_length":2,`, 1): "line 2: it is not valid JSON: duplicate",
 	strings.Replace(azure, "2023-11-17 00:", "", 1):                                           `row 3: TIMESTAMP "00:00.0319500" is not a date and time`,
-	strings.Replace(azure, "2023-11-16", "01/02/2023", 1):                                     "row 2: TIMESTAMP",
+	strings.Replace(azure, "2023-11-16", "01/02/2023", 1):                                     "could have the day or the month first",
 	strings.Replace(azure, "3180", "", 1):                                                     "row 3: ContextTokens is missing",
 	strings.Replace(azure, "4808", "4,808", 1):                                                "row 2: it has 4 cells",
 	strings.TrimSuffix(azure, "80,8"):                                                         "row 3: the file is cut off",
