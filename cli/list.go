@@ -22,14 +22,14 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-var listTopics = []string{"policies", "hardware", "generators", "kv"}
+var listTopics = []string{"policies", "defragmenters", "hardware", "generators", "kv"}
 
 func listCommand(c *console.Console) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "list policies|hardware|generators|kv [NAME]",
-		Short: "List the policies, hardware profiles or generators, with their options",
-		Long: `List the policies or the generators with their options and defaults, or the hardware profiles.
+		Use:   "list policies|defragmenters|hardware|generators|kv [NAME]",
+		Short: "List the policies, defragmenters, hardware profiles or generators, with their options",
+		Long: `List the policies, defragmenters or generators with their options, or the hardware profiles.
 "kv" lists the policies and the generator of "simulate kv".
 With a NAME, show that one alone; a profile is printed as TOML to copy, change and pass to --hw.`,
 		Example: `  simulate list policies
@@ -44,6 +44,8 @@ With a NAME, show that one alone; a profile is printed as TOML to copy, change a
 			switch topic, names := args[0], args[1:]; topic {
 			case "policies":
 				return listDefinitions(c, "policy", policies.List(), names, asJSON)
+			case "defragmenters":
+				return listDefinitions(c, "defragmenter", policies.Defragmenters(), names, asJSON)
 			case "generators":
 				return listDefinitions(c, "generator", generatorInfos(), names, asJSON)
 			case "kv":
@@ -61,6 +63,7 @@ With a NAME, show that one alone; a profile is printed as TOML to copy, change a
 func completeList(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	choices := map[string][]string{
 		"": listTopics, "policies": flags.PolicyNames(), "hardware": flags.HardwareNames(), "generators": generatorNames(),
+		"defragmenters": study.Map(policies.Defragmenters(), func(info policies.Info) string { return info.Name }),
 	}
 	return choices[strings.Join(args, " ")], cobra.ShellCompDirectiveNoFileComp
 }

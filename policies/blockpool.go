@@ -6,9 +6,9 @@ import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/options"
 	"github.com/allocsim/allocsim/internal/slots"
-	"github.com/allocsim/allocsim/policies/internal/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
-	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
+	"github.com/allocsim/allocsim/policies/internal/mover"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -21,7 +21,7 @@ import (
 // Invariants: the pool is the arena's size, in blocks; free + allocated + reserved = total. Free
 // blocks are stored as runs, so an operation takes expected O(log n) time for each run that it touches.
 type blockPool struct {
-	*heap.Policy
+	*heapcore.Policy
 	options      blockPoolOptions
 	paged        bool
 	tables       []pageTable // by slot, if paged; their slices are used again
@@ -36,21 +36,21 @@ type blockPoolOptions struct {
 	MaxBlocks     int64       `option:"max_blocks" help:"most blocks in the pool; 0 is no limit" min:"0"`
 	AllowGrowth   bool        `option:"allow_growth" help:"append blocks when too few are free; if off, the pool keeps initial_blocks"`
 	AutoShrink    bool        `option:"auto_shrink" help:"drop the free blocks at the end after every free, not only at empty_cache"`
-	fitOptions
+	mover.HeapOptions
 }
 
 func init() {
 	Register(Definition[blockPoolOptions]{
 		Name:     "blockpool",
 		Summary:  "equal blocks that are free, allocated or reserved; contiguous or paged",
-		Defaults: blockPoolOptions{BlockSize: 64 * units.KiB, Mode: "contiguous", AllowGrowth: true, fitOptions: defaultFit},
+		Defaults: blockPoolOptions{BlockSize: 64 * units.KiB, Mode: "contiguous", AllowGrowth: true, HeapOptions: mover.HeapDefaults},
 		New:      newBlockPool,
-		Traits:   blockPoolOptions.traits,
+		Traits:   blockPoolOptions.Traits,
 		Variants: append([]string{
 			"mode=paged",
 			"mode=paged,block_size=12KiB,auto_shrink=true,initial_blocks=5",
 			"block_size=12KiB,auto_shrink=true,max_blocks=1000000,defrag=compact",
-		}, fitVariants...),
+		}, mover.HeapVariants...),
 	})
 }
 
@@ -59,7 +59,7 @@ func (o blockPoolOptions) paged() bool { return o.Mode == "paged" }
 func (o blockPoolOptions) Resolve(r *options.Resolution) error {
 	grows := o.AllowGrowth && !o.Preallocate
 	switch {
-	case o.paged() && o.moving().Enabled():
+	case o.paged() && o.Moving().Enabled():
 		return options.Errorf("defrag", "option defrag does not apply to mode=paged, which can use any free block without moving others")
 	case o.InitialBlocks > int64(units.MaxBytes/o.BlockSize):
 		return options.Errorf("initial_blocks", "initial_blocks of this block_size exceed any device")
@@ -74,14 +74,14 @@ func (o blockPoolOptions) Resolve(r *options.Resolution) error {
 	case o.Preallocate && r.Given("allow_growth"):
 		r.Notes = append(r.Notes, "option allow_growth has no effect with preallocate, which sets the size of the pool")
 	}
-	return o.check(r, grows)
+	return o.Check(r, grows)
 }
 
 func newBlockPool(env Env, o blockPoolOptions) (Policy, error) {
 	if o.BlockSize%env.Alignment != 0 {
 		return nil, fmt.Errorf("block_size %s is not a multiple of the device's alignment, %s", o.BlockSize.Exact(), env.Alignment.Exact())
 	}
-	core, err := defrag.NewHeap(env, heap.Rules{Index: freelist.FirstFit(), Granule: o.BlockSize}, heap.ArenaOptions{GrowStep: o.GrowStep}, o.moving())
+	core, err := mover.NewHeap(env, heapcore.Rules{Index: freelist.FirstFit(), Granule: o.BlockSize}, heapcore.ArenaOptions{GrowStep: o.GrowStep}, o.Moving())
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func (p *blockPool) take(r *Request) (Placement, int64, error) {
 	return p.takeRun(r, shape)
 }
 
-func (p *blockPool) takeRun(r *Request, shape heap.Shape) (Placement, int64, error) {
+func (p *blockPool) takeRun(r *Request, shape heapcore.Shape) (Placement, int64, error) {
 	block, _, err := p.Place(r, shape)
 	if err != nil {
 		return Placement{}, 0, err
@@ -206,7 +206,7 @@ type pageTable struct {
 
 // takePages serves a request from several holes, the lowest first. The pool then grows only when
 // every block in it is taken.
-func (p *blockPool) takePages(r *Request, shape heap.Shape) (Placement, int64, error) {
+func (p *blockPool) takePages(r *Request, shape heapcore.Shape) (Placement, int64, error) {
 	arena, list := p.Arena, p.List
 	table := slots.At(&p.tables, r.Slot)
 	table.pieces, table.extents, table.size = table.pieces[:0], table.extents[:0], shape.Size

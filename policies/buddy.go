@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/options"
-	"github.com/allocsim/allocsim/policies/internal/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
-	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
+	"github.com/allocsim/allocsim/policies/internal/mover"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -26,7 +26,7 @@ import (
 // Many buddy allocators take the oldest block of the smallest order instead, which would make the
 // footprint follow the capacity. Defragmentation moves live blocks, so it is off by default.
 type buddy struct {
-	*heap.Policy
+	*heapcore.Policy
 	options buddyOptions
 	tracker *buddyTracker // nil without tracking
 	// fragmentedFrees counts the frees after which auto_defrag would have called for a pass.
@@ -42,14 +42,14 @@ type buddyOptions struct {
 	AccessAnalysis    bool        `option:"enable_access_analysis" help:"report accesses, lifetimes and idle time, and make defrag=incremental move idle blocks first"`
 	AutoDefrag        bool        `option:"auto_defrag" help:"defragment at a failure and above defrag_threshold; compacts unless defrag says otherwise"`
 	Threshold         float64     `option:"defrag_threshold" help:"external fragmentation above which auto_defrag runs a pass; without it such frees are only counted" min:"0" max:"1"`
-	heap.ArenaOptions
-	defrag.Options
+	heapcore.ArenaOptions
+	mover.Options
 	// dryRun: a threshold was given, but frees above it are only counted.
 	dryRun bool
 }
 
 var defaultBuddy = buddyOptions{
-	MinBlockSize: 256, Coalescing: true, SplitOptimization: true, Tracking: true, Threshold: 0.5, Options: defrag.Defaults,
+	MinBlockSize: 256, Coalescing: true, SplitOptimization: true, Tracking: true, Threshold: 0.5, Options: mover.Defaults,
 }
 
 func init() {
@@ -78,7 +78,7 @@ func (o *buddyOptions) Resolve(r *options.Resolution) error {
 	case o.MinBlockSize != freelist.BuddyAlignment(o.MinBlockSize):
 		return options.Errorf("min_block_size", "option min_block_size must be a power of two")
 	case o.AutoDefrag && !o.Enabled() && o.OnGrow && r.Given("defrag_on_grow"):
-		return options.Errorf("defrag_on_grow", "option defrag_on_grow has no effect without %s", defrag.Any)
+		return options.Errorf("defrag_on_grow", "option defrag_on_grow has no effect without %s", mover.Any())
 	case o.AutoDefrag || !r.Given("defrag_threshold"):
 	case o.Enabled() && !r.Given("auto_defrag"):
 		o.AutoDefrag = true
@@ -98,23 +98,23 @@ func (o *buddyOptions) Format(settings []options.Setting) []options.Setting {
 	return settings
 }
 
-func (o buddyOptions) moving() defrag.Settings {
-	s := defrag.Settings{Options: o.Options, Threshold: defrag.NoThreshold}
+func (o buddyOptions) moving() mover.Settings {
+	s := mover.Settings{Options: o.Options, Threshold: mover.NoThreshold}
 	if o.AutoDefrag {
 		s.Threshold = o.Threshold
 		if !s.Enabled() {
-			s.Defrag, s.OnGrow = defrag.Compact, false
+			s.Defrag, s.OnGrow = mover.Compact, false
 		}
 	}
 	return s
 }
 
 func newBuddy(env Env, o buddyOptions) (Policy, error) {
-	rules := heap.Rules{
+	rules := heapcore.Rules{
 		Index: freelist.BuddyFit(), Lowest: freelist.BuddyFit, Granule: o.MinBlockSize,
 		NoMerge: !o.Coalescing, Measured: o.dryRun,
 	}
-	core, err := defrag.NewHeap(env, rules, o.ArenaOptions, o.moving())
+	core, err := mover.NewHeap(env, rules, o.ArenaOptions, o.moving())
 	if err != nil {
 		return nil, err
 	}

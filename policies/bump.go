@@ -1,7 +1,7 @@
 package policies
 
 import (
-	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -13,7 +13,7 @@ import (
 //
 // Invariant: every live block lies below top. Every operation takes constant time.
 type bumpArena struct {
-	arena   *heap.Arena
+	arena   *heapcore.Arena
 	granule units.Bytes
 	top     units.Bytes
 	live    int
@@ -21,12 +21,12 @@ type bumpArena struct {
 }
 
 func init() {
-	Register(Definition[heap.ArenaOptions]{
+	Register(Definition[heapcore.ArenaOptions]{
 		Name:     "arena",
 		Summary:  "bump allocation, reset when the last block is freed",
 		Variants: []string{"preallocate=true"},
-		New: func(env Env, o heap.ArenaOptions) (Policy, error) {
-			h, err := heap.NewArena(env, o)
+		New: func(env Env, o heapcore.ArenaOptions) (Policy, error) {
+			h, err := heapcore.NewArena(env, o)
 			h.StepShare = 1.0 / 8
 			return &bumpArena{arena: h, granule: env.Alignment}, err
 		},

@@ -12,3 +12,9 @@ func TestEveryPolicyConforms(t *testing.T) {
 		policytest.Run(t, info.Name)
 	}
 }
+
+func TestEveryDefragmenterConforms(t *testing.T) {
+	for _, info := range policies.Defragmenters() {
+		policytest.RunDefragmenter(t, info.Name)
+	}
+}

@@ -65,6 +65,18 @@ func (f *fallback) touch(slot trace.Slot) {
 	}
 }
 
+func (f *fallback) freeRequested(b Block) {
+	if watcher, ok := f.policy.(FreeWatcher); ok {
+		watcher.FreeRequested(b)
+	}
+}
+
+func (f *fallback) synchronized() {
+	if watcher, ok := f.policy.(SyncWatcher); ok {
+		watcher.Synchronized()
+	}
+}
+
 // stats returns those of the fallback's statistics that hold for the whole.
 func (f *fallback) stats() Stats {
 	var stats Stats

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/hw"
-	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
 	"github.com/allocsim/allocsim/policies/internal/planner"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -29,7 +29,7 @@ var ErrNoPlace = errors.New("the plan has no place for it")
 // a request that is skipped harms no other. Once the plan is made, Alloc takes constant time.
 // The arena is one allocation, made at the first request and kept to the end.
 type planned struct {
-	arena *heap.Arena
+	arena *heapcore.Arena
 	// places is indexed by Request.Ordinal.
 	places []plannedPlace
 	// height is the top of the highest place that lies within the limit.
@@ -89,7 +89,7 @@ func newBlankPlan(env Env, preallocate bool, list func(*trace.Trace, units.Bytes
 	if env.Future == nil {
 		return nil, nil, errors.New("a plan needs the whole trace in advance")
 	}
-	h, err := heap.NewArena(env, heap.ArenaOptions{Preallocate: preallocate})
+	h, err := heapcore.NewArena(env, heapcore.ArenaOptions{Preallocate: preallocate})
 	if err != nil {
 		return nil, nil, err
 	}

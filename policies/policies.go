@@ -3,7 +3,7 @@
 //
 // A policy only places blocks. It takes memory from the Driver, which enforces capacity and
 // charges time; the simulator derives every common metric. A new policy is an options struct, a
-// type with Alloc and Free, and a call of Register.
+// type with Alloc and Free, and a call of Register. Package heap makes one from a placement rule alone.
 package policies
 
 import (
@@ -27,6 +27,9 @@ type (
 	Reserver          = api.Reserver
 	Restorer          = api.Restorer
 	Toucher           = api.Toucher
+	FreeWatcher       = api.FreeWatcher
+	SyncWatcher       = api.SyncWatcher
+	Site              = api.Site
 	Reporter          = api.Reporter
 	Env               = api.Env
 	Driver            = api.Driver

@@ -190,6 +190,14 @@ func (a *slabAllocator) Touch(slot trace.Slot) {
 	}
 }
 
+func (a *slabAllocator) FreeRequested(b Block) {
+	if a.owners[b.Slot] == nil {
+		a.fallback.freeRequested(b)
+	}
+}
+
+func (a *slabAllocator) Synchronized() { a.fallback.synchronized() }
+
 func (a *slabAllocator) Stats() Stats { return a.fallback.stats() }
 
 func (a *slabAllocator) Prefetch(frees prefetch.Frees) (sum prefetch.Sum) {

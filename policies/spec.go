@@ -51,7 +51,7 @@ func parse(name string, settings []options.Setting) (Spec, error) {
 		}
 	}
 	if err != nil {
-		return Spec{}, fmt.Errorf("policy %s: %w", name, explainForeign(found.info, err))
+		return Spec{}, fmt.Errorf("policy %s: %w", name, explainForeign(found.info(), err))
 	}
 	return resolved, nil
 }
@@ -163,13 +163,18 @@ func (d draft[O]) resolve() (Spec, error) {
 // explainForeign rewords the refusal of an option that only other policies have, such as defrag.
 func explainForeign(policy Info, err error) error {
 	bad, ok := errors.AsType[*options.Error](err)
-	if !ok {
+	if !ok || !bad.Unknown {
 		return err
 	}
 	hasOption := func(info Info) bool {
 		return slices.ContainsFunc(info.Options, func(o OptionInfo) bool { return o.Key == bad.Key })
 	}
 	owners := namesWhere(hasOption)
+	for _, info := range Defragmenters() {
+		if hasOption(info) {
+			owners = append(owners, "defrag="+info.Name)
+		}
+	}
 	if hasOption(policy) || len(owners) == 0 {
 		return err
 	}

@@ -1,9 +1,9 @@
 package policies
 
 import (
-	"github.com/allocsim/allocsim/policies/internal/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
-	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
+	"github.com/allocsim/allocsim/policies/internal/mover"
 )
 
 // tlsf is two-level segregated fit. Holes lie in last-in first-out lists by size: the first level
@@ -18,18 +18,18 @@ import (
 // follow the same two levels as larger ones.
 type tlsfOptions struct {
 	SecondLevelBits uint `option:"second_level_bits" help:"each power of two has 2^this lists" max:"6"`
-	fitOptions
+	mover.HeapOptions
 }
 
 func init() {
 	Register(Definition[tlsfOptions]{
 		Name:     "tlsf",
 		Summary:  "two-level segregated fit: a good fit in constant time",
-		Defaults: tlsfOptions{SecondLevelBits: 5, fitOptions: defaultFit},
-		Traits:   tlsfOptions.traits,
-		Variants: append([]string{"second_level_bits=0", "second_level_bits=6"}, fitVariants...),
+		Defaults: tlsfOptions{SecondLevelBits: 5, HeapOptions: mover.HeapDefaults},
+		Traits:   tlsfOptions.Traits,
+		Variants: append([]string{"second_level_bits=0", "second_level_bits=6"}, mover.HeapVariants...),
 		New: func(env Env, o tlsfOptions) (Policy, error) {
-			return defrag.NewHeap(env, heap.Rules{Index: freelist.GoodFit(o.SecondLevelBits)}, o.ArenaOptions, o.moving())
+			return mover.NewHeap(env, heapcore.Rules{Index: freelist.GoodFit(o.SecondLevelBits)}, o.ArenaOptions, o.Moving())
 		},
 	})
 }

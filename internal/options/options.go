@@ -5,7 +5,8 @@
 //	Mode string      `option:"mode" help:"how blocks are found" choices:"contiguous,paged"`
 //
 // A field is a bool, an integer, a float64, a string, units.Bytes, units.Nanos, or a type with
-// MarshalText and UnmarshalText. The options of an embedded struct count as the outer struct's.
+// MarshalText and UnmarshalText. The options of an embedded struct count as the outer struct's,
+// and so do those of a field tagged `options:"inline"`.
 package options
 
 import (
@@ -32,6 +33,8 @@ type Field struct {
 type Error struct {
 	Key string
 	Err error
+	// Unknown says that there is no such option.
+	Unknown bool
 }
 
 // Errorf returns an *Error.
@@ -45,6 +48,8 @@ func (e *Error) Unwrap() error { return e.Err }
 type field struct {
 	tag   reflect.StructTag
 	value reflect.Value
+	// registered are the choices of an option that names a part.
+	registered []string
 }
 
 func (f field) key() string { return f.tag.Get("option") }
@@ -53,15 +58,26 @@ func (f field) choices() []string {
 	if list := f.tag.Get("choices"); list != "" {
 		return strings.Split(list, ",")
 	}
-	return nil
+	return f.registered
 }
 
-func fieldsOf(structPointer any) []field {
+// ownFields lists the options of a struct without those of its part. A nil struct has none.
+func ownFields(structPointer any) []field {
+	if structPointer == nil {
+		return nil
+	}
+	extensible, _ := structPointer.(Extensible)
 	value := reflect.ValueOf(structPointer).Elem()
 	var fields []field
 	for _, f := range reflect.VisibleFields(value.Type()) {
-		if f.Tag.Get("option") != "" {
-			fields = append(fields, field{tag: f.Tag, value: value.FieldByIndex(f.Index)})
+		if key := f.Tag.Get("option"); key != "" {
+			option := field{tag: f.Tag, value: value.FieldByIndex(f.Index)}
+			if extensible != nil {
+				option.registered = extensible.Choices(key)
+			}
+			fields = append(fields, option)
+		} else if f.Tag.Get("options") == "inline" {
+			fields = append(fields, ownFields(value.FieldByIndex(f.Index).Addr().Interface())...)
 		}
 	}
 	return fields
@@ -69,9 +85,11 @@ func fieldsOf(structPointer any) []field {
 
 // Describe lists the options of the struct that structPointer points to, in declaration order.
 // It panics on a field that cannot be an option, which is a fault of the program.
-func Describe(structPointer any) []Field {
+func Describe(structPointer any) []Field { return describe(fieldsOf(structPointer)) }
+
+func describe(fields []field) []Field {
 	var described []Field
-	for _, f := range fieldsOf(structPointer) {
+	for _, f := range fields {
 		kind, text, stored := format(f.value)
 		described = append(described, Field{
 			Key: f.key(), Help: f.tag.Get("help"), Kind: kind, Choices: f.choices(), Text: text, JSON: stored,
@@ -85,10 +103,11 @@ func Apply(structPointer any, settings []Setting) error {
 	if err := Parse(structPointer, settings); err != nil {
 		return err
 	}
-	return validate(structPointer)
+	return Validate(structPointer)
 }
 
-func validate(structPointer any) error {
+// Validate calls the struct's Validate() error method, if it has one.
+func Validate(structPointer any) error {
 	if validator, ok := structPointer.(interface{ Validate() error }); ok {
 		return validator.Validate()
 	}
@@ -97,7 +116,11 @@ func validate(structPointer any) error {
 
 // Parse stores settings in the struct, later ones overriding earlier ones.
 func Parse(structPointer any, settings []Setting) error {
-	for _, s := range settings {
+	// A part's options are known only once it is chosen, so the struct's own come first.
+	own := ownFields(structPointer)
+	isOwn := func(s Setting) bool { return slices.ContainsFunc(own, func(f field) bool { return f.key() == s.Key }) }
+	first := slices.DeleteFunc(slices.Clone(settings), func(s Setting) bool { return !isOwn(s) })
+	for _, s := range append(first, slices.DeleteFunc(slices.Clone(settings), isOwn)...) {
 		if s.Key == "" {
 			return fmt.Errorf("%q is not of the form key=value", s.Value)
 		}
@@ -112,7 +135,7 @@ func Parse(structPointer any, settings []Setting) error {
 func Assign(structPointer, defaults any, key string, value any) error {
 	return set(structPointer, key, func(f field, i int) error {
 		if value == nil {
-			f.value.Set(fieldsOf(defaults)[i].value)
+			f.value.Set(defaultsOf(structPointer, defaults)[i].value)
 			return nil
 		}
 		if err := assign(f.value, reflect.ValueOf(value)); err != nil {
@@ -144,6 +167,7 @@ func assign(option, value reflect.Value) error {
 
 // set calls store with the option that has the key, and its position.
 func set(structPointer any, key string, store func(field, int) error) error {
+	unsharePart(structPointer)
 	var keys []string
 	for i, f := range fieldsOf(structPointer) {
 		if keys = append(keys, f.key()); f.key() != key {
@@ -154,7 +178,7 @@ func set(structPointer any, key string, store func(field, int) error) error {
 		}
 		return nil
 	}
-	return Errorf(key, "unknown option %q: %s", key, suggest.Hint(key, keys))
+	return &Error{Key: key, Err: fmt.Errorf("unknown option %q: %s", key, suggest.Hint(key, keys)), Unknown: true}
 }
 
 // Changed returns the settings that turn defaults into values; both describe the same struct type.

@@ -44,16 +44,21 @@ type Resolution struct {
 //	Validate() error
 //	Format([]Setting) []Setting // respells the settings
 func Resolve(structPointer, defaults any, given []string) (*Resolution, error) {
-	before := Describe(defaults)
-	r := &Resolution{Stored: map[string]any{}, given: given, changed: Changed(before, Describe(structPointer))}
+	r := &Resolution{Stored: map[string]any{}, given: given, changed: Changed(describe(defaultsOf(structPointer, defaults)), Describe(structPointer))}
 	var err error
 	if resolver, ok := structPointer.(interface{ Resolve(*Resolution) error }); ok {
 		err = resolver.Resolve(r)
 	}
-	if err = cmp.Or(err, validate(structPointer)); err != nil {
+	unsharePart(structPointer) // Validate may write
+	part, _ := partOf(structPointer)
+	if err = cmp.Or(err, Validate(structPointer), Validate(part)); err != nil {
 		return nil, err
 	}
+	before := describe(defaultsOf(structPointer, defaults))
 	for i, f := range Describe(structPointer) {
+		if _, taken := r.Stored[f.Key]; taken {
+			return nil, fmt.Errorf("two of its options have the key %q", f.Key)
+		}
 		r.Stored[f.Key] = f.JSON
 		changed, kept := f.Text != before[i].Text, slices.Contains(r.kept, f.Key)
 		if changed || kept {

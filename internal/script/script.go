@@ -1,7 +1,7 @@
 // Package script turns short texts into traces, for tests. Steps are separated by newlines or
 // semicolons; each is an operation, then for most a block's name, then arguments:
 //
-//	alloc a 1MiB [stream=1] [pool=1] [align=4096] [pinned] [failed] [saved|restored]      (also: reserve)
+//	alloc a 1MiB [stream=1] [pool=1] [align=4096] [site=1] [pinned] [failed] [saved|restored]      (also: reserve)
 //	free a                  (also: free_request, free_complete, claim, release)
 //	empty_cache [pool=1]
 //	compute NAME [ops=N] [bytes=SIZE] [time=5us] [occupancy=50] [uses=a,b] [stream=1]
@@ -30,6 +30,8 @@ type parser struct {
 	now   units.Nanos
 	pool  slots.Pool[model.Slot]
 	live  map[string]model.Slot
+	// sites is the highest site named. Site n is line n of the file "script", unless the header has its stack.
+	sites int
 }
 
 // Parse returns the trace that a script describes. The starting blocks of header go by their IDs.
@@ -44,6 +46,9 @@ func Parse(header model.Header, text string) (*model.Trace, error) {
 				return nil, fmt.Errorf("step %q: %w", strings.TrimSpace(step), err)
 			}
 		}
+	}
+	for line := len(header.Stacks) + 1; line <= p.sites; line++ {
+		header.Stacks = append(header.Stacks, []model.Frame{{File: "script", Line: line}})
 	}
 	header.Name, header.Format, header.Clock = "script", "script", model.HostClock
 	header.Hash = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
@@ -132,6 +137,9 @@ func (p *parser) argument(e *model.Event, work *model.Work, word string) (err er
 		e.Stream, err = model.Stream(number), numberErr
 	case "pool":
 		e.Pool, err = model.Pool(number), numberErr
+	case "site":
+		e.Stack, err = int32(number), numberErr
+		p.sites = max(p.sites, int(e.Stack))
 	case "align":
 		e.Alignment, err = uint32(number), numberErr
 	case "address":

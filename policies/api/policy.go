@@ -11,7 +11,7 @@ import (
 )
 
 // Policy is an allocator. One value serves one run, on one goroutine. It may also implement
-// Trimmer, Reserver, Restorer, Toucher and Reporter.
+// Trimmer, Reserver, Restorer, Toucher, FreeWatcher, SyncWatcher and Reporter.
 type Policy interface {
 	// Alloc places a request, or returns an error that wraps hw.ErrOutOfMemory or ErrRejected.
 	// Any other error ends the run as a fault. After a refusal the policy must still be usable.
@@ -39,7 +39,13 @@ type Request struct {
 	Pool model.Pool
 	// Pinned blocks must never move.
 	Pinned bool
+	// Site is the call stack that made the request.
+	Site Site
 }
+
+// Site stands for one call stack throughout a trace, and is 0 where the trace tells none. Sites are
+// small, so they can index a table. Host.Frames gives a site's stack.
+type Site int32
 
 // Placement says where a block lies.
 type Placement struct {
@@ -91,6 +97,19 @@ type Restorer interface {
 // Toucher is a policy that wants to know when a kernel uses a block.
 type Toucher interface {
 	Touch(model.Slot)
+}
+
+// FreeWatcher is a policy that wants to know of a free as soon as the program asks for it.
+type FreeWatcher interface {
+	// FreeRequested tells of a block that queued work may still use. It stays live until Free. A free
+	// that completes at once calls only Free.
+	FreeRequested(Block)
+}
+
+// SyncWatcher is a policy that wants to know when the program has waited for the device.
+type SyncWatcher interface {
+	// Synchronized is called when the wait ends, with no work queued on any stream.
+	Synchronized()
 }
 
 // Reporter is a policy that has statistics which the simulator cannot derive.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/defrag"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -89,4 +90,25 @@ func TestAFailureIsShrunk(t *testing.T) {
 	_, steps, found := strings.Cut(conforms(t.Context(), "flawed:flaw=alignment").Error(), "shrunk:\n")
 	require.True(t, found)
 	assert.LessOrEqual(t, strings.Count(steps, "\n"), 9, steps)
+}
+
+// hasty moves the highest block to the bottom, whatever lies there, unless it is idle.
+type hasty struct {
+	Idle bool `option:"idle"`
+}
+
+func (h hasty) Plan(pass defrag.Pass) defrag.Plan {
+	if h.Idle || len(pass.Blocks) == 0 {
+		return defrag.Plan{}
+	}
+	return defrag.Plan{Moves: []defrag.Move{{Slot: pass.Blocks[len(pass.Blocks)-1].Slot}}}
+}
+
+func init() {
+	policies.RegisterDefragmenter(defrag.Definition[hasty]{Name: "hasty", New: func(h hasty) defrag.Defragmenter { return h }})
+}
+
+func TestFaultyDefragmentersAreFound(t *testing.T) {
+	require.ErrorContains(t, conforms(t.Context(), "best-fit:defrag=hasty"), "defragmenter hasty: the block of")
+	require.ErrorContains(t, movesSomething(t.Context(), []string{"best-fit:defrag=hasty,idle=true"}), "never moves")
 }

@@ -19,8 +19,9 @@ type step struct {
 
 type workload []step
 
-// A workload uses so many streams, the default one included, and so many private pools.
-const streams, pools = 3, 2
+// A workload uses so many streams, the default one included, so many private pools and so many
+// call sites, the unknown one included.
+const streams, pools, sites = 3, 2, 7
 
 // String returns the script, which ends by letting go of every pool.
 func (w workload) String() string {
@@ -90,6 +91,7 @@ func (g *generator) size() units.Bytes {
 func (g *generator) request() {
 	block := len(g.steps)
 	text := fmt.Sprintf("b%d %d", block, int64(g.size()))
+	text += fmt.Sprintf(" site=%d", block%sites)
 	if g.oneIn(8) {
 		g.streams[block] = 1 + g.random.IntN(streams-1)
 		text += fmt.Sprintf(" stream=%d", g.streams[block])
@@ -153,7 +155,7 @@ func (g *generator) aside() {
 	case g.oneIn(16):
 		g.add(own, "empty_cache pool=%d", 1+g.random.IntN(pools))
 	case g.oneIn(6):
-		g.add(own, "sync")
+		g.add(own, "sync; phase step%d", own%3)
 	case len(g.allocated) > 0 && g.oneIn(2):
 		block := g.allocated[g.random.IntN(len(g.allocated))]
 		g.add(block, "compute k bytes=%d uses=b%d stream=%d", int64(g.largest), block, g.streams[block])

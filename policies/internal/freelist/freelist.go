@@ -87,6 +87,42 @@ func (l *List) avoidBoundaries(offset, size, alignment units.Bytes) units.Bytes 
 	return offset
 }
 
+// FirstPlace returns the lowest offset, from a given one up, at which the rules let a block lie.
+func (l *List) FirstPlace(from, size, alignment units.Bytes) units.Bytes {
+	return l.avoidBoundaries(from.RoundUp(alignment), size, alignment)
+}
+
+// LowIn returns the lowest spot for a block in a hole, and whether the block fits there.
+func (l *List) LowIn(id chunks.ID, size, alignment units.Bytes) (_ Spot, fits bool) {
+	hole := l.Interval(id)
+	offset := l.FirstPlace(hole.Offset, size, alignment)
+	return Spot{Offset: offset, chunk: id}, offset+size <= hole.End()
+}
+
+// Raise returns the highest spot for a block in the hole of a spot that fits it.
+func (l *List) Raise(s Spot, size, alignment units.Bytes) Spot {
+	for end := l.Hole(s).End(); end-size > s.Offset; end = (end - 1).RoundDown(l.rules.Span) {
+		if offset := (end - size).RoundDown(alignment); l.FirstPlace(offset, size, alignment) == offset {
+			return Spot{Offset: offset, chunk: s.chunk}
+		}
+	}
+	return s
+}
+
+// IsFree reports whether size bytes from a spot on are free.
+func (l *List) IsFree(s Spot, size units.Bytes) bool {
+	return s.chunk == l.open || l.chunks.At(s.chunk).Data.entry != blockindex.None && s.Offset+size <= l.Hole(s).End()
+}
+
+// Neighbours returns the slots of the blocks around a spot's hole; below is -1 at offset 0. Holes must merge.
+func (l *List) Neighbours(s Spot) (below, above model.Slot) {
+	c := l.chunks.At(s.chunk)
+	if below = -1; c.Prev != chunks.None {
+		below = l.chunks.At(c.Prev).Data.slot
+	}
+	return below, l.chunks.At(c.Next).Data.slot
+}
+
 // closeTries bounds the holes tried that may be too small once aligned, so that Find never scans.
 const closeTries = 4
 

@@ -1,6 +1,7 @@
 package freelist
 
 import (
+	"iter"
 	"math/bits"
 
 	"github.com/allocsim/allocsim/internal/blockindex"
@@ -53,7 +54,7 @@ func FirstFit() Index { return new(blockindex.ByAddress) }
 // GoodFit chooses as TLSF does, with 1<<fineness classes for each power of two.
 func GoodFit(fineness uint) Index { return blockindex.NewByClass(fineness) }
 
-// Gauge is an Index that also knows the size of its largest hole.
+// Gauge is an Index that also orders its holes by size.
 type Gauge struct {
 	Index
 	bySize bestFit
@@ -62,6 +63,15 @@ type Gauge struct {
 
 // Largest returns the size of the largest hole, or 0.
 func (g *Gauge) Largest() units.Bytes { return g.bySize.largest() }
+
+// From yields the holes of at least size bytes, from the smallest up and the lowest first among equals.
+func (g *Gauge) From(size units.Bytes) iter.Seq[chunks.ID] {
+	return func(yield func(chunks.ID) bool) {
+		for entry := g.bySize.Ceiling(size); entry != blockindex.None && yield(g.bySize.Value(entry)); {
+			entry = g.bySize.Next(entry)
+		}
+	}
+}
 
 // Insert implements Index.
 func (g *Gauge) Insert(size units.Bytes, offset uint64, hole chunks.ID) blockindex.Handle {

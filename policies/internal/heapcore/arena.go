@@ -1,4 +1,4 @@
-package heap
+package heapcore
 
 import (
 	"fmt"

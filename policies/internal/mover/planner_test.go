@@ -1,4 +1,4 @@
-package defrag
+package mover
 
 import (
 	"math"
@@ -10,31 +10,33 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/policies/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
-	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
-var seamless = freelist.Rules{Span: units.TiB, End: units.TiB}
+func newPlanner(lowest freelist.Index) planner {
+	return planner{&trial{list: freelist.New(lowest, freelist.Rules{Span: units.TiB, End: units.TiB})}}
+}
 
 // parse reads a layout with a character for each byte: a dot is free, and a capital is pinned.
-func parse(layout string) (blocks []Block) {
+func parse(layout string) (blocks []defrag.Block) {
 	for i, c := range layout {
 		if i > 0 && c != '.' && layout[i-1] == layout[i] {
 			blocks[len(blocks)-1].Size++
 		} else if c != '.' {
-			blocks = append(blocks, Block{Shape: heap.Shape{Size: 1, Alignment: 1}, Offset: units.Bytes(i), Slot: model.Slot(c), Pinned: c < 'a'})
+			blocks = append(blocks, defrag.Block{Shape: defrag.Shape{Size: 1, Alignment: 1}, Offset: units.Bytes(i), Slot: model.Slot(c), Pinned: c < 'a'})
 		}
 	}
 	return blocks
 }
 
 // draw makes a plan's moves one by one, and returns the layout with the request as stars.
-func draw(t *testing.T, blocks []Block, plan Relocation, request heap.Shape) string {
+func draw(t *testing.T, blocks []defrag.Block, plan relocation, request defrag.Shape) string {
 	t.Helper()
 	memory := []rune(strings.Repeat(".", 4096))
-	write := func(offset units.Bytes, shape heap.Shape, c rune) {
+	write := func(offset units.Bytes, shape defrag.Shape, c rune) {
 		for i := offset; i < offset+shape.Size; i++ {
 			if c != '.' && (memory[i] != '.' || offset%shape.Alignment != 0) {
 				t.Fatalf("%c cannot lie at %d in %s", c, offset, strings.TrimRight(string(memory), "."))
@@ -47,7 +49,7 @@ func draw(t *testing.T, blocks []Block, plan Relocation, request heap.Shape) str
 	}
 	var bytes units.Bytes
 	for _, move := range plan.Moves {
-		b := blocks[move.Block]
+		b := blocks[slices.IndexFunc(blocks, func(b defrag.Block) bool { return b.Slot == move.Slot })]
 		require.True(t, !b.Pinned && move.To < b.Offset)
 		write(b.Offset, b.Shape, '.')
 		write(move.To, b.Shape, rune(b.Slot))
@@ -59,22 +61,22 @@ func draw(t *testing.T, blocks []Block, plan Relocation, request heap.Shape) str
 }
 
 func TestPlans(t *testing.T) {
-	p := NewPlanner(freelist.FirstFit(), seamless)
+	p := newPlanner(freelist.FirstFit())
 	compact := p.Compact
-	window := func(limit units.Bytes) func([]Block, heap.Shape) Relocation {
-		return func(blocks []Block, request heap.Shape) Relocation {
+	window := func(limit units.Bytes) func([]defrag.Block, defrag.Shape) relocation {
+		return func(blocks []defrag.Block, request defrag.Shape) relocation {
 			plan, ok := p.Window(blocks, request, limit)
 			require.True(t, ok)
 			return plan
 		}
 	}
-	gather := func(blocks []Block, _ heap.Shape) Relocation { return p.Gather(blocks) }
-	evacuate := func(budget units.Bytes) func([]Block, heap.Shape) Relocation {
-		return func(blocks []Block, request heap.Shape) Relocation { return p.Evacuate(blocks, request, budget) }
+	gather := func(blocks []defrag.Block, _ defrag.Shape) relocation { return p.Gather(blocks) }
+	evacuate := func(budget units.Bytes) func([]defrag.Block, defrag.Shape) relocation {
+		return func(blocks []defrag.Block, _ defrag.Shape) relocation { return p.Evacuate(blocks, budget) }
 	}
 	for _, c := range []struct {
 		name          string
-		plan          func([]Block, heap.Shape) Relocation
+		plan          func([]defrag.Block, defrag.Shape) relocation
 		before, after string
 	}{
 		{"compact slides over its own place", compact, "a.bbb..cc.d", "abbbccd**"},
@@ -88,7 +90,7 @@ func TestPlans(t *testing.T) {
 		{"evacuate keeps to its budget", evacuate(2), "....a.b.cc", "cc..a.b"},
 		{"evacuate skips what exceeds its budget", evacuate(1), "...a.bb", "a....bb"},
 	} {
-		blocks, request := parse(c.before), heap.Shape{Size: units.Bytes(strings.Count(c.after, "*")), Alignment: 1}
+		blocks, request := parse(c.before), defrag.Shape{Size: units.Bytes(strings.Count(c.after, "*")), Alignment: 1}
 		assert.Equal(t, c.after, draw(t, blocks, c.plan(blocks, request), request), c.name)
 	}
 }
@@ -96,13 +98,13 @@ func TestPlans(t *testing.T) {
 func TestEvacuateMovesIdleBlocksFirst(t *testing.T) {
 	blocks := parse(".abc")
 	blocks[0].LastUse, blocks[1].LastUse, blocks[2].LastUse = 2, 1, 3
-	plan := NewPlanner(freelist.FirstFit(), seamless).Evacuate(blocks, heap.Shape{}, 1)
-	assert.Equal(t, "ba.c", draw(t, blocks, plan, heap.Shape{}))
+	plan := newPlanner(freelist.FirstFit()).Evacuate(blocks, 1)
+	assert.Equal(t, "ba.c", draw(t, blocks, plan, defrag.Shape{}))
 }
 
-func randomLayout(random *rand.Rand, shape func() heap.Shape, pinned float64) (blocks []Block, top units.Bytes) {
+func randomLayout(random *rand.Rand, shape func() defrag.Shape, pinned float64) (blocks []defrag.Block, top units.Bytes) {
 	for i := range random.IntN(30) {
-		b := Block{Shape: shape(), Slot: model.Slot('A' + i), Pinned: random.Float64() < pinned}
+		b := defrag.Block{Shape: shape(), Slot: model.Slot('A' + i), Pinned: random.Float64() < pinned}
 		b.Offset = (top + units.Bytes(random.IntN(4))).RoundUp(b.Alignment)
 		blocks, top = append(blocks, b), b.End()
 	}
@@ -110,8 +112,8 @@ func randomLayout(random *rand.Rand, shape func() heap.Shape, pinned float64) (b
 }
 
 func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
-	random, p := rand.New(rand.NewPCG(1, 2)), NewPlanner(freelist.FirstFit(), seamless)
-	shape := func() heap.Shape { return heap.Shape{Size: 1 + units.Bytes(random.IntN(20)), Alignment: 1} }
+	random, p := rand.New(rand.NewPCG(1, 2)), newPlanner(freelist.FirstFit())
+	shape := func() defrag.Shape { return defrag.Shape{Size: 1 + units.Bytes(random.IntN(20)), Alignment: 1} }
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0)
 		request, limit, fewest := shape(), top+units.Bytes(random.IntN(5)), units.Bytes(math.MaxInt64)
@@ -135,21 +137,21 @@ func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
 }
 
 func TestPlansAreSoundWithAlignedAndPinnedBlocks(t *testing.T) {
-	random, p := rand.New(rand.NewPCG(3, 4)), NewPlanner(freelist.BuddyFit(), seamless)
-	shape := func() heap.Shape {
+	random, p := rand.New(rand.NewPCG(3, 4)), newPlanner(freelist.BuddyFit())
+	shape := func() defrag.Shape {
 		size := 1 + units.Bytes(random.IntN(20))
-		return heap.Shape{Size: size, Alignment: freelist.BuddyAlignment(size)}
+		return defrag.Shape{Size: size, Alignment: freelist.BuddyAlignment(size)}
 	}
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0.2)
 		request := shape()
-		compacted, evacuated := p.Compact(blocks, request), p.Evacuate(blocks, request, 40)
+		compacted, evacuated := p.Compact(blocks, request), p.Evacuate(blocks, 40)
 		require.Len(t, draw(t, blocks, compacted, request), int(compacted.Top))
-		require.Len(t, draw(t, blocks, evacuated, request), int(evacuated.Top))
+		draw(t, blocks, evacuated, defrag.Shape{})
 		require.LessOrEqual(t, evacuated.Bytes, units.Bytes(40))
 		slices.Reverse(evacuated.Moves) // Background copies may end in any order.
-		draw(t, blocks, evacuated, request)
-		draw(t, blocks, p.Gather(blocks), heap.Shape{})
+		draw(t, blocks, evacuated, defrag.Shape{})
+		draw(t, blocks, p.Gather(blocks), defrag.Shape{})
 
 		plan, ok := p.Window(blocks, request, top)
 		require.True(t, ok || compacted.Top > top, "window finds room wherever compact does")

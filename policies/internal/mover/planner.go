@@ -1,68 +1,42 @@
-package defrag
+package mover
 
 import (
 	"cmp"
 	"math"
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/chunks"
-	"github.com/allocsim/allocsim/policies/internal/freelist"
-	"github.com/allocsim/allocsim/policies/internal/heap"
-	"github.com/allocsim/allocsim/trace/model"
+	"github.com/allocsim/allocsim/policies/defrag"
 	"github.com/allocsim/allocsim/units"
 )
 
-// Block is a live block.
-type Block struct {
-	heap.Shape
-	Offset units.Bytes
-	// LastUse orders the moves of Evacuate: the block that has been idle longest goes first.
-	LastUse units.Nanos
-	Slot    model.Slot
-	Pinned  bool
-}
-
-// End returns the first offset after the block.
-func (b *Block) End() units.Bytes { return b.Offset + b.Size }
-
-// Move gives a new offset to the block with this index.
-type Move struct {
-	Block int
-	To    units.Bytes
-}
-
-// Relocation lists moves in an order in which none overwrites another block.
-type Relocation struct {
-	Moves []Move
+// relocation lists moves in an order in which none overwrites another block.
+type relocation struct {
+	Moves []defrag.Move
 	// Bytes is the size of all the moved blocks.
 	Bytes units.Bytes
 	// At is where the request goes after the moves, and Top is the arena's top with it in place.
+	// Gather and Evacuate leave both 0.
 	At, Top units.Bytes
 }
 
-func (p *Relocation) add(blocks []Block, i int, to units.Bytes) {
-	p.Moves = append(p.Moves, Move{Block: i, To: to})
+func (p *relocation) add(blocks []defrag.Block, i int, to units.Bytes) {
+	p.Moves = append(p.Moves, defrag.Move{Slot: blocks[i].Slot, To: to})
 	p.Bytes += blocks[i].Size
 }
 
-// Planner chooses moves. Its methods take the blocks in rising order of offset, and the request
+// planner chooses the moves of the built-in defragmenters.
+// Its methods take the blocks in rising order of offset, and the request
 // that waits for room, whose Size is 0 if there is none. Each takes O(n log n) time for n blocks.
 // Blocks only ever move down, and pinned ones never.
-type Planner struct {
+type planner struct {
 	// trial is the layout being tried.
-	trial *freelist.List
-}
-
-// NewPlanner returns a planner for an arena with these rules. The index must be empty,
-// and must choose the lowest hole that a block may lie in.
-func NewPlanner(lowest freelist.Index, rules freelist.Rules) *Planner {
-	return &Planner{trial: freelist.New(lowest, rules)}
+	trial defrag.Trial
 }
 
 // Compact moves each block, from the bottom up, to the lowest place that is free for it. That
 // slides the blocks together, and fills the gaps that pinned and aligned blocks leave.
-func (p *Planner) Compact(blocks []Block, request heap.Shape) Relocation {
-	var plan Relocation
+func (p planner) Compact(blocks []defrag.Block, request defrag.Shape) relocation {
+	var plan relocation
 	p.trial.Clear()
 	for i := range blocks {
 		p.settle(&plan, blocks, i)
@@ -72,57 +46,52 @@ func (p *Planner) Compact(blocks []Block, request heap.Shape) Relocation {
 }
 
 // settle adds a block to a trial layout that holds all the blocks below it.
-func (p *Planner) settle(plan *Relocation, blocks []Block, i int) {
+func (p planner) settle(plan *relocation, blocks []defrag.Block, i int) {
 	b := &blocks[i]
-	spot := p.trial.Above(b.Offset)
+	offset := b.Offset
 	if !b.Pinned {
-		if lower := p.trial.Find(b.Size, b.Alignment); lower.Offset < b.Offset {
-			spot = lower
-			plan.add(blocks, i, spot.Offset)
+		if lower := p.trial.Lowest(b.Shape); lower < b.Offset {
+			offset = lower
+			plan.add(blocks, i, offset)
 		}
 	}
-	p.trial.Take(spot, b.Size, b.Slot)
+	p.trial.Take(offset, b.Size)
 }
 
 // finish places the request in a trial layout that holds all the blocks.
-func (p *Planner) finish(plan *Relocation, request heap.Shape) {
+func (p planner) finish(plan *relocation, request defrag.Shape) {
 	if request.Size > 0 {
-		plan.At = p.trial.Find(request.Size, request.Alignment).Offset
+		plan.At = p.trial.Lowest(request)
 	}
 	plan.Top = max(p.trial.Top(), plan.At+request.Size)
 }
 
-// Evacuate moves blocks, the highest first, each to the lowest hole that fits it, and at most
-// budget bytes in all. No destination overlaps any block's old place, so all the copies can be under
+// Evacuate moves blocks, the longest idle and then the highest first, each to the lowest hole that
+// fits it, and at most budget bytes in all. No destination overlaps any block's old place, so all the copies can be under
 // way at once while the program goes on.
-func (p *Planner) Evacuate(blocks []Block, request heap.Shape, budget units.Bytes) Relocation {
+func (p planner) Evacuate(blocks []defrag.Block, budget units.Bytes) relocation {
 	p.trial.Clear()
-	sources := make([]chunks.ID, len(blocks))
 	order := make([]int, 0, len(blocks))
 	for i := range blocks {
 		b := &blocks[i]
-		sources[i] = p.trial.Take(p.trial.Above(b.Offset), b.Size, b.Slot)
+		p.trial.Take(b.Offset, b.Size)
 		if !b.Pinned {
 			order = append(order, i)
 		}
 	}
 	slices.SortFunc(order, func(i, j int) int { return cmp.Or(cmp.Compare(blocks[i].LastUse, blocks[j].LastUse), j-i) })
 
-	var plan Relocation
+	var plan relocation
 	for _, i := range order {
 		b := &blocks[i]
 		if plan.Bytes+b.Size > budget {
 			continue
 		}
-		if spot := p.trial.Find(b.Size, b.Alignment); spot.Offset < b.Offset {
-			p.trial.Take(spot, b.Size, b.Slot)
-			plan.add(blocks, i, spot.Offset)
+		if lower := p.trial.Lowest(b.Shape); lower < b.Offset {
+			p.trial.Take(lower, b.Size)
+			plan.add(blocks, i, lower)
 		}
 	}
-	for _, move := range plan.Moves {
-		p.trial.Release(sources[move.Block])
-	}
-	p.finish(&plan, request)
 	return plan
 }
 
@@ -132,7 +101,7 @@ func (p *Planner) Evacuate(blocks []Block, request heap.Shape, budget units.Byte
 // Adding up gaps finds that run exactly, unless alignment or pinned blocks spoil it. Then the
 // cheaper is taken of sliding on from its start and of compacting from the bottom, each only until
 // the hole opens.
-func (p *Planner) Window(blocks []Block, request heap.Shape, limit units.Bytes) (Relocation, bool) {
+func (p planner) Window(blocks []defrag.Block, request defrag.Shape, limit units.Bytes) (relocation, bool) {
 	first, estimate := cheapestRun(blocks, request.Size, limit)
 	plan, ok := p.slide(blocks, first, request, limit)
 	if first == 0 || ok && plan.Bytes <= estimate {
@@ -146,7 +115,7 @@ func (p *Planner) Window(blocks []Block, request heap.Shape, limit units.Bytes) 
 
 // Gather is Window with no request at hand. It opens a hole that exceeds the largest by half of
 // the bytes in the others.
-func (p *Planner) Gather(blocks []Block) Relocation {
+func (p planner) Gather(blocks []defrag.Block) relocation {
 	var all, largest, top units.Bytes
 	for i := range blocks {
 		gap := blocks[i].Offset - top
@@ -154,7 +123,7 @@ func (p *Planner) Gather(blocks []Block) Relocation {
 	}
 	size := largest + (all-largest+1)/2
 	first, bytes := cheapestRun(blocks, size, top)
-	var plan Relocation
+	var plan relocation
 	p.startAt(blocks, first)
 	for i := first; i < len(blocks) && plan.Bytes < bytes; i++ {
 		p.settle(&plan, blocks, i)
@@ -164,7 +133,7 @@ func (p *Planner) Gather(blocks []Block) Relocation {
 
 // cheapestRun finds the run of unpinned blocks with the fewest bytes whose gaps, with the one on
 // either side, add up to size. It returns the first block and the bytes: 0 and MaxInt64 if there is none.
-func cheapestRun(blocks []Block, size, limit units.Bytes) (best int, fewest units.Bytes) {
+func cheapestRun(blocks []defrag.Block, size, limit units.Bytes) (best int, fewest units.Bytes) {
 	fewest = math.MaxInt64
 	first, bytes := 0, units.Bytes(0) // the run is blocks[first:next]
 	for next := 0; next <= len(blocks); next++ {
@@ -189,8 +158,8 @@ func cheapestRun(blocks []Block, size, limit units.Bytes) (best int, fewest unit
 }
 
 // slide compacts from one block up, and stops as soon as the request fits.
-func (p *Planner) slide(blocks []Block, first int, request heap.Shape, limit units.Bytes) (Relocation, bool) {
-	var plan Relocation
+func (p planner) slide(blocks []defrag.Block, first int, request defrag.Shape, limit units.Bytes) (relocation, bool) {
+	var plan relocation
 	p.startAt(blocks, first)
 	for next := first; ; next++ {
 		p.finish(&plan, request)
@@ -201,29 +170,29 @@ func (p *Planner) slide(blocks []Block, first int, request heap.Shape, limit uni
 			return plan, true
 		}
 		if next == len(blocks) {
-			return Relocation{}, false
+			return relocation{}, false
 		}
 		p.settle(&plan, blocks, next)
 	}
 }
 
 // startAt begins a trial layout in which all below a block's gap is taken.
-func (p *Planner) startAt(blocks []Block, first int) {
+func (p planner) startAt(blocks []defrag.Block, first int) {
 	p.trial.Clear()
 	if floor := endBelow(blocks, first); floor > 0 {
-		p.trial.Take(p.trial.Above(0), floor, 0)
+		p.trial.Take(0, floor)
 	}
 }
 
 // endBelow and startOf bound the gap below block i; above the last block it reaches to limit.
-func endBelow(blocks []Block, i int) units.Bytes {
+func endBelow(blocks []defrag.Block, i int) units.Bytes {
 	if i == 0 {
 		return 0
 	}
 	return blocks[i-1].End()
 }
 
-func startOf(blocks []Block, i int, limit units.Bytes) units.Bytes {
+func startOf(blocks []defrag.Block, i int, limit units.Bytes) units.Bytes {
 	if i == len(blocks) {
 		return limit
 	}

@@ -1,41 +1,27 @@
-package defrag
+package mover
 
 import (
 	"cmp"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/chunks"
+	"github.com/allocsim/allocsim/policies/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
-	"github.com/allocsim/allocsim/policies/internal/heap"
 	"github.com/allocsim/allocsim/trace/model"
 )
 
-// listBlocks lists the blocks from the bottom up, for a plan. No copy may be under way.
-func (d *defragmenter) listBlocks() []Block {
-	d.blocks = d.blocks[:0]
-	for slot, at := range d.policy.List.Blocks() {
-		state := &d.states[slot]
-		d.blocks = append(d.blocks, Block{
-			Shape:  heap.Shape{Size: at.Size, Alignment: state.alignment},
-			Offset: at.Offset, LastUse: state.lastUse, Slot: slot, Pinned: state.pinned,
-		})
-	}
-	slices.Reverse(d.blocks)
-	return d.blocks
-}
-
 // serve carries a plan out to the end, and returns the spot that it made for the request.
-func (d *defragmenter) serve(plan Relocation) freelist.Spot {
+func (d *mover) serve(plan checkedPlan) freelist.Spot {
 	d.carryOut(plan)
 	if d.copying > 0 {
 		d.host.FinishMoves()
 	}
 	d.policy.List.MergeHoles()
-	return d.policy.List.SpotAt(plan.At, chunks.None)
+	return d.policy.List.SpotAt(plan.at, chunks.None)
 }
 
 // awaitCopies ends the background pass, if there is one, and returns the request's spot after it.
-func (d *defragmenter) awaitCopies(request heap.Shape, spot freelist.Spot) freelist.Spot {
+func (d *mover) awaitCopies(request defrag.Shape, spot freelist.Spot) freelist.Spot {
 	if d.copying == 0 {
 		return spot
 	}
@@ -45,10 +31,10 @@ func (d *defragmenter) awaitCopies(request heap.Shape, spot freelist.Spot) freel
 
 // carryOut makes the moves of a plan, or starts them in the background. Holes that touch are
 // merged even if nothing moves.
-func (d *defragmenter) carryOut(plan Relocation) {
-	list, places, background := d.policy.List, d.policy.Chunks, d.Defrag == incremental
+func (d *mover) carryOut(plan checkedPlan) {
+	list, places, background := d.policy.List, d.policy.Chunks, d.background
 	for _, move := range plan.Moves {
-		slot, to := d.blocks[move.Block].Slot, d.policy.Arena.Address(move.To)
+		slot, to := move.Slot, d.policy.Arena.Address(move.To)
 		if background {
 			d.copying++
 			d.host.StartMove(slot, to, func() { d.finishCopy(slot) })
@@ -61,10 +47,11 @@ func (d *defragmenter) carryOut(plan Relocation) {
 	list.MergeHoles()
 
 	// One walk down the list finds every destination.
-	slices.SortFunc(plan.Moves, func(a, b Move) int { return cmp.Compare(b.To, a.To) })
+	downwards := slices.Clone(plan.Moves)
+	slices.SortFunc(downwards, func(a, b defrag.Move) int { return cmp.Compare(b.To, a.To) })
 	taken := chunks.None
-	for _, move := range plan.Moves {
-		b := &d.blocks[move.Block]
+	for _, move := range downwards {
+		b := &d.blocks[d.states[move.Slot].index]
 		taken = list.Take(list.SpotAt(move.To, taken), b.Size, b.Slot)
 		if background {
 			d.states[b.Slot].destination = taken
@@ -78,7 +65,7 @@ func (d *defragmenter) carryOut(plan Relocation) {
 	}
 }
 
-func (d *defragmenter) finishCopy(slot model.Slot) {
+func (d *mover) finishCopy(slot model.Slot) {
 	state, place := &d.states[slot], &d.policy.Chunks[slot]
 	d.policy.List.Release(*place)
 	*place, state.destination = state.destination, chunks.None
@@ -87,7 +74,7 @@ func (d *defragmenter) finishCopy(slot model.Slot) {
 }
 
 // cancelCopy frees the destination of a block that is being copied, and reports whether it was.
-func (d *defragmenter) cancelCopy(slot model.Slot) bool {
+func (d *mover) cancelCopy(slot model.Slot) bool {
 	state := &d.states[slot]
 	if state.destination == chunks.None {
 		return false
@@ -98,7 +85,7 @@ func (d *defragmenter) cancelCopy(slot model.Slot) bool {
 }
 
 // endCopy counts a copy as over, and ends the pass with the last.
-func (d *defragmenter) endCopy() {
+func (d *mover) endCopy() {
 	if d.copying--; d.copying > 0 {
 		return
 	}

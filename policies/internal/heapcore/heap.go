@@ -1,12 +1,13 @@
-// Package heap is the part that policies with one growing arena share: an Arena that commits
+// Package heapcore is the part that policies with one growing arena share: an Arena that commits
 // memory as it is needed, and a Policy that lacks only the rule which chooses a hole.
-package heap
+package heapcore
 
 import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
@@ -43,7 +44,7 @@ type Mover interface {
 }
 
 // Shape is what a block needs of its place in an arena.
-type Shape struct{ Size, Alignment units.Bytes }
+type Shape = defrag.Shape
 
 // Rules are what tells one Policy from another.
 type Rules struct {
@@ -65,7 +66,7 @@ func New(env api.Env, rules Rules, o ArenaOptions) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{Arena: arena, Granule: max(rules.Granule, env.Alignment), deviceAlignment: env.Alignment}
-	if rules.Measured {
+	if p.gauge, _ = rules.Index.(*freelist.Gauge); p.gauge == nil && rules.Measured {
 		p.gauge = &freelist.Gauge{Index: rules.Index}
 		rules.Index = p.gauge
 	}
@@ -124,7 +125,11 @@ func (p *Policy) Place(r *api.Request, shape Shape) (units.Extent, freelist.Inte
 	if shape.Size > p.Arena.Span {
 		return units.Extent{}, freelist.Interval{}, p.Arena.TooLong(shape.Size)
 	}
-	spot := p.List.Find(shape.Size, shape.Alignment)
+	return p.PlaceAt(r, shape, p.List.Find(shape.Size, shape.Alignment))
+}
+
+// PlaceAt is Place for a block whose spot is chosen.
+func (p *Policy) PlaceAt(r *api.Request, shape Shape, spot freelist.Spot) (units.Extent, freelist.Interval, error) {
 	if spot.Offset+shape.Size > p.Arena.Size {
 		if p.Mover != nil {
 			spot = p.Mover.MakeRoom(shape, spot)

@@ -1,10 +1,10 @@
-// Package defrag moves the live blocks of a heap.Policy. The defragmenter decides when a pass runs,
-// the Planner chooses its moves, and moves.go carries them out.
+// Package mover moves the live blocks of a heapcore.Policy. It decides when a pass runs, has a
+// registered defragmenter plan it, checks the plan and carries it out.
 //
 // A pass takes O(n log n) time for n blocks. Between passes, each operation takes constant time.
 //
 // Invariants: at most one pass is under way; a block that is being copied holds both its places.
-package defrag
+package mover
 
 import (
 	"math/rand/v2"
@@ -12,20 +12,27 @@ import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/defrag"
 	"github.com/allocsim/allocsim/policies/internal/freelist"
-	"github.com/allocsim/allocsim/policies/internal/heap"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
-// defragmenter is the heap.Mover.
-type defragmenter struct {
+// mover is the heapcore.Mover.
+type mover struct {
 	Settings
-	policy  *heap.Policy
-	host    api.Host
-	planner *Planner
-	states  []blockState // by slot
-	blocks  []Block      // the layout that the latest plan refers to
+	policy       *heapcore.Policy
+	host         api.Host
+	defragmenter defrag.Defragmenter
+	background   bool
+	states       []blockState // by slot
+
+	// blocks is the layout that the latest plan refers to, lent the defragmenter's copy of it, and
+	// after the layout that the plan leads to.
+	blocks, lent []defrag.Block
+	after        []freelist.Interval
+	trial        trial
 
 	// peak is the most that the arena has mapped. Growing back to it costs no footprint, so it starts
 	// no pass; otherwise each pass that returns the top would cause the next.
@@ -46,44 +53,50 @@ type defragmenter struct {
 type blockState struct {
 	alignment   units.Bytes
 	lastUse     units.Nanos
+	ordinal     int64
+	site        api.Site
+	index       int32     // in blocks
 	destination chunks.ID // while the block is being copied
 	pinned      bool
 }
 
-// NewHeap returns a heap.Policy whose blocks move as the settings say, if at all.
-func NewHeap(env api.Env, rules heap.Rules, o heap.ArenaOptions, s Settings) (*heap.Policy, error) {
+// NewHeap returns a heapcore.Policy whose blocks move as the settings say, if at all.
+func NewHeap(env api.Env, rules heapcore.Rules, o heapcore.ArenaOptions, s Settings) (*heapcore.Policy, error) {
 	rules.Measured = rules.Measured || s.hasThreshold()
-	p, err := heap.New(env, rules, o)
+	p, err := heapcore.New(env, rules, o)
 	if err != nil || !s.Enabled() {
 		return p, err
 	}
 	if rules.Lowest == nil {
 		rules.Lowest = freelist.FirstFit
 	}
-	planner := NewPlanner(rules.Lowest(), freelist.Rules{Span: p.Arena.Span, End: p.Arena.Limit})
-	p.Mover = &defragmenter{Settings: s, policy: p, host: env.Host, planner: planner}
+	chosen := s.chosen()
+	p.Mover = &mover{
+		Settings: s, policy: p, host: env.Host, background: chosen.background, defragmenter: chosen.start(s.own.Values(chosen.Defaults)),
+		trial: trial{list: freelist.New(rules.Lowest(), freelist.Rules{Span: p.Arena.Span, End: p.Arena.Limit})},
+	}
 	return p, nil
 }
 
-func (d *defragmenter) Stats() api.Stats {
+func (d *mover) Stats() api.Stats {
 	return api.Stats{Retries: d.retries, Other: map[string]float64{"defrag_passes": float64(d.passes)}}
 }
 
-func (d *defragmenter) Placed(r api.Request, shape heap.Shape) {
+func (d *mover) Placed(r api.Request, shape defrag.Shape) {
 	var random rand.PCG
 	random.Seed(d.PinnedSeed, uint64(r.Ordinal))
 	drawn := float64(random.Uint64()>>11) < d.PinnedFraction*(1<<53)
 	// A block that was made longer to be aligned would be aligned differently elsewhere.
 	padded := !d.policy.Arena.Aligns(r.Alignment)
-	*slots.At(&d.states, r.Slot) = blockState{alignment: shape.Alignment, pinned: padded || r.Pinned || drawn}
+	*slots.At(&d.states, r.Slot) = blockState{alignment: shape.Alignment, ordinal: r.Ordinal, site: r.Site, pinned: padded || r.Pinned || drawn}
 	d.peak = max(d.peak, d.policy.Arena.Mapped)
 }
 
-func (d *defragmenter) Touch(slot model.Slot) { d.states[slot].lastUse = d.host.Now() }
+func (d *mover) Touch(slot model.Slot) { d.states[slot].lastUse = d.host.Now() }
 
 // Release frees a block and runs the pass that this may call for. It returns the hole that the
 // block first became part of.
-func (d *defragmenter) Release(slot model.Slot) freelist.Interval {
+func (d *mover) Release(slot model.Slot) freelist.Interval {
 	cancelled := d.cancelCopy(slot)
 	list, place := d.policy.List, d.policy.Chunks[slot]
 	d.freed = min(d.freed+list.Interval(place).Size, units.MaxBytes)
@@ -98,7 +111,7 @@ func (d *defragmenter) Release(slot model.Slot) freelist.Interval {
 	return hole
 }
 
-func (d *defragmenter) awaitPeriod() {
+func (d *mover) awaitPeriod() {
 	if d.Period == 0 || d.periodDue {
 		return
 	}
@@ -113,38 +126,30 @@ func (d *defragmenter) awaitPeriod() {
 
 // worthAPass says whether a pass could gain enough in a pool of this size. Holes that the last pass
 // could not close do not count, or pinned blocks would cause one useless pass after another.
-func (d *defragmenter) worthAPass(pool units.Bytes) bool {
+func (d *mover) worthAPass(pool units.Bytes) bool {
 	gain := min(d.policy.List.HoleBytes(), d.freed)
 	return gain > 0 && gain >= d.leastGain(pool)
 }
 
-func (d *defragmenter) leastGain(pool units.Bytes) units.Bytes {
+func (d *mover) leastGain(pool units.Bytes) units.Bytes {
 	return units.Bytes(d.MinGain * float64(pool))
 }
 
 // runPass runs a pass for which no request waits, and reports whether it moved anything.
-func (d *defragmenter) runPass() bool {
+func (d *mover) runPass() bool {
 	if d.copying > 0 || !d.worthAPass(d.policy.List.Top()) {
 		return false
 	}
-	var plan Relocation
-	switch d.Defrag {
-	case Compact:
-		plan, d.freed = d.planner.Compact(d.listBlocks(), heap.Shape{}), 0
-	case window:
-		plan = d.planner.Gather(d.listBlocks())
-	case incremental:
-		plan = d.planner.Evacuate(d.listBlocks(), heap.Shape{}, d.Budget)
-	}
+	plan := d.plan(defrag.Pass{Reason: defrag.Upkeep})
 	d.carryOut(plan)
 	d.policy.ReturnTop()
-	if len(plan.Moves) == 0 {
+	if len(plan.Moves) == 0 || plan.Thorough {
 		d.freed = 0
 	}
 	return len(plan.Moves) > 0
 }
 
-func (d *defragmenter) MakeRoom(request heap.Shape, spot freelist.Spot) freelist.Spot {
+func (d *mover) MakeRoom(request defrag.Shape, spot freelist.Spot) freelist.Spot {
 	arena, list := d.policy.Arena, d.policy.List
 	moves, maxSize := d.moves, arena.MaxSize()
 	d.serving = true
@@ -169,38 +174,36 @@ func (d *defragmenter) MakeRoom(request heap.Shape, spot freelist.Spot) freelist
 }
 
 // avoidGrowth runs a pass if that keeps the top lower than the spot would.
-func (d *defragmenter) avoidGrowth(request heap.Shape, spot freelist.Spot) freelist.Spot {
-	if d.Defrag == incremental {
-		return d.evacuateBeforeGrowth(request, spot)
+func (d *mover) avoidGrowth(request defrag.Shape, spot freelist.Spot) freelist.Spot {
+	if d.background {
+		return d.copyBeforeGrowth(request, spot)
 	}
-	end, blocks := spot.Offset+request.Size, d.listBlocks()
-	if d.Defrag == window {
-		if plan, ok := d.planner.Window(blocks, request, d.peak); ok {
-			return d.serve(plan)
-		}
-	}
-	plan := d.planner.Compact(blocks, request)
-	d.freed = 0
-	if gain := end - plan.Top; gain <= 0 || gain < d.leastGain(end) {
+	end := spot.Offset + request.Size
+	plan := d.plan(defrag.Pass{Reason: defrag.Growth, Request: request, Top: end, Goal: d.peak})
+	switch gain := end - plan.top; {
+	case gain <= 0 || plan.Thorough && gain < d.leastGain(end):
+		d.freed = 0
 		return spot
-	}
-	if d.Defrag == window {
-		// The pool must grow. The last pages that compaction would save cost the most moves.
-		limit := (plan.Top + d.leastGain(end)/2).RoundUp(d.policy.Arena.Page)
-		if cheaper, ok := d.planner.Window(blocks, request, min(limit, end-1)); ok {
-			plan, d.freed = cheaper, d.policy.List.HoleBytes()
-		}
+	case plan.Thorough:
+		d.freed = 0
+	case plan.top > d.peak:
+		d.freed = d.policy.List.HoleBytes() // The pool grows with holes left that a later pass may close.
 	}
 	return d.serve(plan)
 }
 
-// evacuateBeforeGrowth starts a background pass. The host waits for it only if that lowers the top.
-func (d *defragmenter) evacuateBeforeGrowth(request heap.Shape, spot freelist.Spot) freelist.Spot {
-	if spot = d.awaitCopies(request, spot); spot.Offset+request.Size <= d.peak {
+// copyBeforeGrowth starts a background pass. The host waits for it only if that lowers the top.
+func (d *mover) copyBeforeGrowth(request defrag.Shape, spot freelist.Spot) freelist.Spot {
+	spot = d.awaitCopies(request, spot)
+	end := spot.Offset + request.Size
+	if end <= d.peak {
 		return spot
 	}
-	plan := d.planner.Evacuate(d.listBlocks(), request, d.Budget)
-	if plan.Top < spot.Offset+request.Size {
+	plan := d.plan(defrag.Pass{Reason: defrag.Growth, Request: request, Top: end, Goal: d.peak})
+	if plan.Thorough {
+		d.freed = 0
+	}
+	if plan.top < end {
 		return d.serve(plan)
 	}
 	if d.carryOut(plan); len(plan.Moves) == 0 {
@@ -209,23 +212,18 @@ func (d *defragmenter) evacuateBeforeGrowth(request heap.Shape, spot freelist.Sp
 	return d.policy.List.Find(request.Size, request.Alignment)
 }
 
-// avoidFailure looks for a spot that ends within maxSize, whatever the moves cost.
-func (d *defragmenter) avoidFailure(request heap.Shape, spot freelist.Spot, maxSize units.Bytes) freelist.Spot {
-	switch d.Defrag {
-	case Compact:
-		if plan := d.planner.Compact(d.listBlocks(), request); plan.Top <= maxSize {
+// avoidFailure looks for a spot that ends within maxSize, whatever the moves cost. Background passes
+// are bounded by their budget, so they follow one another; they end because blocks only go down.
+func (d *mover) avoidFailure(request defrag.Shape, spot freelist.Spot, maxSize units.Bytes) freelist.Spot {
+	for again := true; again && spot.Offset+request.Size > maxSize; {
+		plan := d.plan(defrag.Pass{Reason: defrag.Failure, Request: request, Top: spot.Offset + request.Size, Goal: maxSize})
+		if !d.background && plan.top > maxSize {
+			break
+		}
+		if plan.Thorough {
 			d.freed = 0
-			return d.serve(plan)
 		}
-	case window:
-		if plan, ok := d.planner.Window(d.listBlocks(), request, maxSize); ok {
-			return d.serve(plan)
-		}
-	case incremental:
-		for moved := true; moved && spot.Offset+request.Size > maxSize; {
-			plan := d.planner.Evacuate(d.listBlocks(), request, d.Budget)
-			spot, moved = d.serve(plan), len(plan.Moves) > 0
-		}
+		spot, again = d.serve(plan), len(plan.Moves) > 0
 	}
 	return spot
 }

@@ -1,0 +1,61 @@
+package mover
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/allocsim/allocsim/policies/defrag"
+)
+
+// Entry is a registered defragmenter.
+type Entry struct {
+	Name, Summary string
+	Variants      []string
+	// Defaults points to its options struct, and so does the argument of start.
+	Defaults   any
+	start      func(options any) defrag.Defragmenter
+	background bool
+}
+
+var (
+	registryLock sync.RWMutex
+	registry     []Entry
+)
+
+// Register adds a defragmenter. It panics if the name is taken.
+func Register[O any](d defrag.Definition[O]) {
+	registryLock.Lock()
+	defer registryLock.Unlock()
+	if d.Name == none || slices.ContainsFunc(registry, func(e Entry) bool { return e.Name == d.Name }) {
+		panic(fmt.Sprintf("policies: the name of defragmenter %q is taken", d.Name))
+	}
+	registry = append(registry, Entry{
+		Name: d.Name, Summary: d.Summary, Variants: d.Variants, Defaults: &d.Defaults, background: d.Background,
+		start: func(options any) defrag.Defragmenter { return d.New(*options.(*O)) },
+	})
+}
+
+// List returns the defragmenters in the order in which they were registered.
+func List() []Entry {
+	registryLock.RLock()
+	defer registryLock.RUnlock()
+	return slices.Clip(registry)
+}
+
+// Any names the defragmenters, for the message about an option that needs one.
+func Any() string { return anyOf(func(Entry) bool { return true }) }
+
+func anyOf(keep func(Entry) bool) string {
+	var names []string
+	for _, e := range List() {
+		if keep(e) {
+			names = append(names, e.Name)
+		}
+	}
+	if last := len(names) - 1; last > 0 {
+		return "defrag=" + strings.Join(names[:last], ", ") + " or " + names[last]
+	}
+	return "defrag=" + names[0]
+}
