@@ -96,7 +96,7 @@ func TestParquetRefusals(t *testing.T) {
 		parquetOf(t, []sized{{"alloc", 2, new(1.125)}}):                             `row 1: size "1.125" is not a whole number`,
 		parquetOf(t, []sized{{"alloc", 2, new(1e30)}}):                              "overflows",
 		parquetOf(t, []sized{good[0], {"free", 1, nil}, {"free", 1, nil}}):          "row 3: double free",
-		parquetOf(t, good, parquet.KeyValueMetadata("allocsim.trace.version", "2")): "version 2, which is newer",
+		parquetOf(t, good, parquet.KeyValueMetadata("allocsim.trace.version", "3")): "version 3, which is newer",
 		parquetOf(t, good, parquet.KeyValueMetadata("allocsim.trace.version", "1")): "header is damaged",
 		whole[:len(whole)-1]:                                                        "cut off",
 		"PAR1":                                                                      "cut off",

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -130,24 +131,57 @@ func TestNewRefusesWorkThatCannotBeSaved(t *testing.T) {
 	}
 }
 
-func TestSavingKeepsPlacesAndSettings(t *testing.T) {
-	want := []trace.Event{
-		{Op: trace.Configure, Pool: 1, Work: 1},
-		{Op: trace.Alloc, Size: 9, Address: 1024, Pool: 1, Place: model.Saved},
-		{Op: trace.Free},
-		{Op: trace.Hole, Size: 512, Address: 512, Pool: 1},
-		{Op: trace.Alloc, Size: 9, Address: 1024, Pool: 1, Place: model.Restored},
+// version2Trace has all that version 2 adds. The samples in testdata/v2 were saved from it: never write them again.
+func version2Trace(t require.TestingT) *trace.Trace {
+	return traceOfBatch(t, trace.Header{Predicted: true, Recorded: trace.Recorded{
+		DeviceBytes: 80 << 30,
+		Job: model.Job{
+			Variable: "PYTORCH_HIP_ALLOC_CONF", Settings: []model.Setting{{Key: "max_split_size_mb", Value: "64"}},
+			Vendor: model.AMD, Windows: true, AtLeast: model.Version{2, 4}, OlderThan: model.Version{2, 11},
+		},
+	}}, &trace.Batch{
+		Events: []trace.Event{
+			{Op: trace.Configure, Pool: 1, Work: 1},
+			{Op: trace.Alloc, Size: 9, Address: 1024, Pool: 1, Place: model.Saved},
+			{Op: trace.Free},
+			{Op: trace.Hole, Size: 512, Address: 512, Pool: 1},
+			{Op: trace.Alloc, Size: 9, Address: 1024, Pool: 1, Place: model.Restored},
+			{Op: trace.Compute, Work: 2},
+		},
+		Work: []trace.Work{{Name: "max_split_size_mb:64,expandable_segments:False"}, {Name: "conv", Bytes: 100, Weights: 60}},
+	})
+}
+
+func TestVersion2Samples(t *testing.T) {
+	want, dir := version2Trace(t), t.TempDir()
+	requireSameTrace(t, want, mustOpen(t, "testdata/v2/events.parquet"))
+	requireSameTrace(t, want, resaved(t, want, filepath.Join(dir, "t.parquet")))
+	_, err := trace.Save(want, filepath.Join(dir, "t.csv"))
+	require.NoError(t, err)
+	for _, path := range []string{"testdata/v2/events.csv", filepath.Join(dir, "t.csv")} {
+		assert.Equal(t, spelled(t, want), spelled(t, mustOpen(t, path)), path)
 	}
-	work := []trace.Work{{Name: "max_split_size_mb:64,expandable_segments:False"}}
-	for _, name := range []string{"t.csv", "t.parquet"} {
-		path := filepath.Join(t.TempDir(), name)
-		_, err := trace.Save(traceOfBatch(t, trace.Header{}, &trace.Batch{Events: want, Work: work}), path)
+}
+
+func TestParquetGetsTheOldestVersionThatHoldsTheTrace(t *testing.T) {
+	const header = "op,id,size,address,place,name,bytes,weight_bytes\nalloc,a,8,512\n"
+	versionOf := func(original *trace.Trace) string {
+		content := contentOf(t, resaved(t, original, filepath.Join(t.TempDir(), "t.parquet")).Path)
+		file, err := parquet.OpenFile(strings.NewReader(content), int64(len(content)))
 		require.NoError(t, err)
-		opened := mustOpen(t, path)
-		assert.EqualValues(t, len(want), opened.Summary.Events)
-		for batch := range opened.Batches() {
-			assert.Equal(t, want, batch.Events, name)
-			assert.Equal(t, work, batch.Work, name)
-		}
+		version, _ := file.Lookup("allocsim.trace.version")
+		return version
 	}
+	assert.Equal(t, "1", versionOf(fullTrace(t)))
+	for row, want := range map[string]string{
+		"compute,,,,,conv,100":                   "1",
+		"compute,,,,,conv,100,60":                "2",
+		"alloc,b,8,1024,saved":                   "2",
+		"hole,,512,1024":                         "2",
+		"configure,,,,,expandable_segments:True": "2",
+	} {
+		assert.Equal(t, want, versionOf(openText(t, header+row+"\n")), row)
+	}
+	predicted := traceOfBatch(t, trace.Header{Predicted: true}, &trace.Batch{Events: []trace.Event{{Op: trace.Alloc, Size: 8}}})
+	assert.Equal(t, "2", versionOf(predicted))
 }

@@ -16,7 +16,8 @@ import (
 
 // The metadata of a Parquet trace that we wrote.
 const (
-	parquetVersion    = 1
+	// parquetVersion is the newest that is read. A file is written with the oldest that holds its trace.
+	parquetVersion    = 2
 	parquetVersionKey = "allocsim.trace.version"
 	parquetHeaderKey  = "allocsim.trace.header"
 )

@@ -53,9 +53,19 @@ type parquetWriter struct {
 
 // WriteParquet writes the whole trace, with its header in the file's metadata.
 func WriteParquet(t *model.Trace, w io.Writer) error {
-	used, err := usedColumns(t, (*outRow).filled)
+	version := 1
+	used, err := usedColumns(t, func(row *outRow) columnSet {
+		if row.Op == model.Configure || row.Op == model.Hole {
+			version = 2
+		}
+		return row.filled()
+	})
 	if err != nil {
 		return err
+	}
+	// A reader of version 1 would pass over these, and give other results without a word.
+	if used.has(colPlace) || used.has(colWeights) || t.Predicted {
+		version = 2
 	}
 	// The starting blocks are rows, so that a copy made by another program still has them.
 	header := t.Header
@@ -70,7 +80,7 @@ func WriteParquet(t *model.Trace, w io.Writer) error {
 		out.ops[op] = parquet.ByteArrayValue([]byte(name))
 	}
 	out.file = parquet.NewGenericWriter[any](w, parquetSchema(out.columns), parquet.Compression(&parquet.Zstd),
-		parquet.KeyValueMetadata(parquetVersionKey, strconv.Itoa(parquetVersion)),
+		parquet.KeyValueMetadata(parquetVersionKey, strconv.Itoa(version)),
 		parquet.KeyValueMetadata(parquetHeaderKey, string(stored)))
 	if err := eachRow(t, out.add); err != nil {
 		return err
