@@ -18,6 +18,7 @@ import (
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -204,4 +205,79 @@ func TestLargestScaleUsesTheMemoryGiven(t *testing.T) {
 		assert.Equal(t, want, found[0].SafeScale, capacity)
 		assert.Equal(t, want == nil, found[0].OOM, capacity)
 	}
+}
+
+// withLargeSizes returns a trace's requests with each size of whole MiB multiplied by a factor.
+func withLargeSizes(t *testing.T, original *trace.Trace, factor units.Bytes) *trace.Trace {
+	t.Helper()
+	made, err := trace.New(&trace.Header{Clock: original.Clock, Stacks: original.Stacks}, func(yield func(*trace.Batch, error) bool) {
+		for batch, err := range original.Batches() {
+			require.NoError(t, err)
+			out := &trace.Batch{Work: batch.Work}
+			for _, e := range batch.Events {
+				if e.Size%units.MiB == 0 {
+					e.Size *= factor
+				}
+				if e.Op < trace.SegmentAlloc {
+					out.Events = append(out.Events, e)
+				}
+			}
+			if !yield(out, nil) {
+				return
+			}
+		}
+	})
+	require.NoError(t, err)
+	return made
+}
+
+// These jobs were recorded at one size only, so the test makes the others.
+func TestScaleKeepsStreamsPoolsAndCheckpoints(t *testing.T) {
+	for _, name := range []string{"cuda_graphs", "graph_trees_branch", "graph_trees_train", "streams_prefetch", "fsdp_train"} {
+		recorded, err := trace.Open("../scenarios/corpus/"+name+".parquet", trace.Options{})
+		require.NoError(t, err)
+		predicted, err := analysis.Scale(t.Context(), recordings{1: recorded, 2: withLargeSizes(t, recorded, 2)}, 7)
+		require.NoError(t, err, name)
+		want := simtest.Replay(t, "torch", sim.Config{Trace: withLargeSizes(t, recorded, 7)}).Run
+		got := simtest.Replay(t, "torch", sim.Config{Trace: predicted}).Run
+		assert.Equal(t, want.PeakRequestedBytes, got.PeakRequestedBytes, name)
+		assert.Equal(t, want.PeakPoolBytes, got.PeakPoolBytes, name)
+	}
+}
+
+func TestScaleGivesARestoredBlockItsSavedSize(t *testing.T) {
+	// The restore at size 2 is of a constant block, which would give the one at size 4 a law of its own.
+	job := func(n int) string {
+		return steps(5, false)(n) + fmt.Sprintf("alloc a %dMiB pool=1 address=0x1000 saved; free a;", n) +
+			"alloc a 4MiB pool=1 address=0x1000 restored; alloc b 1KiB pool=1 address=0x9000000 restored"
+	}
+	predicted, err := analysis.Scale(t.Context(), scriptScales(t, job, 2, 4), 16)
+	require.NoError(t, err)
+	for batch := range predicted.Batches() {
+		a, b := batch.Events[len(batch.Events)-2], batch.Events[len(batch.Events)-1]
+		assert.Equal(t, trace.Event{Op: trace.Alloc, Slot: a.Slot, Size: 16 * units.MiB, Pool: 1, Address: 0x1000, Place: model.Restored}, a)
+		assert.Equal(t, trace.Event{Op: trace.Alloc, Slot: b.Slot, Size: units.KiB, Pool: 1}, b, "a recorded address does not hold at another size")
+	}
+}
+
+func TestScaleWarnsIfTheTemplateStopsBeforeThePeak(t *testing.T) {
+	// As an optimizer's state does, s stays from the first step on, so the peak comes in the second.
+	job := func(count, n int) *trace.Trace {
+		step := fmt.Sprintf("alloc x %d; alloc y 100; free x; free y;", 4096*n)
+		return simtest.Trace(t, "alloc w 8192;"+step+"alloc s 8192;"+strings.Repeat(step, count-1))
+	}
+	for count, warns := range map[int]bool{1: true, 2: false} {
+		predicted, err := analysis.Scale(t.Context(), recordings{2: job(3, 2), 4: job(count, 4)}, 8)
+		require.NoError(t, err)
+		assert.Equal(t, warns, strings.Contains(strings.Join(predicted.Warnings, " "), "may be too low"), count)
+	}
+}
+
+func TestAPredictionKeepsWhatIsKnownOfTheJob(t *testing.T) {
+	from := scriptScales(t, steps(2, false), 2, 4)
+	from[4].Recorded.Job.Vendor, from[4].Recorded.DeviceBytes = model.AMD, 24*units.GiB
+	predicted, err := analysis.Scale(t.Context(), from, 8)
+	require.NoError(t, err)
+	assert.Equal(t, model.AMD, predicted.Recorded.Job.Vendor)
+	assert.Equal(t, 24*units.GiB, predicted.Recorded.DeviceBytes)
 }

@@ -73,7 +73,8 @@ type Identity struct {
 	Baseline    bool `parquet:"baseline" json:"baseline"`
 	MovesData   bool `parquet:"moves_data" json:"moves_data"`
 	NeedsFuture bool `parquet:"needs_future" json:"needs_future"`
-	// Estimate marks a run that began from repacked blocks, or whose kernel times were scaled.
+	// Estimate marks a run that began from repacked blocks, had its kernel times scaled, or used a
+	// predicted trace or an inexact model of an allocator.
 	Estimate bool `parquet:"estimate" json:"estimate"`
 	// TimeBasis and PowerBasis are the weakest kind of hardware figure that the run's times and
 	// its power rest on: "measured", "published" or "assumed".

@@ -16,6 +16,8 @@ const (
 	mostOutgrowing = 5
 	// mostOffset is of the bytes, for tensors that grow more slowly than the scale. More earns a warning.
 	mostOffset = 20
+	// mostMissed is of a recording's peak, for how far the prediction of that recording may fall short without a warning.
+	mostMissed = 5
 )
 
 // pairRecordings returns the partner, or nil, of each of the template's starting blocks and then of
@@ -98,6 +100,22 @@ func (f *findings) judge(recordings []*recording) (warnings []string, _ error) {
 	if share := f.offset.of(f.all).Bytes; share > mostOffset {
 		warnings = append(warnings, fmt.Sprintf("%.0f%% of the bytes grow, but not in proportion to the size. "+
 			"Check the sizes given, and that nothing else differs between the recordings.", share))
+	}
+	return warnings, nil
+}
+
+// missedPeaks predicts the other recordings, and warns of each that needs clearly more than is predicted.
+// The pairing cannot tell: it passes over steps that the template lacks.
+func (m *Model) missedPeaks(others []*recording) (warnings []string, _ error) {
+	for _, r := range others {
+		predicted, err := m.At(r.scale)
+		if err != nil {
+			return nil, err
+		}
+		if got, want := predicted.Summary.PeakRequested, r.Summary.PeakRequested; float64(got) < float64(want)*(1-mostMissed/100.0) {
+			warnings = append(warnings, fmt.Sprintf("The prediction may be too low: at size %d it peaks at %v, where the recording reaches %v. "+
+				"Check that the recording at %d has as many steps as that one.", r.scale, got, want, m.template.scale))
+		}
 	}
 	return warnings, nil
 }

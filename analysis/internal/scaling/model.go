@@ -82,7 +82,15 @@ func New(ctx context.Context, traces map[int]*trace.Trace) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{template: template, start: laws[:len(template.start)], history: laws[len(template.start):], Unpaired: found.unpaired.of(found.all)}
-	return m, m.describe(ctx, recordings, warnings)
+	for restored, saved := range template.savedBy {
+		m.history[restored] = m.history[saved] // They are one block, which is found again by its size.
+	}
+	if err := m.describe(ctx, recordings, warnings); err != nil {
+		return nil, err
+	}
+	missed, err := m.missedPeaks(recordings[1:])
+	m.header.Warnings = append(m.header.Warnings, missed...)
+	return m, err
 }
 
 // fitLaws gives each request a law. One that has none of its own borrows that of a request of its
@@ -129,6 +137,7 @@ func (m *Model) describe(ctx context.Context, recordings []*recording, warnings 
 		Recorded: trace.Recorded{
 			Policies: t.Recorded.Policies, Presumed: t.Recorded.Presumed, Hardware: t.Recorded.Hardware,
 			Capacity: t.Recorded.Capacity, Limit: t.Recorded.Limit, LimitBelow: t.Recorded.LimitBelow,
+			DeviceBytes: t.Recorded.DeviceBytes, Job: t.Recorded.Job,
 			Unverifiable: "the trace is a prediction, so no allocator has placed its requests",
 		},
 	}
@@ -152,10 +161,10 @@ func (m *Model) At(scale int) (*trace.Trace, error) {
 		header.Start.Blocks = append(header.Start.Blocks, block)
 	}
 	return trace.New(&header, func(yield func(*trace.Batch, error) bool) {
-		laws := m.history
+		next := 0
 		for batch, err := range m.template.Batches() {
 			if err == nil {
-				batch, laws = rescale(batch, laws, scale)
+				batch, next = m.rescale(batch, next, scale)
 			}
 			if !yield(batch, err) {
 				return
@@ -164,19 +173,22 @@ func (m *Model) At(scale int) (*trace.Trace, error) {
 	})
 }
 
-// rescale copies a batch with its sizes taken from the first of laws, and returns the other laws.
+// rescale copies a batch whose first request is number next of the history, and returns the number after its last.
 // It leaves out what holds at the recorded scale alone: addresses, driver calls, failures and kernels.
-func rescale(batch *trace.Batch, laws []law, scale int) (*trace.Batch, []law) {
+func (m *Model) rescale(batch *trace.Batch, next, scale int) (*trace.Batch, int) {
 	out := &trace.Batch{Events: make([]trace.Event, 0, len(batch.Events))}
 	for i, e := range batch.Events {
 		if e.Failed || e.Op == trace.Compute || e.Op == trace.Sync || e.Op >= trace.SegmentAlloc {
 			continue
 		}
+		if _, wasSaved := m.template.savedBy[next]; e.Place == model.Restored && !wasSaved {
+			e.Place = model.Anywhere // It names a real address, which holds at the recorded scale alone.
+		}
 		if e.Place == model.Anywhere {
 			e.Address = 0 // Any other address only names a place that a later request returns to.
 		}
 		if e.Size = 0; isRequest(&e) {
-			e.Size, laws = laws[0].sizeAt(scale), laws[1:]
+			e.Size, next = m.history[next].sizeAt(scale), next+1
 		}
 		if work := batch.WorkOf(&e); work != nil {
 			out.Work = append(out.Work, *work)
@@ -186,7 +198,7 @@ func rescale(batch *trace.Batch, laws []law, scale int) (*trace.Batch, []law) {
 			out.IDs = append(out.IDs, batch.IDs[i])
 		}
 	}
-	return out, laws
+	return out, next
 }
 
 // Recorded returns what every prediction says of the recorded run.
