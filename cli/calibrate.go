@@ -27,7 +27,8 @@ func calibrateCommand(c *console.Console) *cobra.Command {
 		Use:   "calibrate COSTS.csv POWER.json...",
 		Short: "Turn measurements of your own card into a hardware profile",
 		Long: `Make a profile for --hw from the output of driver_costs.cu and power.py, which are in
-tools/calibrate of the source. Where several files give a figure, the first counts.
+tools/calibrate of the source. Where several files give a figure, the first counts. Add the log that
+tools/live/calibrate.sh writes, and the driver's calls are priced as real replays paid for them.
 
 Peak rates, alignment and page size are not measured. They come from --hw, else from the shipped
 profile of the same device; failing that they are assumed.`,

@@ -156,6 +156,7 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left
 
 func TestAResultThatCannotBePrintedIsAFailure(t *testing.T) {
 	var stderr bytes.Buffer
-	assert.Equal(t, exitFailed, execute(t.Context(), console.New(fullDisk{}, &stderr), []string{"list", "hardware"}))
+	c := console.New(fullDisk{}, &stderr)
+	assert.Equal(t, exitFailed, execute(t.Context(), c, rootCommand(c), []string{"list", "hardware"}))
 	assert.Contains(t, stderr.String(), "no space left")
 }

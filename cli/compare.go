@@ -33,46 +33,48 @@ For a .tflite model: its own planner, then ` + strings.Join(flags.PlannersRivals
   simulate compare model.tflite --hw ethos-u65
   simulate compare events.csv --policy tlsf --policy tlsf:defrag=window --out results/tlsf`,
 		Args: someTraces,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if !f.Out.Given() && (f.Allocations || f.Force) {
-				return hint.Usagef("--allocations and --force concern a result folder, so they need --out")
-			}
-			inputs, err := openInputs(c, &f, args)
-			if err != nil {
-				return err
-			}
-			overrides, err := f.Overrides(cmd)
-			if err == nil && !f.Policy.Given() {
-				overrides.Policies, err = flags.DefaultPolicies(cmd.Context(), c, study.Map(inputs, func(in scenarios.Input) *trace.Trace { return in.Opened })...)
-			}
-			if err != nil {
-				return err
-			}
-			experiment, err := scenarios.Compare(inputs, flags.CommandLine(cmd), overrides, f.Options())
-			if err != nil {
-				return err
-			}
-			runs, _, err := runExperiment(cmd.Context(), c, experiment)
-			if err != nil {
-				return err
-			}
-			if f.JSON && len(args) == 1 && len(f.Policy.All) > len(runs) {
-				runs = rowForEach(f.Policy.All, runs)
-			}
-			if err := c.ShowAgainst(experiment.Baseline, runs, f.JSON); err != nil {
-				return err
-			}
-			if len(inputs) == 1 && !f.Memory.Limit.Given() {
-				noteGuessedLimit(c, inputs[0].Opened.Recorded, runs)
-			}
-			for _, dir := range f.Out.All {
-				c.NoteFolder(dir)
-			}
-			return console.FaultOf(runs)
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return compare(c, cmd, &f, args, f.Options()) },
 	}
 	f.Add(cmd, "also write a result folder, `DIR`, with plots and a report")
 	return cmd
+}
+
+func compare(c *console.Console, cmd *cobra.Command, f *flags.Experiment, args []string, opts scenarios.Options) error {
+	if !f.Out.Given() && (f.Allocations || f.Force) {
+		return hint.Usagef("--allocations and --force concern a result folder, so they need --out")
+	}
+	inputs, err := openInputs(c, f, args)
+	if err != nil {
+		return err
+	}
+	overrides, err := f.Overrides(cmd)
+	if err == nil && !f.Policy.Given() {
+		overrides.Policies, err = flags.DefaultPolicies(cmd.Context(), c, study.Map(inputs, func(in scenarios.Input) *trace.Trace { return in.Opened })...)
+	}
+	if err != nil {
+		return err
+	}
+	experiment, err := scenarios.Compare(inputs, flags.CommandLine(cmd), overrides, opts)
+	if err != nil {
+		return err
+	}
+	runs, _, err := runExperiment(cmd.Context(), c, experiment)
+	if err != nil {
+		return err
+	}
+	if f.JSON && len(args) == 1 && len(f.Policy.All) > len(runs) {
+		runs = rowForEach(f.Policy.All, runs)
+	}
+	if err := c.ShowAgainst(experiment.Baseline, runs, f.JSON); err != nil {
+		return err
+	}
+	if len(inputs) == 1 && !f.Memory.Limit.Given() {
+		noteGuessedLimit(c, inputs[0].Opened.Recorded, runs)
+	}
+	for _, dir := range f.Out.All {
+		c.NoteFolder(dir)
+	}
+	return console.FaultOf(runs)
 }
 
 func someTraces(cmd *cobra.Command, args []string) error {

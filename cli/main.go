@@ -38,7 +38,9 @@ var errInterrupted = errors.New("interrupted")
 
 // Main runs the command that the process's arguments name, and exits: with 0 if the question was
 // answered, 1 on a failure, and 2 on wrong usage.
-func Main() {
+func Main() { runMain(rootCommand) }
+
+func runMain(root func(*console.Console) *cobra.Command) {
 	c := console.New(os.Stdout, os.Stderr)
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
@@ -51,11 +53,10 @@ func Main() {
 		c.Fail(errInterrupted)
 		os.Exit(exitFailed)
 	}()
-	os.Exit(execute(ctx, c, os.Args[1:]))
+	os.Exit(execute(ctx, c, root(c), os.Args[1:]))
 }
 
-func execute(ctx context.Context, c *console.Console, args []string) int {
-	root := rootCommand(c)
+func execute(ctx context.Context, c *console.Console, root *cobra.Command, args []string) int {
 	root.SetArgs(args)
 	started := false
 	noteStart(root, &started)
@@ -90,23 +91,24 @@ func noteStart(command *cobra.Command, started *bool) {
 	}
 }
 
-func rootCommand(c *console.Console) *cobra.Command {
+// newRoot returns a program that has no commands yet.
+func newRoot(c *console.Console, name string) *cobra.Command {
 	cobra.EnableCommandSorting = false
-	root := &cobra.Command{
-		Use:   "simulate",
-		Short: "Replay GPU and NPU allocation traces against allocator policies",
-		Long: `simulate replays a recorded GPU or NPU allocation trace against allocator policies on
-modelled hardware, under a virtual clock. It needs no GPU.`,
-		Example: `  simulate init && simulate run scenario.toml
-  simulate compare snapshot.pickle`,
-		Version:       version.String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
+	root := &cobra.Command{Use: name, Version: version.String(), SilenceErrors: true, SilenceUsage: true}
 	root.SetOut(c.Out())
 	root.SetErr(c.Stderr())
-	root.SetVersionTemplate("simulate {{.Version}}\n")
+	root.SetVersionTemplate(name + " {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlag)
+	return root
+}
+
+func rootCommand(c *console.Console) *cobra.Command {
+	root := newRoot(c, "simulate")
+	root.Short = "Replay GPU and NPU allocation traces against allocator policies"
+	root.Long = `simulate replays a recorded GPU or NPU allocation trace against allocator policies on
+modelled hardware, under a virtual clock. It needs no GPU.`
+	root.Example = `  simulate init && simulate run scenario.toml
+  simulate compare snapshot.pickle`
 	addGroup := func(title string, commands ...func(*console.Console) *cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, build := range commands {
@@ -133,13 +135,13 @@ func completeBuiltIns(root *cobra.Command) {
 	for _, command := range root.Commands() {
 		switch command.Name() {
 		case "help":
-			command.Example = "  simulate help compare"
+			command.Example = "  " + root.Name() + " help " + root.Commands()[0].Name()
 			command.Args = func(_ *cobra.Command, args []string) error {
 				_, _, err := root.Find(args)
 				return err
 			}
 		case "completion":
-			command.Example = "  source <(simulate completion bash)"
+			command.Example = "  source <(" + root.Name() + " completion bash)"
 			command.Args = cobra.ArbitraryArgs
 			command.RunE = func(*cobra.Command, []string) error {
 				return hint.Usagef("name a shell: bash, zsh, fish or powershell")

@@ -96,6 +96,8 @@ var (
 		measured("", "spilled", study.SpilledOut),
 		measured("modelled", "time", study.Elapsed),
 		measured("modelled", "stall", study.Stall),
+		numbers("measured", "stall", study.Nanoseconds.Format, func(r *study.Row) float64 { return study.Value(r.MeasuredStallNs) }),
+		numbers("policy's", "call", study.Nanoseconds.Format, func(r *study.Row) float64 { return study.Value(r.MeasuredPolicyMeanNs) }),
 		measured("modelled", "GOPS", study.Throughput),
 		measured("modelled", "energy", study.Energy),
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/report"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
+	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -33,6 +34,9 @@ type Options struct {
 	Shard *Shard
 	// Progress may be nil.
 	Progress Progress
+	// Replay, if set, takes the place of sim.Run, to make each run on a real GPU. Runs are then made
+	// one at a time, and none is taken from an earlier experiment.
+	Replay func(context.Context, sim.Config) (result.Record, error)
 }
 
 func (o Options) maxRuns() int { return cmp.Or(max(o.MaxRuns, 0), DefaultMaxRuns) }

@@ -5,6 +5,7 @@ package sim
 
 import (
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/backend"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/trace"
@@ -44,6 +45,8 @@ type Config struct {
 	Detail Detail
 	// Progress, if set, is called after each batch with the number of events in it.
 	Progress func(events int)
+	// Backend is for package live alone: a real device that does all that the simulated one does.
+	Backend backend.Backend
 }
 
 // NoLimit is the Config.Limit that lifts a limit that the trace shows.

@@ -39,6 +39,7 @@ func NewDevice(config Config) (*Device, error) {
 		return nil, fmt.Errorf("%s needs the whole trace in advance, so it cannot be stepped", config.Policy.Name())
 	}
 	d := &Device{config: config, engine: config.newEngine(nil)}
+	d.engine.OnFrees = append(d.engine.OnFrees, d.slots.Give)
 	if config.Check {
 		observe.Check(d.engine)
 	}
@@ -51,28 +52,60 @@ func NewDevice(config Config) (*Device, error) {
 // Alloc requests a block and returns the slot that names it until it is freed. After a refusal,
 // which wraps hw.ErrOutOfMemory or policies.ErrRejected, the device can go on.
 func (d *Device) Alloc(size units.Bytes) (trace.Slot, error) {
-	if size <= 0 || size > units.MaxBytes {
-		return -1, fmt.Errorf("size %d is out of range", int64(size))
-	}
-	slot := d.slots.Take()
-	d.engine.Grow(int(slot) + 1)
-	var refusal error
-	fault := d.event(func() { refusal = d.engine.Request(&trace.Event{Op: trace.Alloc, Slot: slot, Size: size}) })
-	if err := cmp.Or(fault, refusal); err != nil {
-		d.slots.Give(slot)
-		return -1, err
-	}
-	return slot, nil
+	return d.Apply(trace.Event{Op: trace.Alloc, Size: size})
 }
 
 // Free frees a block.
 func (d *Device) Free(slot trace.Slot) error {
-	if slot < 0 || int(slot) >= len(d.engine.Blocks) || !d.engine.Blocks[slot].Live() {
-		return fmt.Errorf("slot %d holds no block", slot)
-	}
-	d.slots.Give(slot)
-	return d.event(func() { d.engine.Free(slot) })
+	_, err := d.Apply(trace.Event{Op: trace.Free, Slot: slot})
+	return err
 }
+
+// Apply takes one step as a trace would give it: an Alloc with its Size and Stream, for which it
+// returns the slot; a Free, FreeRequest or FreeComplete of a Slot; or an EmptyCache.
+func (d *Device) Apply(event trace.Event) (trace.Slot, error) {
+	e, slot := d.engine, event.Slot
+	switch event.Op {
+	case trace.Alloc:
+		return d.request(&trace.Event{Op: trace.Alloc, Size: event.Size, Stream: event.Stream})
+	case trace.EmptyCache:
+		return -1, d.event(func() { e.EmptyCache(0) })
+	case trace.Free, trace.FreeRequest, trace.FreeComplete:
+		if slot < 0 || int(slot) >= len(e.Blocks) || !e.Blocks[slot].Live() {
+			return -1, fmt.Errorf("slot %d holds no block", slot)
+		}
+	default:
+		return -1, fmt.Errorf("a device that is stepped takes no %v event", event.Op)
+	}
+	return slot, d.event(func() {
+		switch event.Op {
+		case trace.Free:
+			e.Free(slot)
+		case trace.FreeRequest:
+			e.RequestFree(slot)
+		default:
+			e.CompleteFree(slot)
+		}
+	})
+}
+
+func (d *Device) request(event *trace.Event) (trace.Slot, error) {
+	if event.Size <= 0 || event.Size > units.MaxBytes {
+		return -1, fmt.Errorf("size %d is out of range", int64(event.Size))
+	}
+	event.Slot = d.slots.Take()
+	d.engine.Grow(int(event.Slot) + 1)
+	var refusal error
+	fault := d.event(func() { refusal = d.engine.Request(event) })
+	if err := cmp.Or(fault, refusal); err != nil {
+		d.slots.Give(event.Slot)
+		return -1, err
+	}
+	return event.Slot, nil
+}
+
+// Stats returns the memory statistics so far, without those that only the policy knows.
+func (d *Device) Stats() result.MemoryStats { return d.engine.MemoryStats() }
 
 // Advance lets the program spend time. The policy's timers and background copies go on meanwhile.
 func (d *Device) Advance(length units.Nanos) error {

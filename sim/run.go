@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 
+	"github.com/allocsim/allocsim/internal/backend"
 	"github.com/allocsim/allocsim/sim/internal/engine"
 	"github.com/allocsim/allocsim/sim/internal/observe"
 	"github.com/allocsim/allocsim/sim/internal/replay"
@@ -52,6 +53,9 @@ func (c Config) play(ctx context.Context, player *replay.Player, feeder replay.F
 	}
 	if !e.Stopped {
 		e.Guard(audit)
+	}
+	if replayer, ok := c.Backend.(backend.Replayer); ok {
+		e.Guard(replayer.End)
 	}
 
 	profile, phases := profiler.Finish(id)

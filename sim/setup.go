@@ -81,7 +81,8 @@ func (c Config) id() string {
 func (c Config) newEngine(script driver.Script) *engine.Engine {
 	return engine.New(engine.Config{
 		Policy: c.Policy, Hardware: c.Hardware, Capacity: c.Capacity, Limit: c.Limit, Spill: engine.Spill(c.Spill),
-		KeepGoing: c.KeepGoing, Metered: c.Trace.Summary.Computes > 0, SeveralStreams: c.Trace.Summary.SeveralStreams, Script: script,
+		KeepGoing: c.KeepGoing, Metered: c.Trace.Summary.Computes > 0, SeveralStreams: c.Trace.Summary.SeveralStreams,
+		Script: script, Backend: c.Backend,
 	})
 }
 

@@ -87,13 +87,13 @@ func (m *Measurements) writeCosts(w *writer) {
 	} else {
 		w.missing = append(w.missing, "cudaDeviceSynchronize")
 	}
-	w.curve("alloc", "cudaMalloc", curveOf(m.samples("cudaMalloc")))
-	w.curve("free", "cudaFree", m.freeCurve())
-	w.curve("reserve", "cuMemAddressReserve", m.reserveCurve())
-	w.curve("create", "cuMemCreate of one page", m.pageCurve("cuMemCreate"))
-	w.curve("map", "cuMemMap and cuMemSetAccess of one page", m.pageCurve("cuMemMap", "cuMemSetAccess"))
-	w.curve("unmap", "cuMemUnmap of one page", m.pageCurve("cuMemUnmap"))
-	w.curve("release", "cuMemRelease of one page", m.pageCurve("cuMemRelease"))
+	w.curve(m.preferInPlace("alloc", "cudaMalloc", curveOf(m.samples("cudaMalloc"))))
+	w.curve(m.preferInPlace("free", "cudaFree", m.freeCurve()))
+	w.curve(m.preferInPlace("reserve", "cuMemAddressReserve", m.reserveCurve()))
+	w.curve(m.preferInPlace("create", "cuMemCreate of one page", m.pageCurve("cuMemCreate")))
+	w.curve(m.preferInPlace("map", "cuMemMap and cuMemSetAccess of one page", m.pageCurve("cuMemMap", "cuMemSetAccess")))
+	w.curve(m.preferInPlace("unmap", "cuMemUnmap of one page", m.pageCurve("cuMemUnmap")))
+	w.curve(m.preferInPlace("release", "cuMemRelease of one page", m.pageCurve("cuMemRelease")))
 	w.curve("copy", "a copy on the device and the wait for it", curveOf(m.samples("copy_device_to_device_synced")))
 }
 

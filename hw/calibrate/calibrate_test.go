@@ -2,6 +2,7 @@ package calibrate
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,7 +43,9 @@ func TestShippedProfilesAreWhatTheirMeasurementsGive(t *testing.T) {
 		for _, run := range runs {
 			paths = append(paths, stored(run+"-driver-costs.csv"), stored(run+"-power.json"))
 		}
-		m, err := Read(paths...)
+		logs, err := filepath.Glob(stored(name + "-calls-*.csv.gz"))
+		require.NoError(t, err)
+		m, err := Read(append(paths, logs...)...)
 		require.NoError(t, err)
 		made, err := m.Profile(name, nil)
 		require.NoError(t, err)
@@ -111,6 +114,23 @@ func TestOneStallInFewSamplesCountsOnce(t *testing.T) {
 	assert.InDelta(t, 0.7*10+0.3*100, sample{count: 40, p10: 10, median: 10, p90: 100}.mean(), 1e-9)
 }
 
+// callLog has four replays of three maps of two pages each. The third replay is slow.
+func callLog() string {
+	text := "replay,spec,event,call,bytes,start_ns,duration_ns\n0,a,0,cuMemFree,2097152,0,1\n"
+	for replay, access := range []int{100, 120, 9000, 80} {
+		text += strings.Repeat(strings.Repeat(fmt.Sprintf("%d,a,0,cuMemMap,16777216,0,10\n", replay), 2)+
+			fmt.Sprintf("%d,a,0,cuMemSetAccess,33554432,0,%d\n", replay, access), 3)
+	}
+	return text
+}
+
+func TestCallsTimedInReplaysComeFirst(t *testing.T) {
+	p, err := profileOf(smallCard, smallTimings, callLog())
+	require.NoError(t, err)
+	assert.Equal(t, hw.Curve{{Size: 2 * units.MiB, Cost: 50}, {Size: 16 * units.MiB, Cost: 10 + 120/2}}, p.Costs.Map)
+	assert.EqualValues(t, 400, p.Costs.Free.At(0), "one call is too few")
+}
+
 func TestLaterFilesOnlyFillGaps(t *testing.T) {
 	p, err := profileOf(smallCard, smallTimings, `op,bytes,p10_ns,median_ns,p90_ns
 cudaMalloc,2097152,1,1,1
@@ -151,6 +171,8 @@ func TestBadMeasurementsAreRefusedWithTheCause(t *testing.T) {
 		`row 3: "cudaMalloc" at 2 MiB is there`:  timings("cudaMalloc,4194304", "cudaMalloc,2097152"),
 		"no rows for cuMemUnmap of one page":     timings("cuMemUnmap", "other"),
 		"no rows for cuMemMap and":               timings("cuMemSetAccess", "other"),
+		"row 2: a call needs its bytes":          {strings.Replace(callLog(), "2097152", "", 1)},
+		"no calls that give or take memory":      {"replay,call,bytes,duration_ns\n0,policy_free,1,1\n"},
 		"total_bytes is missing":                 card("total_bytes", "total"),
 		"total_bytes cannot be a string":         card("8589934592", `"8GiB"`),
 		"unexpected end of JSON":                 card("}}", "}"),
@@ -163,10 +185,10 @@ func TestBadMeasurementsAreRefusedWithTheCause(t *testing.T) {
 }
 
 func FuzzProfile(f *testing.F) {
-	f.Add(smallCard, smallTimings)
-	f.Add(storedText(f, "h200-power.json"), storedText(f, "h200-driver-costs.csv"))
-	f.Fuzz(func(t *testing.T, card, timings string) {
-		if p, err := profileOf(card, timings); err == nil {
+	f.Add(smallCard, smallTimings, callLog())
+	f.Add(storedText(f, "h200-power.json"), storedText(f, "h200-driver-costs.csv"), callLog())
+	f.Fuzz(func(t *testing.T, card, timings, calls string) {
+		if p, err := profileOf(card, timings, calls); err == nil {
 			require.NoError(t, p.Validate())
 		}
 	})

@@ -5,13 +5,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode"
 
 	json "github.com/go-json-experiment/json/v1"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
@@ -19,6 +22,7 @@ import (
 // Measurements is what the calibration programs have printed, in order of precedence.
 type Measurements struct {
 	timings []timings
+	inPlace inPlace
 	card    *card
 }
 
@@ -49,14 +53,14 @@ type load struct {
 	PerSecond float64 `json:"per_second"`
 }
 
-const largestFile = units.MiB
+const largestFile = 512 * units.MiB
 
-// Read reads the outputs of both programs, which it tells apart by content. Where several files
-// give a figure, the first counts.
+// Read reads the outputs of both programs and any logs of the calls of replays on the card, which it tells
+// apart by content. Logs are pooled; where several other files give a figure, the first counts.
 func Read(paths ...string) (*Measurements, error) {
 	m := &Measurements{}
 	for _, path := range paths {
-		data, err := plaintext.ReadFile(path, largestFile)
+		data, err := readFile(path)
 		if err != nil {
 			return nil, err
 		}
@@ -67,16 +71,28 @@ func Read(paths ...string) (*Measurements, error) {
 	return m, nil
 }
 
-func (m *Measurements) add(data []byte) error {
-	if units.Bytes(len(data)) > largestFile {
-		return fmt.Errorf("it is larger than %v, so it is not a calibration program's output", largestFile)
+// readFile decompresses, since a log of calls is long.
+func readFile(path string) ([]byte, error) {
+	file, err := infile.New(path, infile.Limits{Decompressed: largestFile}, func([]byte) error { return nil })
+	if err == nil {
+		var data []byte
+		if data, err = infile.Scan(file, io.ReadAll); err == nil {
+			return data, nil
+		}
 	}
+	return nil, fmt.Errorf("%s: %w", path, safefile.Cause(err))
+}
+
+func (m *Measurements) add(data []byte) error {
 	text, err := plaintext.Text(data)
 	if err != nil {
 		return err
 	}
 	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return m.addCard(text)
+	}
+	if isCallLog(text) {
+		return m.addCallLog(text)
 	}
 	t, err := parseTimings(text)
 	m.timings = append(m.timings, t)

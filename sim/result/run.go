@@ -1,7 +1,7 @@
 // Package result holds the rows that simulations produce, and reads and writes a result folder.
 //
 // A value that does not apply or is unknown is nil, which is null in Parquet and JSON. Sizes are
-// in bytes. Every time is modelled time.
+// in bytes. Every time is modelled time, apart from those in Measured.
 package result
 
 // Status is how a run ended.
@@ -41,6 +41,7 @@ type Run struct {
 	BlockPoolStats
 	Performance
 	Profile
+	Measured
 	// KV is set for a run of a KV cache, which is stored in kv.parquet. Of the fields above, such a run
 	// has only its status and those of its identity that KV has too.
 	KV *KVRun `parquet:"-" json:"-"`
@@ -169,4 +170,19 @@ type Profile struct {
 	WorkgroupUtilizationPercent *float64 `parquet:"workgroup_utilization_percent" json:"workgroup_utilization_percent"`
 	// BufferPoolHitRate is the percentage of allocations served with no driver call.
 	BufferPoolHitRate *float64 `parquet:"buffer_pool_hit_rate" json:"buffer_pool_hit_rate"`
+}
+
+// Measured is what a replay on a real GPU took, by the wall clock. All is nil in a simulated run.
+type Measured struct {
+	// MeasuredOn is the GPU's name, as its driver gives it.
+	MeasuredOn *string `parquet:"measured_on" json:"measured_on" added:"true"`
+	// MeasuredStallNs is the host's time in the driver's calls, copies and waits included. Of several
+	// replays it is the median, and the next two are the extremes.
+	MeasuredStallNs    *int64 `parquet:"measured_stall_ns" json:"measured_stall_ns" added:"true"`
+	MeasuredStallMinNs *int64 `parquet:"measured_stall_min_ns" json:"measured_stall_min_ns" added:"true"`
+	MeasuredStallMaxNs *int64 `parquet:"measured_stall_max_ns" json:"measured_stall_max_ns" added:"true"`
+	// These are the policy's own time in one call of Alloc or Free, without the driver's.
+	MeasuredPolicyMeanNs *int64 `parquet:"measured_policy_mean_ns" json:"measured_policy_mean_ns" added:"true"`
+	MeasuredPolicyP50Ns  *int64 `parquet:"measured_policy_p50_ns" json:"measured_policy_p50_ns" added:"true"`
+	MeasuredPolicyP99Ns  *int64 `parquet:"measured_policy_p99_ns" json:"measured_policy_p99_ns" added:"true"`
 }

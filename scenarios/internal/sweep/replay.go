@@ -27,6 +27,9 @@ func (g *Grid) batches(opts Options, forFolder bool) []batch {
 	}
 	settings, batches := g.settings(), make([]batch, len(g.Sources))
 	for i := range settings {
+		if settings[i].play = opts.Replay; opts.Replay == nil {
+			settings[i].play = sim.Run
+		}
 		if settings[i].optionName = opts.OptionName; forFolder {
 			settings[i].Detail = sim.Detail{Timeline: true, Layout: true, Profiles: true, Allocations: g.Allocations}
 		}
@@ -64,6 +67,7 @@ type replay struct {
 	sim.Config
 	capacity   parse.CapacityChoice
 	optionName func(string) string
+	play       func(context.Context, sim.Config) (result.Record, error)
 }
 
 // identity covers the run's id, and what a record shows although its id does not depend on it.
@@ -83,7 +87,7 @@ func (r replay) run(ctx context.Context, advance func(float64)) (record result.R
 			left -= share
 			advance(share)
 		}
-		record, err = sim.Run(ctx, r.Config)
+		record, err = r.play(ctx, r.Config)
 	}
 	if rule := r.capacity.Rule(); rule != nil {
 		// The same capacity may be given as a size too, and each case needs a row of its own.
@@ -103,7 +107,7 @@ func (r replay) runAtSmallest(ctx context.Context) (result.Record, error) {
 	}
 	found := needs[0]
 	found.Config.Detail = r.Detail
-	record, err := sim.Run(ctx, found.Config)
+	record, err := r.play(ctx, found.Config)
 	record.Run.MinCapacityBytes = (*int64)(found.MinCapacityBytes)
 	record.Run.Warnings = append(record.Run.Warnings, warnings...)
 	return record, err

@@ -74,7 +74,7 @@ func (s *store) obtain(ctx context.Context, j job, opts Options) (string, *resul
 	if err != nil {
 		return "", nil, err
 	}
-	if record, err := s.load(key); err == nil {
+	if record, err := s.load(key); err == nil && opts.Replay == nil {
 		if opts.Progress != nil {
 			opts.Progress.Reuse()
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime"
 
+	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -19,6 +20,8 @@ type Options struct {
 	Progress Progress
 	// OptionName, if set, says what messages in the rows call an option.
 	OptionName func(string) string
+	// Replay, if set, makes each run in place of sim.Run. It measures, so it runs alone and is never spared.
+	Replay func(context.Context, sim.Config) (result.Record, error)
 }
 
 // Progress hears of a sweep's advance, from several goroutines at once.
@@ -29,7 +32,12 @@ type Progress interface {
 	Reuse()
 }
 
-func (o Options) jobs() int { return cmp.Or(max(o.Jobs, 0), runtime.GOMAXPROCS(0)) }
+func (o Options) jobs() int {
+	if o.Replay != nil {
+		return 1
+	}
+	return cmp.Or(max(o.Jobs, 0), runtime.GOMAXPROCS(0))
+}
 
 func (o Options) advance(share float64) {
 	if o.Progress != nil {

@@ -20,6 +20,9 @@ func (d *Driver) open(call Call, size units.Bytes) (*space, error) {
 	if most := d.config.Hardware.MaxRegions; most > 0 && d.spaces.Len() >= most {
 		return nil, fmt.Errorf("%w: the device's max_regions of %d are all in use", hw.ErrOutOfMemory, most)
 	}
+	if d.config.Real != nil {
+		return d.openReal(call, size)
+	}
 	address, granted := d.ask(call, size)
 	if !granted {
 		return nil, errRecorded
@@ -33,6 +36,19 @@ func (d *Driver) open(call Call, size units.Bytes) (*space, error) {
 	}
 	d.insert(s)
 	return s, nil
+}
+
+func (d *Driver) openReal(call Call, size units.Bytes) (s *space, err error) {
+	s = &space{Extent: units.Extent{Size: size}, virtual: call == CallReserve}
+	if s.virtual {
+		s.Address, err = d.config.Real.Reserve(size)
+	} else {
+		s.Address, err = d.config.Real.Alloc(size)
+	}
+	if err == nil {
+		d.insert(s)
+	}
+	return s, err
 }
 
 func (d *Driver) insert(s *space) {

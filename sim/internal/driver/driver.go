@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/backend"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -50,6 +51,8 @@ type Config struct {
 	// Script and OnRelease may be nil. OnRelease is told of memory that leaves its addresses.
 	Script    Script
 	OnRelease func(units.Extent)
+	// Real, if set, also makes each call that the model accepts. Its addresses and refusals hold.
+	Real backend.Memory
 }
 
 // Counters counts the calls that succeeded.
@@ -59,9 +62,7 @@ type Counters struct {
 }
 
 // Fault is the panic value for a call that no real driver would accept.
-type Fault string
-
-func (f Fault) Error() string { return string(f) }
+type Fault = backend.Fault
 
 func fault(format string, args ...any) {
 	panic(Fault("driver: " + fmt.Sprintf(format, args...)))
@@ -129,6 +130,9 @@ func (d *Driver) Free(address units.Address) {
 		fault("Free of %v, where no region starts", address)
 	}
 	d.gave(region.Extent, d.config.Hardware.Costs.Free.At(region.Size))
+	if d.config.Real != nil {
+		d.config.Real.Free(address)
+	}
 }
 
 // Reserve gives out a range.
@@ -149,6 +153,9 @@ func (d *Driver) Unreserve(address units.Address) {
 		fault("Unreserve of %v, where no empty range starts", address)
 	}
 	d.charge(0)
+	if d.config.Real != nil {
+		d.config.Real.Unreserve(address)
+	}
 }
 
 // Map puts memory behind part of a range.
@@ -162,6 +169,11 @@ func (d *Driver) Map(extent units.Extent, page units.Bytes) error {
 	}
 	if _, granted := d.ask(CallMap, extent.Size); !granted {
 		return errRecorded
+	}
+	if d.config.Real != nil {
+		if err := d.config.Real.Map(extent, page); err != nil {
+			return err
+		}
 	}
 	target.add(extent)
 	target.handles.add(handleRow{Extent: extent, size: page})
@@ -178,6 +190,9 @@ func (d *Driver) Unmap(extent units.Extent, page units.Bytes) {
 		cost = min(cost+UnmapCost(&d.config.Hardware.Costs, row.Size, row.size), longestCost)
 	}
 	d.gave(extent, cost)
+	if d.config.Real != nil {
+		d.config.Real.Unmap(extent)
+	}
 }
 
 // Remap moves memory to other addresses without copying it.
@@ -194,6 +209,9 @@ func (d *Driver) Remap(from units.Extent, to units.Address, page units.Bytes) {
 	}
 	d.released(from)
 	d.charge(cost)
+	if d.config.Real != nil {
+		d.config.Real.Remap(from, to)
+	}
 }
 
 // MapCost is the time to create and map size bytes in pages.

@@ -9,6 +9,7 @@ package engine
 
 import (
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/backend"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/internal/driver"
 	"github.com/allocsim/allocsim/trace"
@@ -31,6 +32,8 @@ type Config struct {
 	SeveralStreams bool
 	// Script, if set, chooses the driver's addresses and refusals.
 	Script driver.Script
+	// Backend, if set, is a real device that does all that this one does.
+	Backend backend.Backend
 }
 
 // BeforeHistory is the Event of the starting state.
@@ -51,9 +54,10 @@ type Engine struct {
 	Requests, Served, Hits int64
 	allocations, retries   int64
 
-	policy   policies.Policy
-	reserver policies.Reserver
-	toucher  policies.Toucher
+	// policy takes the calls of Alloc and Free. It is allocator, or passes them on to it.
+	policy, allocator policies.Policy
+	reserver          policies.Reserver
+	toucher           policies.Toucher
 
 	clock      clock
 	mover      mover
@@ -77,6 +81,7 @@ func New(config Config) *Engine {
 	}
 	e.Driver = driver.New(driver.Config{
 		Hardware: e.Hardware, Capacity: e.Capacity, Limit: limit, Clock: &e.clock, Script: e.Script, OnRelease: e.released,
+		Real: e.Backend,
 	})
 	if e.Hardware.SRAM != nil {
 		e.tiers = newTiers(e.Spill)
@@ -108,13 +113,19 @@ func (e *Engine) Env() policies.Env {
 // then gives the policy the blocks that are already live, and neither step is charged or counted.
 func (e *Engine) Start(env policies.Env, preload func()) {
 	e.clock.frozen = preload != nil
+	if e.Backend != nil {
+		e.attachBackend()
+	}
 	policy, err := e.Policy.New(env)
 	if err != nil {
 		e.refused(0, err)
 		e.Stopped = true
 		return
 	}
-	e.policy = policy
+	e.policy, e.allocator = policy, policy
+	if replayer, ok := e.Backend.(backend.Replayer); ok {
+		e.policy = timedPolicy{policy, replayer}
+	}
 	e.reserver, _ = policy.(policies.Reserver)
 	e.toucher, _ = policy.(policies.Toucher)
 	if preload != nil {
@@ -124,7 +135,7 @@ func (e *Engine) Start(env policies.Env, preload func()) {
 }
 
 // Allocator returns the running policy, or nil if Start has not made it.
-func (e *Engine) Allocator() policies.Policy { return e.policy }
+func (e *Engine) Allocator() policies.Policy { return e.allocator }
 
 // Next ends the present event, or the starting state.
 func (e *Engine) Next() {

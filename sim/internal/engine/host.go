@@ -59,6 +59,9 @@ func (h host) StartMove(slot trace.Slot, to units.Address, done func()) {
 		o.MoveStarted(slot, to)
 	}
 	length, busy := h.priceMove(b.Held)
+	if h.Hardware.SRAM == nil {
+		h.clock.Stall(h.Hardware.Costs.Copy.At(0)) // starting a copy and learning of its end cost the host what they always do
+	}
 	during := h.clock.startCopy(length)
 	h.countMove(b.Held, during, busy)
 	c := &backgroundCopy{slot: slot, to: units.Extent{Address: to, Size: b.Held}, end: during.end, done: done}

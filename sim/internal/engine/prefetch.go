@@ -33,7 +33,7 @@ func (e *Engine) Prefetch(events []trace.Event) {
 	for _, slot := range p.frees[:count] {
 		p.sum += prefetch.Sum(e.Blocks[slot].Address)
 	}
-	if policy, ok := e.policy.(prefetch.Policy); ok {
+	if policy, ok := e.allocator.(prefetch.Policy); ok {
 		p.sum += policy.Prefetch(p.frees[:count])
 	}
 }

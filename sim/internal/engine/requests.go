@@ -223,7 +223,7 @@ func (e *Engine) Claim(slot trace.Slot) {
 
 // EmptyCache asks the policy to return its idle memory. A pool other than 0 is one that the program has let go of.
 func (e *Engine) EmptyCache(pool trace.Pool) {
-	trimmer, trims := e.policy.(policies.Trimmer)
+	trimmer, trims := e.allocator.(policies.Trimmer)
 	if trims {
 		e.completeFrees()
 	}

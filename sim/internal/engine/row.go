@@ -11,7 +11,7 @@ import (
 // Finish waits for the device and returns the run's row, apart from its profile and from what names the run.
 func (e *Engine) Finish() result.Run {
 	e.clock.host = max(e.clock.host, e.clock.deviceIdle)
-	row := result.Run{MemoryStats: e.memoryStats(), Performance: e.performance()}
+	row := result.Run{MemoryStats: e.MemoryStats(), Performance: e.performance()}
 	var own policies.Stats
 	var other *string
 	e.Guard(func() { own, other = e.policyStats() })
@@ -44,7 +44,8 @@ func (e *Engine) outcomeRow() result.Outcome {
 	return row
 }
 
-func (e *Engine) memoryStats() result.MemoryStats {
+// MemoryStats returns the statistics that the simulator derives, as they are now.
+func (e *Engine) MemoryStats() result.MemoryStats {
 	return result.MemoryStats{
 		BytesInUse: int64(e.InUse), PeakBytesInUse: int64(e.peakInUse),
 		NumAllocs: e.allocations, LargestAllocSize: int64(e.largest), BytesLimit: Known(e.Limit),
@@ -73,7 +74,7 @@ func (e *Engine) performance() result.Performance {
 
 // policyStats returns the policy's own statistics, and those of them that have no column as JSON.
 func (e *Engine) policyStats() (policies.Stats, *string) {
-	reporter, ok := e.policy.(policies.Reporter)
+	reporter, ok := e.allocator.(policies.Reporter)
 	if !ok {
 		return policies.Stats{}, nil
 	}
