@@ -49,6 +49,8 @@ type stitcher struct {
 	live       []chunks.ID // by slot; None for a block of the fallback's
 	fallback   fallback
 
+	// reserved is the size of all ranges so far.
+	reserved uint64
 	stitches int64
 	remapped units.Bytes
 }
@@ -63,6 +65,9 @@ const (
 
 type stitchChunk struct {
 	state stitchState
+	// rank, added to an address of the chunk's range, orders chunks of one size: the newest range first.
+	// The addresses alone are the driver's choice, and a real one would break ties differently from the model.
+	rank  uint64
 	entry blockindex.Handle
 }
 
@@ -156,7 +161,8 @@ func (s *stitcher) assemble(size units.Bytes) error {
 			at = at.Add(handle.Size)
 		})
 	}
-	s.settle(s.chunks.Add(units.Extent{Address: base, Size: size}, stitchChunk{}), stitchFree)
+	s.reserved += uint64(size)
+	s.settle(s.chunks.Add(units.Extent{Address: base, Size: size}, stitchChunk{rank: math.MaxInt64 - s.reserved - uint64(base)}), stitchFree)
 	return nil
 }
 
@@ -273,7 +279,7 @@ func (s *stitcher) settle(id chunks.ID, state stitchState) {
 	c := s.chunks.At(id)
 	c.Data.state = state
 	if state == stitchFree {
-		c.Data.entry = s.free.Insert(c.Size, uint64(c.Address), id)
+		c.Data.entry = s.free.Insert(c.Size, c.Data.rank+uint64(c.Address), id)
 	} else if c.Whole() {
 		s.env.Driver.Unreserve(c.Address)
 		s.chunks.Remove(id)

@@ -24,13 +24,13 @@ def run(workload: Callable[[], object]) -> float:
     """Run as record_torch.py does with its default seed, and return the seconds."""
     random.seed(1)
     torch.manual_seed(1)
+    gc.collect()
     began = time.perf_counter()
     workload()
     torch.cuda.synchronize()
     seconds = time.perf_counter() - began
     if torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
-    gc.collect()
     return seconds
 
 
@@ -65,14 +65,21 @@ def main() -> None:
     torch.distributed.reduce_scatter_tensor = reduce_scatter
     torch.backends.cuda.enable_cudnn_sdp(False)
     losses = run_for_losses(workload)
+    peak, warm_seconds = torch.cuda.max_memory_reserved(), []
+    for _ in range(warm_runs):
+        # The machine's speed drifts, so the processes that are compared alternate.
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        time.sleep(0.05)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        warm_seconds.append(round(run(workload), 5))
     result = {
         "card": torch.cuda.get_device_name(),
         "torch": torch.__version__,
         "workload": name,
         "spec": spec,
-        "peak_pool_bytes": torch.cuda.max_memory_reserved(),
+        "peak_pool_bytes": peak,
         "losses": losses,
-        "warm_seconds": [round(run(workload), 5) for _ in range(warm_runs)],
+        "warm_seconds": warm_seconds,
     }
     print(json.dumps(result), flush=True)
     os._exit(0)  # The next run need not wait for PyTorch to shut down.
