@@ -117,7 +117,7 @@ func TestAJobGoesOnAfterOutOfMemoryAndEmptyCache(t *testing.T) {
 
 func TestPoliciesThatCannotServeTensorsAreRefusedWithTheReason(t *testing.T) {
 	for spec, want := range map[string]string{
-		"tlsf:defrag=window": "moves live blocks", "plan": "needs all requests in advance", "tslf": "tlsf",
+		"tlsf:defrag=window": "moves live blocks", "plan": "needs all requests in advance", "nonesuch": "unknown policy",
 	} {
 		assert.ErrorContains(t, new(process).install(spec, ""), want)
 	}
