@@ -109,11 +109,7 @@ func (a *allocator) prepare(stream cuda.Stream) error {
 	if err := a.completeFrees(); err != nil {
 		return err
 	}
-	return a.keepTime()
-}
-
-// keepTime holds the policy's clock, by which its timers and timeouts go, to the wall clock.
-func (a *allocator) keepTime() error {
+	// The policy's timers and timeouts go by its clock, which follows the wall clock.
 	return a.device.Advance(max(units.Nanos(time.Since(a.began))-a.device.Now(), 0))
 }
 
@@ -159,9 +155,6 @@ func (a *allocator) free(address units.Address) {
 }
 
 func (a *allocator) freeSlot(slot trace.Slot) error {
-	if err := a.keepTime(); err != nil {
-		return err
-	}
 	b := &a.blocks[slot]
 	if len(b.users) == 0 {
 		return a.device.Free(slot)

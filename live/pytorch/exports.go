@@ -14,6 +14,13 @@ typedef struct {
 	char *error;
 	bool out_of_memory;
 } answer;
+
+// frees are blocks that PyTorch has freed and the policy has not yet been told of.
+enum { most_frees = 64 };
+typedef struct {
+	int count, devices[most_frees];
+	uintptr_t addresses[most_frees];
+} frees;
 */
 import "C"
 
@@ -47,14 +54,18 @@ func allocsimInstall(spec, limit *C.char) *C.char {
 }
 
 //export allocsimAllocate
-func allocsimAllocate(size C.size_t, device C.int, stream C.uintptr_t) C.answer {
+func allocsimAllocate(waiting *C.frees, size C.size_t, device C.int, stream C.uintptr_t) C.answer {
+	allocsimFree(waiting)
 	address, err := theProcess.allocate(int(device), units.Bytes(min(size, C.size_t(units.MaxBytes))), cuda.Stream(stream))
 	return C.answer{address: C.uintptr_t(address), error: message(err), out_of_memory: C.bool(errors.Is(err, hw.ErrOutOfMemory))}
 }
 
 //export allocsimFree
-func allocsimFree(address C.uintptr_t, device C.int) {
-	theProcess.with(int(device), func(a *allocator) { a.free(units.Address(address)) })
+func allocsimFree(waiting *C.frees) {
+	for i := range waiting.count {
+		theProcess.with(int(waiting.devices[i]), func(a *allocator) { a.free(units.Address(waiting.addresses[i])) })
+	}
+	waiting.count = 0
 }
 
 //export allocsimRecordStream

@@ -79,6 +79,23 @@ static const char *answer_with(char *text) {
   return kept = text;
 }
 
+// Entering Go costs more than a policy's Free, so frees on the default stream wait here until
+// something else enters. The policy sees the same calls in the same order.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static frees waiting;
+
+static frees *enter(void) {
+  pthread_mutex_lock(&lock);
+  return &waiting;
+}
+
+static void leave(void) { pthread_mutex_unlock(&lock); }
+
+static void flush_frees(void) {
+  if (enter()->count > 0) allocsimFree(&waiting);
+  leave();
+}
+
 // allocsim_install returns NULL, or why the policy cannot be used. c10 is the path of libc10_cuda.so.
 const char *allocsim_install(char *spec, char *limit, const char *c10) {
   if (forked) return "allocsim: a forked process cannot install a policy if its parent has loaded the library";
@@ -91,22 +108,34 @@ const char *allocsim_install(char *spec, char *limit, const char *c10) {
 }
 
 // allocsim_stats returns JSON, or NULL in a forked process.
-const char *allocsim_stats(int device) { return forked ? NULL : answer_with(allocsimStats(device)); }
+const char *allocsim_stats(int device) {
+  if (forked) return NULL;
+  flush_frees();
+  return answer_with(allocsimStats(device));
+}
 
 void allocsim_reset_peaks(int device) {
-  if (!forked) allocsimResetPeaks(device);
+  if (forked) return;
+  flush_frees();
+  allocsimResetPeaks(device);
 }
 
 void *allocsim_alloc(size_t size, int device, void *stream) {
   if (size == 0) return NULL;
   if (forked) throw_if(strdup("allocsim: a forked process cannot use CUDA: start it with the 'spawn' method"), cxx.error_type);
-  answer a = allocsimAllocate(size, device, (uintptr_t)stream);
+  answer a = allocsimAllocate(enter(), size, device, (uintptr_t)stream);
+  leave();
   throw_if(a.error, a.out_of_memory ? cxx.out_of_memory_type : cxx.error_type);
   return (void *)a.address;
 }
 
 void allocsim_free(void *address, size_t size, int device, void *stream) {
-  if (address && !forked) allocsimFree((uintptr_t)address, device);
+  if (!address || forked) return;
+  enter();
+  waiting.addresses[waiting.count] = (uintptr_t)address;
+  waiting.devices[waiting.count++] = device;
+  if (stream || waiting.count == most_frees) allocsimFree(&waiting);
+  leave();
 }
 
 void allocsim_record_stream(void *address, void *stream) {
@@ -114,7 +143,9 @@ void allocsim_record_stream(void *address, void *stream) {
 }
 
 void allocsim_empty_cache(void) {
-  if (!forked) throw_if(allocsimEmptyCache(), cxx.error_type);
+  if (forked) return;
+  flush_frees();
+  throw_if(allocsimEmptyCache(), cxx.error_type);
 }
 
 void allocsim_set_fraction(double fraction, int device) {
