@@ -31,6 +31,7 @@ var errCapture = errors.New("CUDA graphs and memory pools are not supported: a g
 type allocator struct {
 	*memory.Memory
 	gpu    *cuda.Device
+	driver policies.Driver
 	device *sim.Device
 	spec   policies.Spec
 	began  time.Time
@@ -68,6 +69,7 @@ func newAllocator(ordinal int, spec policies.Spec, limit func(total units.Bytes)
 	if a.device, err = sim.NewDevice(sim.Config{Policy: spec, Hardware: profile, Limit: limit(profile.TotalBytes), Backend: a}); err != nil {
 		return nil, errors.Join(err, a.Close(), gpu.Close())
 	}
+	a.driver = a.device.Driver()
 	return a, nil
 }
 
@@ -188,7 +190,7 @@ func (a *allocator) stats() stats { return stats{a.device.Stats(), a.recentInUse
 func (a *allocator) resetPeaks() { a.recentInUse, a.recentPool = a.usage() }
 
 func (a *allocator) usage() (inUse, pool units.Bytes) {
-	return a.device.InUse(), a.device.Driver().Held()
+	return a.device.InUse(), a.driver.Held()
 }
 
 var _ backend.Backend = (*allocator)(nil)

@@ -66,6 +66,8 @@ def main() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     losses = run_for_losses(workload)
     peak, warm_seconds = torch.cuda.max_memory_reserved(), []
+    gc.collect()
+    gc.freeze()  # Later collections need not visit the imported modules.
     for _ in range(warm_runs):
         # The machine's speed drifts, so the processes that are compared alternate.
         fcntl.flock(lock, fcntl.LOCK_UN)

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# Trains five workloads under four policies and PyTorch's own allocator, and prints a line of JSON for each run.
-# It takes about five minutes on a card that nothing else uses. liballocsim.so must lie beside allocsim_torch.py.
+# Trains five workloads under some allocators, side by side, and prints a line of JSON for each run.
+# It needs an H200 that nothing else uses, and liballocsim.so beside allocsim_torch.py.
+#
+#   train.sh 0 buddy blockpool stitch     no warm runs
+#   train.sh 12 native tlsf               twelve warm runs each
 cd "$(dirname "$0")" || exit
 export PYTHONPATH=../record:../../cmd/liballocsim
 for workload in workloads:{gpt2_train,llama_lora,resnet50_train,streams_prefetch} modern_workloads:fsdp_train; do
-  for spec in buddy blockpool stitch; do python3 train.py "$workload" "$spec" & done
-  for spec in native tlsf native tlsf; do python3 train.py "$workload" "$spec" 8 & done
-  wait
+  for spec in "${@:2}"; do python3 train.py "$workload" "$spec" "$1" & done
 done
+wait
