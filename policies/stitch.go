@@ -320,6 +320,14 @@ func (s *stitcher) Touch(slot trace.Slot) {
 	}
 }
 
+func (s *stitcher) FreeRequested(b Block) {
+	if s.live[b.Slot] == chunks.None {
+		s.fallback.freeRequested(b)
+	}
+}
+
+func (s *stitcher) Synchronized() { s.fallback.synchronized() }
+
 func (s *stitcher) Stats() Stats {
 	stats := s.fallback.stats()
 	stats.Other = map[string]float64{"stitches": float64(s.stitches), "bytes_remapped": float64(s.remapped)}

@@ -82,7 +82,7 @@ func (c Config) newEngine(script driver.Script) *engine.Engine {
 	return engine.New(engine.Config{
 		Policy: c.Policy, Hardware: c.Hardware, Capacity: c.Capacity, Limit: c.Limit, Spill: engine.Spill(c.Spill),
 		KeepGoing: c.KeepGoing, Metered: c.Trace.Summary.Computes > 0, SeveralStreams: c.Trace.Summary.SeveralStreams,
-		Script: script, Backend: c.Backend,
+		Script: script, Backend: c.Backend, Stacks: c.Trace.Stacks,
 	})
 }
 

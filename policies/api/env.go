@@ -54,6 +54,12 @@ type Driver interface {
 type Host interface {
 	// Now returns the host's virtual time.
 	Now() units.Nanos
+	// Phase returns the name of the part of the program that is running, or "" if it has none.
+	Phase() string
+	// Site returns the call site of the request that is being served, or else of the latest.
+	Site() Site
+	// Frames returns the call stack of a site, innermost frame first, or nil for site 0.
+	Frames(Site) []model.Frame
 	// After calls do between two events, once delay has passed. It is never called after the
 	// trace has ended. If the trace is idle for several delays, a do that calls After again
 	// runs for each of them, so a timer with nothing to do should wait to be set by Alloc or Free.

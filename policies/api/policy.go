@@ -39,12 +39,11 @@ type Request struct {
 	Pool model.Pool
 	// Pinned blocks must never move.
 	Pinned bool
-	// Site is the call stack that made the request.
-	Site Site
 }
 
 // Site stands for one call stack throughout a trace, and is 0 where the trace tells none. Sites are
-// small, so they can index a table. Host.Frames gives a site's stack.
+// small, so they can index a table. Host.Site gives a request's, since a longer Request would
+// slow every policy.
 type Site int32
 
 // Placement says where a block lies.

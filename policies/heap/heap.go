@@ -39,7 +39,7 @@ type Definition[O any] struct {
 	Name, Summary string
 	Defaults      O
 	// New starts the rule for one run. Of the Env, a rule reads the sizes, and asks Host for the time,
-	// the phase and frames; it leaves the driver and the moving of blocks to the heap.
+	// the call site and the phase; it leaves the driver and the moving of blocks to the heap.
 	New      func(api.Env, O) Rule
 	Variants []string
 }

@@ -88,7 +88,7 @@ func (d *mover) Placed(r api.Request, shape defrag.Shape) {
 	drawn := float64(random.Uint64()>>11) < d.PinnedFraction*(1<<53)
 	// A block that was made longer to be aligned would be aligned differently elsewhere.
 	padded := !d.policy.Arena.Aligns(r.Alignment)
-	*slots.At(&d.states, r.Slot) = blockState{alignment: shape.Alignment, ordinal: r.Ordinal, site: r.Site, pinned: padded || r.Pinned || drawn}
+	*slots.At(&d.states, r.Slot) = blockState{alignment: shape.Alignment, ordinal: r.Ordinal, site: d.host.Site(), pinned: padded || r.Pinned || drawn}
 	d.peak = max(d.peak, d.policy.Arena.Mapped)
 }
 

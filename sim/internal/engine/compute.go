@@ -33,6 +33,9 @@ func (e *Engine) Launch(stream trace.Stream, work *trace.Work, source *hw.Profil
 
 // BeginPhase marks the start of a named part of the program.
 func (e *Engine) BeginPhase(phase *trace.Work) {
+	if e.phase = ""; phase != nil {
+		e.phase = phase.Name
+	}
 	for _, o := range e.OnWork {
 		o.PhaseBegan(phase)
 	}

@@ -30,6 +30,8 @@ type Config struct {
 	Metered bool
 	// SeveralStreams says that requests will name more than one stream, so that reuse across them must be followed.
 	SeveralStreams bool
+	// Stacks are the call stacks that requests refer to.
+	Stacks [][]trace.Frame
 	// Script, if set, chooses the driver's addresses and refusals.
 	Script driver.Script
 	// Backend, if set, is a real device that does all that this one does.
@@ -58,6 +60,9 @@ type Engine struct {
 	policy, allocator policies.Policy
 	reserver          policies.Reserver
 	toucher           policies.Toucher
+	// site is the call site of the latest request, and phase the name of the present phase.
+	site  policies.Site
+	phase string
 
 	clock      clock
 	mover      mover
@@ -159,4 +164,9 @@ func (e *Engine) Advance(length units.Nanos) {
 }
 
 // Sync lets the program wait until the device is idle.
-func (e *Engine) Sync() { e.clock.waitUntil(e.clock.deviceIdle) }
+func (e *Engine) Sync() {
+	e.clock.waitUntil(e.clock.deviceIdle)
+	if watcher, ok := e.allocator.(policies.SyncWatcher); ok {
+		watcher.Synchronized()
+	}
+}

@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"slices"
+
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -32,6 +35,18 @@ type backgroundCopy struct {
 
 // BytesMoved returns the size of all the copies that the policy has asked for.
 func (e *Engine) BytesMoved() units.Bytes { return e.mover.bytes }
+
+func (h host) Site() policies.Site { return h.site }
+
+func (h host) Phase() string { return h.phase }
+
+// Frames returns a copy, since all the runs of a trace share its stacks.
+func (h host) Frames(site policies.Site) []trace.Frame {
+	if site <= 0 || int(site) > len(h.Stacks) {
+		return nil
+	}
+	return slices.Clone(h.Stacks[site-1])
+}
 
 // After waits at least a nanosecond, so that a timer which sets itself again lets time pass.
 func (h host) After(delay units.Nanos, do func()) {

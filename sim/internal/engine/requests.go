@@ -17,6 +17,7 @@ func (e *Engine) Request(event *trace.Event) error {
 	var request policies.Request
 	request.Size, request.Alignment, request.Stream, request.Ordinal = event.Size, e.Hardware.Alignment, event.Stream, e.Requests
 	request.Slot, request.Pool, request.Pinned = event.Slot, event.Pool, event.Pinned
+	e.site = policies.Site(event.Stack)
 	if event.Alignment != 0 {
 		request.Alignment = commonMultiple(request.Alignment, units.Bytes(event.Alignment))
 	}
@@ -49,6 +50,7 @@ func (e *Engine) Preload(b *trace.Block, restored bool) {
 	request := policies.Request{
 		Size: b.Size, Alignment: e.Hardware.Alignment, Stream: b.Stream, Ordinal: e.Requests, Slot: trace.Slot(e.Requests), Pool: b.Pool,
 	}
+	e.site = policies.Site(b.Stack)
 	var err error
 	if restored {
 		e.Requests++
@@ -64,7 +66,7 @@ func (e *Engine) Preload(b *trace.Block, restored bool) {
 	if err != nil {
 		e.refused(b.Size, err)
 	} else if b.Pending {
-		e.requestFree(request.Slot)
+		e.beginFree(request.Slot)
 	}
 }
 
@@ -153,7 +155,23 @@ func (e *Engine) Free(slot trace.Slot) {
 // RequestFree is a call that frees a block which queued work still uses. It stays pending until CompleteFree.
 func (e *Engine) RequestFree(slot trace.Slot) {
 	e.clock.host += e.Hardware.Costs.Call
+	e.beginFree(slot)
+}
+
+// beginFree makes a free pending, and tells a policy that will get the block back when it completes.
+func (e *Engine) beginFree(slot trace.Slot) {
 	e.requestFree(slot)
+	watcher, ok := e.allocator.(policies.FreeWatcher)
+	if !ok || !e.Blocks[slot].Resident() {
+		return
+	}
+	block := e.view(slot)
+	if member := e.memberAt(slot); member != nil {
+		block.Slot = member.policySlot
+	}
+	if block.Slot != noSlot {
+		watcher.FreeRequested(block)
+	}
 }
 
 // CompleteFree ends a block's life, with no call from the program to charge.
