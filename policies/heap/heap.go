@@ -17,6 +17,7 @@ import (
 	"github.com/allocsim/allocsim/policies/internal/heapcore"
 	"github.com/allocsim/allocsim/policies/internal/mover"
 	"github.com/allocsim/allocsim/trace/model"
+	"github.com/allocsim/allocsim/units"
 )
 
 // Rule chooses where blocks go. One value serves one run, on one goroutine. It may also implement
@@ -77,37 +78,37 @@ type ruled struct {
 }
 
 func newRuled(env api.Env, rule Rule, o mover.HeapOptions) (api.Policy, error) {
-	index := &freelist.Gauge{Index: freelist.FirstFit()}
-	core, err := mover.NewHeap(env, heapcore.Rules{Index: index}, o.ArenaOptions, o.Moving())
+	p, index := &ruled{rule: rule}, &freelist.Gauge{Index: freelist.FirstFit()}
+	core, err := mover.NewHeap(env, heapcore.Rules{Index: index, Choose: p.choose}, o.ArenaOptions, o.Moving())
 	if err != nil {
 		return nil, err
 	}
-	p := &ruled{Policy: core, rule: rule, holes: Holes{list: core.List, index: index}}
+	p.Policy, p.holes = core, Holes{list: core.List, index: index}
 	p.watcher, _ = rule.(Watcher)
 	return p, nil
 }
 
-func (p *ruled) Alloc(r api.Request) (api.Placement, error) {
-	shape := p.ShapeOf(&r)
-	if shape.Size > p.Arena.Span {
-		return api.Placement{}, p.Arena.TooLong(shape.Size)
-	}
+func (p *ruled) choose(r api.Request, shape heapcore.Shape) (_ freelist.Spot, size units.Bytes) {
 	p.holes.shape = shape
 	p.holes.turn++
 	chosen := p.rule.Place(r, &p.holes)
-	switch {
+	switch spot := chosen.spot; {
 	case chosen == Spot{}:
-		chosen.spot = p.List.Above(p.List.FirstPlace(p.List.Top(), shape.Size, shape.Alignment))
+		return p.List.Above(p.List.FirstPlace(p.List.Top(), shape.Size, shape.Alignment)), shape.Size
 	case chosen.turn != p.holes.turn:
 		panic("the rule returned a spot that it found for an earlier request")
 	case chosen.whole:
-		shape.Size = min(p.List.Hole(chosen.spot).End()-chosen.spot.Offset, p.Arena.UntilBoundary(chosen.spot.Offset))
+		return spot, min(p.List.Hole(spot).End()-spot.Offset, p.Arena.UntilBoundary(spot.Offset))
 	}
-	block, _, err := p.PlaceAt(&r, shape, chosen.spot)
+	return chosen.spot, shape.Size
+}
+
+func (p *ruled) Alloc(r api.Request) (api.Placement, error) {
+	placement, err := p.Policy.Alloc(r)
 	if err == nil && p.watcher != nil {
 		p.watcher.Placed(r)
 	}
-	return api.Placement{Address: block.Address, Size: block.Size}, err
+	return placement, err
 }
 
 func (p *ruled) Free(b api.Block) {

@@ -29,6 +29,7 @@ type Policy struct {
 
 	deviceAlignment units.Bytes
 	gauge           *freelist.Gauge
+	choose          func(api.Request, Shape) (freelist.Spot, units.Bytes)
 }
 
 // Mover is a defragmenter, as a Policy sees it.
@@ -49,6 +50,8 @@ type Shape = defrag.Shape
 // Rules are what tells one Policy from another.
 type Rules struct {
 	Index freelist.Index
+	// Choose, if set, takes the index's place in finding a request's spot. It may lengthen the block.
+	Choose func(api.Request, Shape) (_ freelist.Spot, size units.Bytes)
 	// Lowest makes an index that finds the lowest hole in which a block may lie; nil means FirstFit.
 	Lowest func() freelist.Index
 	// Granule is raised to the device's alignment.
@@ -65,7 +68,7 @@ func New(env api.Env, rules Rules, o ArenaOptions) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{Arena: arena, Granule: max(rules.Granule, env.Alignment), deviceAlignment: env.Alignment}
+	p := &Policy{Arena: arena, Granule: max(rules.Granule, env.Alignment), deviceAlignment: env.Alignment, choose: rules.Choose}
 	if p.gauge, _ = rules.Index.(*freelist.Gauge); p.gauge == nil && rules.Measured {
 		p.gauge = &freelist.Gauge{Index: rules.Index}
 		rules.Index = p.gauge
@@ -125,11 +128,12 @@ func (p *Policy) Place(r *api.Request, shape Shape) (units.Extent, freelist.Inte
 	if shape.Size > p.Arena.Span {
 		return units.Extent{}, freelist.Interval{}, p.Arena.TooLong(shape.Size)
 	}
-	return p.PlaceAt(r, shape, p.List.Find(shape.Size, shape.Alignment))
-}
-
-// PlaceAt is Place for a block whose spot is chosen.
-func (p *Policy) PlaceAt(r *api.Request, shape Shape, spot freelist.Spot) (units.Extent, freelist.Interval, error) {
+	var spot freelist.Spot
+	if p.choose == nil {
+		spot = p.List.Find(shape.Size, shape.Alignment)
+	} else {
+		spot, shape.Size = p.choose(*r, shape)
+	}
 	if spot.Offset+shape.Size > p.Arena.Size {
 		if p.Mover != nil {
 			spot = p.Mover.MakeRoom(shape, spot)
