@@ -121,7 +121,7 @@ modelled hardware, under a virtual clock. It needs no GPU.`
 	addGroup("Questions about traces",
 		adviseCommand, fitCommand, scaleCommand, inspectCommand, compareCommand, verifyCommand, planCommand)
 	addGroup("LLM serving", kvCommand)
-	addGroup("Experiments", initCommand, runCommand, mergeCommand, reportCommand, diffCommand)
+	addGroup("Experiments", initCommand, runCommand, tuneCommand, mergeCommand, reportCommand, diffCommand)
 	addGroup("Files and reference", convertCommand, genCommand, calibrateCommand, listCommand)
 	completeBuiltIns(root)
 	return root

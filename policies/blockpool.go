@@ -30,10 +30,10 @@ type blockPool struct {
 }
 
 type blockPoolOptions struct {
-	BlockSize     units.Bytes `option:"block_size" help:"size of a block: a multiple of the device's alignment" min:"1"`
+	BlockSize     units.Bytes `option:"block_size" help:"size of a block: a multiple of the device's alignment" min:"1" tune:"4KiB..16MiB"`
 	Mode          string      `option:"mode" help:"whether the blocks of one request must be neighbours" choices:"contiguous,paged"`
-	InitialBlocks int64       `option:"initial_blocks" help:"blocks in the pool at the start" min:"0"`
-	MaxBlocks     int64       `option:"max_blocks" help:"most blocks in the pool; 0 is no limit" min:"0"`
+	InitialBlocks int64       `option:"initial_blocks" help:"blocks in the pool at the start" min:"0" tune:"-"`
+	MaxBlocks     int64       `option:"max_blocks" help:"most blocks in the pool; 0 is no limit" min:"0" tune:"-"`
 	AllowGrowth   bool        `option:"allow_growth" help:"append blocks when too few are free; if off, the pool keeps initial_blocks"`
 	AutoShrink    bool        `option:"auto_shrink" help:"drop the free blocks at the end after every free, not only at empty_cache"`
 	mover.HeapOptions

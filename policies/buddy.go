@@ -34,11 +34,11 @@ type buddy struct {
 }
 
 type buddyOptions struct {
-	MinBlockSize      units.Bytes `option:"min_block_size" help:"size of the smallest block: a power of two, raised to the device's alignment" min:"1"`
-	MaxAllocationSize units.Bytes `option:"max_allocation_size" help:"larger requests are rejected; 0 is no limit"`
+	MinBlockSize      units.Bytes `option:"min_block_size" help:"size of the smallest block: a power of two, raised to the device's alignment" min:"1" tune:"256..1MiB"`
+	MaxAllocationSize units.Bytes `option:"max_allocation_size" help:"larger requests are rejected; 0 is no limit" tune:"-"`
 	Coalescing        bool        `option:"enable_coalescing" help:"merge a freed block with its buddy; if off, only a defragmentation pass merges"`
 	SplitOptimization bool        `option:"enable_split_optimization" help:"leave the unused tail of a rounded block free"`
-	Tracking          bool        `option:"enable_tracking" help:"report splits, merges, waste and free blocks by size in policy_stats"`
+	Tracking          bool        `option:"enable_tracking" help:"report splits, merges, waste and free blocks by size in policy_stats" tune:"-"`
 	AccessAnalysis    bool        `option:"enable_access_analysis" help:"report accesses, lifetimes and idle time, and make defrag=incremental move idle blocks first"`
 	AutoDefrag        bool        `option:"auto_defrag" help:"defragment at a failure and above defrag_threshold; compacts unless defrag says otherwise"`
 	Threshold         float64     `option:"defrag_threshold" help:"external fragmentation above which auto_defrag runs a pass; without it such frees are only counted" min:"0" max:"1"`

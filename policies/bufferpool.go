@@ -8,7 +8,7 @@ import (
 )
 
 type bufferPoolOptions struct {
-	IdleTimeout units.Nanos `option:"idle_timeout" help:"on a miss, buffers that have been idle for longer go back to the driver"`
+	IdleTimeout units.Nanos `option:"idle_timeout" help:"on a miss, buffers that have been idle for longer go back to the driver" tune:"0s,100us,1ms,10ms,100ms,1s,10s"`
 }
 
 // bufferPool keeps each freed buffer for a later request of exactly the same size, newest first,

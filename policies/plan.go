@@ -43,7 +43,7 @@ type plannedPlace struct{ offset, size units.Bytes }
 
 type planOptions struct {
 	Preallocate bool  `option:"preallocate" help:"take all available memory, instead of the plan's height"`
-	Steps       int64 `option:"steps" min:"1" help:"the planner's budget; a billion steps take a few seconds"`
+	Steps       int64 `option:"steps" min:"1" help:"the planner's budget; a billion steps take a few seconds" tune:"-"`
 }
 
 func init() {

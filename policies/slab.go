@@ -12,10 +12,10 @@ import (
 )
 
 type slabOptions struct {
-	MaxObjectSize      units.Bytes `option:"max_object_size" min:"1" help:"larger requests go to the fallback"`
-	SlabSize           units.Bytes `option:"slab_size" min:"1" max:"1GiB" help:"size of a slab, rounded up to whole pages"`
+	MaxObjectSize      units.Bytes `option:"max_object_size" min:"1" help:"larger requests go to the fallback" tune:"1KiB..16MiB"`
+	SlabSize           units.Bytes `option:"slab_size" min:"1" max:"1GiB" help:"size of a slab, rounded up to whole pages" tune:"64KiB..64MiB"`
 	ClassesPerDoubling int         `option:"classes_per_doubling" choices:"1,2,4,8,16" help:"size classes between one power of two and the next"`
-	MaxEmptySlabs      int         `option:"max_empty_slabs" min:"0" help:"empty slabs that each class keeps from the driver"`
+	MaxEmptySlabs      int         `option:"max_empty_slabs" min:"0" help:"empty slabs that each class keeps from the driver" tune:"0..16"`
 	fallbackOptions
 }
 

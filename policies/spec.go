@@ -19,6 +19,7 @@ type Spec struct {
 	name, text, optionsJSON string
 	traits                  Traits
 	notes, keptDefaults     []string
+	given                   []string // keys
 	options                 any
 	start                   func(Env) (Policy, error)
 	with                    func([]api.Setting) (Spec, error)
@@ -71,6 +72,9 @@ func (s Spec) With(settings ...api.Setting) (Spec, error) {
 
 // Options returns a copy of the policy's options struct.
 func (s Spec) Options() any { return s.options }
+
+// Given reports whether the option with this key was set, even to its default value.
+func (s Spec) Given(key string) bool { return slices.Contains(s.given, key) }
 
 // Name returns the policy's name.
 func (s Spec) Name() string { return s.name }
@@ -151,7 +155,7 @@ func (d draft[O]) resolve() (Spec, error) {
 	}
 	spec := Spec{
 		name: definition.Name, text: options.FormatSpec(definition.Name, resolved.Settings), optionsJSON: string(encoded),
-		notes: slices.Concat(d.notes, resolved.Notes), keptDefaults: resolved.KeptDefaults, options: values, with: d.with,
+		notes: slices.Concat(d.notes, resolved.Notes), keptDefaults: resolved.KeptDefaults, given: d.given, options: values, with: d.with,
 		start: func(env Env) (Policy, error) { return definition.New(env, values) },
 	}
 	if definition.Traits != nil {

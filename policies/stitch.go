@@ -16,10 +16,10 @@ import (
 )
 
 type stitchOptions struct {
-	MinBlockSize  units.Bytes `option:"min_block_size" min:"1" help:"smaller requests go to the fallback"`
-	MinStitchSize units.Bytes `option:"min_stitch_size" help:"a smaller request takes new memory rather than stitch, while there is any"`
-	PageSize      units.Bytes `option:"page_size" min:"1" max:"1GiB" help:"blocks are whole pages of this size, rounded up to the device's"`
-	GrowStep      units.Bytes `option:"grow_step" min:"1" help:"most memory in one physical handle, rounded up to whole pages; only whole handles can be remapped"`
+	MinBlockSize  units.Bytes `option:"min_block_size" min:"1" help:"smaller requests go to the fallback" tune:"1MiB..256MiB"`
+	MinStitchSize units.Bytes `option:"min_stitch_size" help:"a smaller request takes new memory rather than stitch, while there is any" tune:"1MiB..1GiB"`
+	PageSize      units.Bytes `option:"page_size" min:"1" max:"1GiB" help:"blocks are whole pages of this size, rounded up to the device's" tune:"2MiB..64MiB"`
+	GrowStep      units.Bytes `option:"grow_step" min:"1" help:"most memory in one physical handle, rounded up to whole pages; only whole handles can be remapped" tune:"2MiB..1GiB"`
 	fallbackOptions
 }
 

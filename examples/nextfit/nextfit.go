@@ -8,7 +8,7 @@ import (
 )
 
 type options struct {
-	RegionSize units.Bytes `option:"region_size" min:"1" help:"least memory to take from the driver at a time"`
+	RegionSize units.Bytes `option:"region_size" min:"1" tune:"2MiB..1GiB" help:"least memory to take from the driver at a time"`
 }
 
 // nextFit takes the first hole that fits, searching on from where it last stopped. It keeps its

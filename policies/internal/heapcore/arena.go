@@ -45,7 +45,7 @@ type Arena struct {
 // ArenaOptions are embedded in the options of a policy that uses an Arena.
 type ArenaOptions struct {
 	Preallocate bool        `option:"preallocate" help:"take all available memory at the start and keep it, instead of growing on demand"`
-	GrowStep    units.Bytes `option:"grow_step" help:"least memory that a growth takes, while there is that much; 0 takes just the pages needed"`
+	GrowStep    units.Bytes `option:"grow_step" help:"least memory that a growth takes, while there is that much; 0 takes just the pages needed" tune:"0..1GiB"`
 }
 
 // Resolve checks the options against each other.

@@ -24,12 +24,12 @@ type Options struct {
 	Defrag         string      `option:"defrag" help:"how live blocks are moved"`
 	OnFailure      bool        `option:"defrag_on_failure" help:"defragment when a request would fail"`
 	OnGrow         bool        `option:"defrag_on_grow" help:"defragment before the pool grows beyond its peak"`
-	Period         units.Nanos `option:"defrag_period" help:"defragment at this period of virtual time; 0s is never" max:"1000h"`
-	Cooldown       units.Nanos `option:"defrag_cooldown" help:"time after a pass during which defrag_threshold starts none" max:"1000h"`
-	MinGain        float64     `option:"defrag_min_gain" help:"share of the pool that holes must make up for a pass to run, except at a failure" min:"0" max:"1"`
-	Budget         units.Bytes `option:"defrag_budget" help:"most bytes that one incremental pass moves" min:"1"`
-	PinnedFraction float64     `option:"pinned_fraction" help:"share of blocks that never move, besides those that the trace pins" min:"0" max:"1"`
-	PinnedSeed     uint64      `option:"pinned_seed" help:"seed that chooses those blocks"`
+	Period         units.Nanos `option:"defrag_period" help:"defragment at this period of virtual time; 0s is never" max:"1000h" tune:"0s,1ms,10ms,100ms,1s"`
+	Cooldown       units.Nanos `option:"defrag_cooldown" help:"time after a pass during which defrag_threshold starts none" max:"1000h" tune:"100us,1ms,10ms,100ms,1s"`
+	MinGain        float64     `option:"defrag_min_gain" help:"share of the pool that holes must make up for a pass to run, except at a failure" min:"0" max:"1" tune:"0.001..0.25"`
+	Budget         units.Bytes `option:"defrag_budget" help:"most bytes that one incremental pass moves" min:"1" tune:"4MiB..4GiB"`
+	PinnedFraction float64     `option:"pinned_fraction" help:"share of blocks that never move, besides those that the trace pins" min:"0" max:"1" tune:"-"`
+	PinnedSeed     uint64      `option:"pinned_seed" help:"seed that chooses those blocks" tune:"-"`
 	// own are the defragmenter's own options.
 	own options.Part
 }

@@ -53,8 +53,8 @@ const leastGranule units.Bytes = 256
 
 // Options are the arguments of RMM's constructor.
 type Options struct {
-	InitialSize units.Bytes `option:"initial_size" help:"size of the first region; RMM's Python default is half of the free memory"`
-	MaximumSize units.Bytes `option:"maximum_size" help:"the most that the pool may hold; 0 keeps the run's limit, if any"`
+	InitialSize units.Bytes `option:"initial_size" help:"size of the first region; RMM's Python default is half of the free memory" tune:"0..64GiB"`
+	MaximumSize units.Bytes `option:"maximum_size" help:"the most that the pool may hold; 0 keeps the run's limit, if any" tune:"-"`
 }
 
 // Validate refuses what RMM refuses.

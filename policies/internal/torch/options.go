@@ -13,28 +13,28 @@ import (
 
 // Options are the placement options of PYTORCH_CUDA_ALLOC_CONF, under PyTorch's own keys.
 type Options struct {
-	Conf           string              `option:"conf" help:"a whole PYTORCH_CUDA_ALLOC_CONF string; its keys are the options below"`
+	Conf           string              `option:"conf" help:"a whole PYTORCH_CUDA_ALLOC_CONF string; its keys are the options below" tune:"-"`
 	Expandable     bool                `option:"expandable_segments" help:"map pages into one growing range per stream, in place of separate segments"`
-	MaxSplitMB     int64               `option:"max_split_size_mb" help:"never split a block of this many MiB or more; 0 for no limit" min:"0"`
-	NonSplitMB     int64               `option:"max_non_split_rounding_mb" help:"MiB by which such a block may exceed a request; 0 for large_segment_size_mb" min:"0"`
-	Divisions      torchconf.Divisions `option:"roundup_power2_divisions" help:"round requests to this many steps between powers of two: 4, or [256:2,>:8] by MiB"`
-	GCThreshold    float64             `option:"garbage_collection_threshold" help:"share of the limit above which old idle segments are freed; needs a limit; 0 for never" min:"0"`
-	LargeSegmentMB int64               `option:"large_segment_size_mb" help:"MiB of a segment for requests of 1 to 10 MiB, and of a large expandable page" min:"11" max:"1048576"`
-	Fraction       float64             `option:"per_process_memory_fraction" help:"limit as a share of the device's memory; 1 for none" min:"0" max:"1"`
-	TieBreak       string              `option:"tie_break" help:"which of equal free blocks wins: the lowest address (to 2.11), or the oldest segment (newer releases)" choices:"address,age"`
-	PoolRetry      string              `option:"pool_retry" help:"which requests for a private pool free the cache and retry: none to 2.11, later those outside a graph capture" choices:"never,default_stream,always"`
+	MaxSplitMB     int64               `option:"max_split_size_mb" help:"never split a block of this many MiB or more; 0 for no limit" min:"0" tune:"20..2048"`
+	NonSplitMB     int64               `option:"max_non_split_rounding_mb" help:"MiB by which such a block may exceed a request; 0 for large_segment_size_mb" min:"0" tune:"20..1024"`
+	Divisions      torchconf.Divisions `option:"roundup_power2_divisions" help:"round requests to this many steps between powers of two: 4, or [256:2,>:8] by MiB" tune:"2,4,8,16,32"`
+	GCThreshold    float64             `option:"garbage_collection_threshold" help:"share of the limit above which old idle segments are freed; needs a limit; 0 for never" min:"0" tune:"0..0.9"`
+	LargeSegmentMB int64               `option:"large_segment_size_mb" help:"MiB of a segment for requests of 1 to 10 MiB, and of a large expandable page" min:"11" max:"1048576" tune:"11..256"`
+	Fraction       float64             `option:"per_process_memory_fraction" help:"limit as a share of the device's memory; 1 for none" min:"0" max:"1" tune:"-"`
+	TieBreak       string              `option:"tie_break" help:"which of equal free blocks wins: the lowest address (to 2.11), or the oldest segment (newer releases)" choices:"address,age" tune:"-" model:"only"`
+	PoolRetry      string              `option:"pool_retry" help:"which requests for a private pool free the cache and retry: none to 2.11, later those outside a graph capture" choices:"never,default_stream,always" tune:"-" model:"only"`
 	FixedSizes
 }
 
 // FixedSizes are constants in PyTorch's source. The model can vary them; no job can.
 type FixedSizes struct {
-	Rounding          units.Bytes `option:"rounding" help:"fixed in PyTorch: what every request is rounded up to; itself rounded up to a power of two" min:"256" max:"1MiB"`
-	SmallThreshold    units.Bytes `option:"small_threshold" help:"fixed in PyTorch: the largest request that the small pool serves" min:"4KiB" max:"32MiB"`
-	SmallSegmentMB    int64       `option:"small_segment_mb" help:"fixed in PyTorch: MiB of a segment of the small pool, and of its expandable page" min:"2" max:"64"`
-	OwnSegmentMB      int64       `option:"own_segment_mb" help:"fixed in PyTorch: MiB from which a request gets a segment made to measure" min:"1" max:"256"`
-	SegmentRoundingMB int64       `option:"segment_rounding_mb" help:"fixed in PyTorch: MiB to which such a segment is rounded up" min:"2" max:"256"`
-	SmallSplit        units.Bytes `option:"small_split" help:"fixed in PyTorch: the least remainder that is split off a small or expandable block" min:"256" max:"1MiB"`
-	LargeSplit        units.Bytes `option:"large_split" help:"fixed in PyTorch: a remainder above this is split off any other block" min:"0" max:"64MiB"`
+	Rounding          units.Bytes `option:"rounding" help:"fixed in PyTorch: what every request is rounded up to; itself rounded up to a power of two" min:"256" max:"1MiB" model:"only"`
+	SmallThreshold    units.Bytes `option:"small_threshold" help:"fixed in PyTorch: the largest request that the small pool serves" min:"4KiB" max:"32MiB" model:"only"`
+	SmallSegmentMB    int64       `option:"small_segment_mb" help:"fixed in PyTorch: MiB of a segment of the small pool, and of its expandable page" min:"2" max:"64" model:"only"`
+	OwnSegmentMB      int64       `option:"own_segment_mb" help:"fixed in PyTorch: MiB from which a request gets a segment made to measure" min:"1" max:"256" model:"only"`
+	SegmentRoundingMB int64       `option:"segment_rounding_mb" help:"fixed in PyTorch: MiB to which such a segment is rounded up" min:"2" max:"256" model:"only"`
+	SmallSplit        units.Bytes `option:"small_split" help:"fixed in PyTorch: the least remainder that is split off a small or expandable block" min:"256" max:"1MiB" model:"only"`
+	LargeSplit        units.Bytes `option:"large_split" help:"fixed in PyTorch: a remainder above this is split off any other block" min:"0" max:"64MiB" model:"only"`
 }
 
 var pytorchSizes = FixedSizes{
@@ -44,9 +44,9 @@ var pytorchSizes = FixedSizes{
 
 // modelOnly are the keys that PyTorch's variable does not have.
 var modelOnly = func() map[string]bool {
-	keys := map[string]bool{"tie_break": true, "pool_retry": true, "padding": true}
-	for _, field := range options.Describe(&pytorchSizes) {
-		keys[field.Key] = true
+	keys := map[string]bool{}
+	for _, option := range options.Axes(NPUOptions{}) {
+		keys[option.Key] = option.ModelOnly
 	}
 	return keys
 }()
@@ -57,7 +57,7 @@ type NPUOptions struct {
 	BaseAlignmentKB int64       `option:"base_addr_aligned_kb" help:"KiB to which expandable blocks of 2 MiB or more are aligned; 0 for none" min:"0" max:"16"`
 	PageMB          int64       `option:"segment_size_mb" help:"MiB of a large expandable page, unless large_segment_size_mb is set" min:"20" max:"512"`
 	PageSize        string      `option:"page_size" help:"1g makes large segments and pages multiples of 1 GiB" choices:"2m,1g"`
-	Padding         units.Bytes `option:"padding" help:"bytes added to every request; 0 on Ascend 950 and later" max:"512"`
+	Padding         units.Bytes `option:"padding" help:"bytes added to every request; 0 on Ascend 950 and later" max:"512" tune:"-" model:"only"`
 }
 
 var defaults = Options{LargeSegmentMB: int64(torchconf.DefaultLargeSegment / units.MiB), Fraction: 1, TieBreak: "address", PoolRetry: "never", FixedSizes: pytorchSizes}

@@ -56,10 +56,10 @@ type chunkState struct {
 // Options are the settings that JAX passes to the allocator.
 type Options struct {
 	Preallocate bool    `option:"preallocate" help:"take the whole limit at the first request (XLA_PYTHON_CLIENT_PREALLOCATE)"`
-	MemFraction float64 `option:"mem_fraction" help:"the limit as a share of the device (XLA_CLIENT_MEM_FRACTION); 0 keeps the run's limit, or takes 0.75" min:"0" max:"1"`
+	MemFraction float64 `option:"mem_fraction" help:"the limit as a share of the device (XLA_CLIENT_MEM_FRACTION); 0 keeps the run's limit, or takes 0.75" min:"0" max:"1" tune:"0.5..1"`
 	Partitioned bool    `option:"spatial_partitioning" help:"try the free top of a preallocated pool last, as XLA does since June 2026"`
-	Collects    bool    `option:"garbage_collection" help:"return empty regions to the driver before failing"`
-	WasteShare  float64 `option:"fragmentation_fraction" help:"a rest of this share of the limit is always split off; 0 means 128MiB" min:"0" max:"1"`
+	Collects    bool    `option:"garbage_collection" help:"return empty regions to the driver before failing" model:"only"`
+	WasteShare  float64 `option:"fragmentation_fraction" help:"a rest of this share of the limit is always split off; 0 means 128MiB" min:"0" max:"1" tune:"0.00001..0.1" model:"only"`
 }
 
 const (
