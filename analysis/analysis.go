@@ -4,9 +4,11 @@ package analysis
 
 import (
 	"context"
+	"io"
 
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/analysis/internal/adviser"
+	"github.com/allocsim/allocsim/analysis/internal/message"
 )
 
 // Advise says whether a job fits its memory and, if not, why. It tries the settings that users of
@@ -14,3 +16,12 @@ import (
 func Advise(ctx context.Context, q advice.Question) (advice.Advice, error) {
 	return adviser.Advise(ctx, q)
 }
+
+// AdviseRanks answers for the worst of a job's ranks, with settings that suit them all.
+func AdviseRanks(ctx context.Context, ranks []advice.Question) (advice.Advice, error) {
+	return adviser.AdviseRanks(ctx, ranks)
+}
+
+// ReadMessage finds the out-of-memory error of PyTorch, JAX or TensorFlow in a traceback or a log, for
+// a Question. If the text has none, the error is advice.ErrNoMessage.
+func ReadMessage(text io.Reader) (*advice.Message, error) { return message.Read(text) }

@@ -1,77 +1,127 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/allocsim/allocsim/analysis"
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
 )
 
-func adviseCommand(c *console.Console) *cobra.Command {
-	var (
-		policy        flags.Policy
-		memory        flags.Memory
-		sizes         flags.Unrecorded
-		out           flags.Out
-		jobs          flags.Jobs
-		input         flags.Trace
-		check, asJSON bool
-	)
-	cmd := &cobra.Command{
-		Use:   "advise TRACE",
-		Short: "Say why a job ran out of memory, and what to set",
-		Long: `Replay a recording under its own settings, account for every reserved byte, and name the cause: too
-much live, a leak, or free memory that is pinned, idle or waiting for a stream. Each cure, in the code or
-among the settings that PyTorch or JAX really has, is proved by replaying the job with it.
+type adviseFlags struct {
+	policy        flags.Policy
+	memory        flags.Memory
+	sizes         flags.Unrecorded
+	without       flags.Values[string]
+	out           flags.Out
+	jobs          flags.Jobs
+	input         flags.Trace
+	check, asJSON bool
+}
 
-The memory is what the recording shows, unless --hw, --capacity or --limit gives another.`,
-		Example: `  simulate advise snapshot.pickle
+func adviseCommand(c *console.Console) *cobra.Command {
+	var f adviseFlags
+	cmd := &cobra.Command{
+		Use:   "advise FILE...",
+		Short: "Say why a job ran out of memory, and what to change",
+		Long: `Name the cause: too much live, a leak, or free memory that is pinned, idle or waiting for a stream.
+
+FILE is a trace, or a traceback or log with the error's text; - is standard input. A message gets a verdict
+by arithmetic. A trace is replayed, which proves each cure, in the code or among the settings that the
+framework really has. Several files, or a folder, are the ranks of one job.
+
+The memory is what the file shows, unless --hw, --capacity or --limit gives another.`,
+		Example: `  simulate advise train.log
+  simulate advise snapshot.pickle --without expandable_segments
   simulate advise snapshot.pickle --hw l4 --outside 1.5GiB
-  simulate advise profile/ --request 3.82GiB
+  simulate advise ranks/
   simulate advise no-history.pickle --request 8.54GiB`,
-		Args: arguments("TRACE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			t, err := input.Open(c, args[0])
-			if err != nil {
-				return err
+		Args: func(_ *cobra.Command, args []string) error {
+			if info, err := os.Stdin.Stat(); len(args) == 0 && (err != nil || info.Mode()&os.ModeCharDevice != 0) {
+				return errors.New("missing FILE")
 			}
-			question := advice.Question{
-				Outside: sizes.Outside.Pointer(), Request: sizes.Request.Or(0), Jobs: jobs.Count(), OptionName: console.FlagOf,
-				WithHistory: out.Given(),
-			}
-			if question.Config, err = memory.Config(t); err != nil {
-				return err
-			}
-			question.Config.Policy, question.Config.Check = policy.Or(policies.Spec{}), check
-			answer, err := console.During(c, "trying settings", func() (advice.Advice, error) {
-				return analysis.Advise(cmd.Context(), question)
-			})
-			if err != nil {
-				return err
-			}
-			out.Answer, out.Accounting = func(c *console.Console) { showAdvice(c, &answer) }, answer.History
-			if err := out.Replay(c, cmd, answer.Runs); err != nil {
-				return err
-			}
-			c.WarnOfRuns([]result.Run{answer.Run})
-			if asJSON {
-				return c.JSON(answer)
-			}
-			showAdvice(c, &answer)
 			return nil
 		},
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(c, cmd, args) },
 	}
-	policy.Add(cmd, flags.Once, "the `SPEC` that the job runs with now (default: what the file shows)")
-	memory.Add(cmd, flags.Once)
-	sizes.Add(cmd)
-	flags.AddCheck(cmd, &check)
-	out.Add(cmd)
-	jobs.Add(cmd)
-	flags.AddJSON(cmd, &asJSON)
-	input.Add(cmd)
+	f.policy.Add(cmd, flags.Once, "the `SPEC` that the job runs with now (default: what the file shows)")
+	f.memory.Add(cmd, flags.Once)
+	f.sizes.Add(cmd)
+	f.without.Define(cmd, "without", flags.Repeated, func(key string) (string, error) { return key, nil },
+		"recommend no setting that has this `KEY`, such as expandable_segments")
+	flags.AddCheck(cmd, &f.check)
+	f.out.Add(cmd)
+	f.jobs.Add(cmd)
+	flags.AddJSON(cmd, &f.asJSON)
+	f.input.Add(cmd)
 	return cmd
+}
+
+func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string) (err error) {
+	if len(paths) == 0 {
+		paths = []string{standardInput}
+	}
+	reader := evidenceReader{console: c, input: &f.input, stdin: cmd.InOrStdin()}
+	defer reader.close()
+	all, err := reader.readAll(paths)
+	if err != nil {
+		return err
+	}
+	names, questions := tracename.Apart(study.Map(all, func(e evidence) string { return e.path })), make([]advice.Question, len(all))
+	for i, e := range all {
+		if questions[i], err = f.question(e); err != nil {
+			return err
+		}
+		questions[i].Name = cmp.Or(names[e.path], tracename.Of(e.path))
+	}
+	answer, err := console.During(c, "trying settings", func() (advice.Advice, error) {
+		if len(questions) > 1 {
+			return analysis.AdviseRanks(cmd.Context(), questions)
+		}
+		return analysis.Advise(cmd.Context(), questions[0])
+	})
+	if err != nil {
+		return err
+	}
+	f.out.Answer, f.out.Accounting = func(c *console.Console) { showAdvice(c, &answer) }, answer.History
+	if err := f.out.Replay(c, cmd, answer.Runs); err != nil {
+		return err
+	}
+	defer c.WarnOfRuns([]result.Run{answer.Run}) // after the answer, so that the cause comes first
+	if f.asJSON {
+		return c.JSON(answer)
+	}
+	showAdvice(c, &answer)
+	return nil
+}
+
+func (f *adviseFlags) question(e evidence) (q advice.Question, err error) {
+	q = advice.Question{
+		Message: e.message, Outside: f.sizes.Outside.Pointer(), Request: f.sizes.Request.Or(0), Without: f.without.All,
+		Jobs: f.jobs.Count(), OptionName: console.FlagOf, WithHistory: f.out.Given(),
+	}
+	if m := e.message; m != nil {
+		if f.out.Given() || f.check || f.input.Options().Device != nil {
+			return q, hint.Usagef("%s is an error message, with nothing to replay, so --out, --check and --device do not apply", e.path)
+		}
+		// A capacity may be a multiple of what the job asked for.
+		if e.trace = new(trace.Trace); m.Pool != nil {
+			e.trace.Summary.PeakDemand = m.Pool.Live
+		}
+		e.trace.Summary.PeakDemand += m.Request
+	}
+	q.Config, err = f.memory.Config(e.trace)
+	q.Config.Policy, q.Config.Check = f.policy.Or(policies.Spec{}), f.check
+	return q, err
 }

@@ -18,13 +18,14 @@ const causesShown, sharesShown = 2, 4
 
 // showAdvice prints the answer on one screen, the cause first.
 func showAdvice(c *console.Console, a *advice.Advice) {
+	showRanks(c, a)
 	showCauses(c, a)
 	showVerdict(c, a)
 	showAccounting(c, a)
 	if a.NoHistory || slices.ContainsFunc(a.Causes, func(cause advice.Cause) bool { return cause.Kind == advice.KindFull }) {
 		showHolders(c, a)
 	}
-	if a.Verdict == advice.Fits && len(a.Causes) == 0 && !a.Unproven {
+	if a.Verdict == advice.Fits && len(a.Causes) == 0 && !a.Unproven && !a.NoHistory {
 		c.Printf("\nNothing needs to be set.")
 	}
 	showSettings(c, "What to set", a.Recommendations, a)
@@ -38,6 +39,28 @@ func showAdvice(c *console.Console, a *advice.Advice) {
 	showTrust(c, a)
 }
 
+func showRanks(c *console.Console, a *advice.Advice) {
+	if len(a.Ranks) == 0 {
+		return
+	}
+	rows := [][]string{{"rank", "verdict", "live", "reserved", "needs", "cause"}}
+	for _, rank := range a.Ranks {
+		verdict, needs, cause := string(rank.Verdict), "", ""
+		if rank.Undecided {
+			verdict = "none"
+		}
+		if rank.Needs > 0 {
+			needs = rank.Needs.String()
+		}
+		if len(rank.Causes) > 0 {
+			cause = fmt.Sprintf("%s, %v", rank.Causes[0].Kind, rank.Causes[0].Bytes)
+		}
+		rows = append(rows, []string{rank.Trace, verdict, rank.Live.String(), rank.Reserved.String(), needs, cause})
+	}
+	c.Columns(rows)
+	c.Printf("\nThe worst is %s.", a.Trace)
+}
+
 func showCauses(c *console.Console, a *advice.Advice) {
 	for i, cause := range a.Causes {
 		if i > 0 {
@@ -49,6 +72,10 @@ func showCauses(c *console.Console, a *advice.Advice) {
 			continue
 		}
 		showSources(c, &cause)
+		if i > 0 && cause.Cure == a.Causes[i-1].Cure {
+			c.Printf("Cure:  The same.")
+			continue
+		}
 		c.Paragraph("Cure:  ", cause.Cure)
 		switch p := cause.Proof; {
 		case p == nil:
@@ -102,7 +129,9 @@ func showVerdict(c *console.Console, a *advice.Advice) {
 		memory = "limit of " + a.Memory.String()
 	}
 	switch leaks := len(a.Causes) > 0 && a.Causes[0].Kind == advice.KindLeak; {
-	case a.NoHistory && a.Unproven:
+	case a.Undecided && a.Message != nil:
+		c.Printf("No verdict: the text gives the request, but not what the allocator held.")
+	case a.Undecided:
 		c.Printf("No verdict: the snapshot has no history. Give the size from the error message with --request.")
 	case a.NoHistory && a.Verdict == advice.Fits:
 		c.Printf("Verdict: fits. The request finds a place within the %s.", memory)
@@ -125,7 +154,32 @@ func showVerdict(c *console.Console, a *advice.Advice) {
 	}
 }
 
+// showFailure words the moment of a message, which may lack any figure but the request.
+func showFailure(c *console.Console, a *advice.Advice) {
+	m, text := a.Message, "A request for "+a.FailedRequest.String()+" failed"
+	if m.Source != "" {
+		text += " in " + m.Source
+	}
+	if m.Pool != nil {
+		text += fmt.Sprintf(": %v live, %v reserved", a.Live, a.Reserved)
+	}
+	if m.LargestHole != nil {
+		text += fmt.Sprintf(", %v free, largest hole %v", a.Reserved-a.Live, a.LargestHole)
+	}
+	if m.DeviceFree != nil {
+		text += fmt.Sprintf(", %v left on the device", *m.DeviceFree)
+	}
+	c.Paragraph("", text+".")
+	if a.Reserved > 0 {
+		c.Columns(accountingRows(&a.Accounting, a.Reserved))
+	}
+}
+
 func showAccounting(c *console.Console, a *advice.Advice) {
+	if a.Message != nil {
+		showFailure(c, a)
+		return
+	}
 	moment, hole := "At its peak", a.LargestHole.String()
 	if request := a.FailedRequest; request != nil {
 		size := request.String()
@@ -237,6 +291,11 @@ func showSettings(c *console.Console, title string, settings []advice.Setting, a
 	}
 	c.Printf("")
 	c.Columns(rows)
+	for i, s := range settings {
+		if s.Note != "" && (len(a.Causes) == 0 || !strings.Contains(a.Causes[0].Cure, s.Env+". "+s.Note)) {
+			c.Paragraph(fmt.Sprintf("  On %d: ", i+1), s.Note)
+		}
+	}
 	for _, caution := range a.Cautions {
 		c.Paragraph("  Beware: ", caution)
 	}

@@ -12,6 +12,12 @@ type Question struct {
 	// Config gives the trace and the memory. Its Policy is what the job runs with now: if it is
 	// zero, what the recording shows, else PyTorch's defaults.
 	Config sim.Config
+	// Message, if set, is asked about in place of Config.Trace.
+	Message *Message
+	// Name tells the question from those of the job's other ranks.
+	Name string
+	// Without rules out the settings that have one of these keys, or these words in their line.
+	Without []string
 	// Outside is the memory that others take of the device, or nil for the profile's allowance.
 	Outside *units.Bytes
 	// Request is the size of a failed request that the recording shows without one, or 0. For a
@@ -37,7 +43,12 @@ const (
 
 // Advice is the answer, and the JSON of "simulate advise".
 type Advice struct {
-	Verdict Verdict `json:"verdict"`
+	// Trace names the worst of several Ranks, which the rest is about.
+	Trace string `json:"trace,omitempty"`
+	Ranks []Rank `json:"ranks,omitempty"`
+	// Message is that of the question, if it had one. There is then no Run.
+	Message *Message `json:"message,omitempty"`
+	Verdict Verdict  `json:"verdict"`
 	// Memory is the lesser of the capacity and the limit, and Limited says that it is the limit.
 	Memory  units.Bytes `json:"memory_bytes"`
 	Limited bool        `json:"limited"`
@@ -73,7 +84,7 @@ type Advice struct {
 	Cautions []string `json:"cautions"`
 	Trust
 	// Run is the replay under the present settings.
-	Run result.Run `json:"run"`
+	Run result.Run `json:"run,omitzero"`
 	// Runs are that replay, and one for each setting that is listed.
 	Runs []sim.Config `json:"-"`
 	// History is the accounting through Run, if the question asked for it.
@@ -85,6 +96,10 @@ type Setting struct {
 	Policy string `json:"policy"`
 	// Env is the line to paste.
 	Env string `json:"env"`
+	// Note says what the line needs, such as a release or a platform, or what it leaves out.
+	Note string `json:"note,omitempty"`
+	// Lucky says that it passes by chance, and is listed only because nothing dependable does.
+	Lucky bool `json:"lucky"`
 	// Smallest is the least memory in which the job completed, and Safe the least above which no probe failed.
 	Smallest units.Bytes `json:"min_memory_bytes"`
 	Safe     units.Bytes `json:"safe_memory_bytes"`
@@ -144,9 +159,11 @@ type Trust struct {
 	Untested string `json:"-"`
 	// Unproven says that the replays do not show the recommendations to cure the failure.
 	Unproven bool `json:"unproven"`
-	// NoHistory says that the file shows one state of the pool and no more. Unless the question has a
-	// Request, the verdict then says only that this state fits.
+	// NoHistory says that the file shows one state of the pool and no more.
 	NoHistory bool `json:"no_history"`
+	// Undecided says that the file has too little for a verdict. Verdict is then Fits for a state with no
+	// request, and Fragmented for a request with no state, and means no more than that.
+	Undecided bool `json:"undecided"`
 	// RequestGuessed says that the failed request's size is only the least that would have failed.
 	RequestGuessed bool `json:"request_guessed"`
 	// Assumptions are the advice's own; those made in reading the trace are the warnings of Run.

@@ -3,7 +3,7 @@ package advice
 import (
 	"errors"
 
-	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -18,7 +18,9 @@ type Message struct {
 	Errors int `json:"errors"`
 	// Policy is the SPEC of the allocator that wrote it, and Job what the text suggests of the software.
 	Policy string    `json:"-"`
-	Job    trace.Job `json:"-"`
+	Job    model.Job `json:"-"`
+	// FromTorch tells PyTorch's message from that of XLA's allocator.
+	FromTorch bool `json:"-"`
 	// Source is the user's own line in the traceback, or the operator that made the request.
 	Source  string      `json:"source,omitempty"`
 	Request units.Bytes `json:"-"`

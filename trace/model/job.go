@@ -11,6 +11,8 @@ type Job struct {
 	// Vendor is set only where something in the file points away from NVIDIA.
 	Vendor  Vendor `json:"vendor,omitempty"`
 	Windows bool   `json:"windows,omitempty"`
+	// TensorFlow tells its use of XLA's allocator from JAX's.
+	TensorFlow bool `json:"tensorflow,omitempty"`
 	// AtLeast and OlderThan bracket the framework's release.
 	AtLeast   Version `json:"at_least,omitzero"`
 	OlderThan Version `json:"older_than,omitzero"`

@@ -39,25 +39,44 @@ type adviser struct {
 	// leaked is what the job's leaks have kept, and leaks says that they are what ails it.
 	leaked units.Bytes
 	leaks  bool
+	// caught counts the failures that the job went on from, and cutShort says that the trace ends at one.
+	caught   int64
+	cutShort bool
+	// dependable says that the first recommendation is neither lucky nor likely to be ignored.
+	dependable bool
+	// peers are the job's other ranks, which a setting must suit too.
+	peers []*adviser
 }
 
 // Advise answers a question.
 func Advise(ctx context.Context, q advice.Question) (advice.Advice, error) {
-	a := adviser{Question: q, Advice: advice.Advice{
+	a, err := answer(ctx, q, nil)
+	if err != nil {
+		return advice.Advice{}, err
+	}
+	return a.Advice, nil
+}
+
+func answer(ctx context.Context, q advice.Question, peers []*adviser) (*adviser, error) {
+	a := &adviser{Question: q, peers: peers, Advice: advice.Advice{
 		Causes: []advice.Cause{}, Recommendations: []advice.Setting{}, Savings: []advice.Setting{}, Remedies: []string{}, Cautions: []string{},
 		Trust: advice.Trust{Assumptions: []string{}},
 	}}
-	a.sources = origin.SourcesOf(q.Config.Trace)
 	a.asRecorded = q.Config.Hardware == nil && q.Config.Capacity == 0 && q.Config.Limit == 0 && q.Outside == nil
-	for _, step := range []func(context.Context) error{
-		a.takeState, a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.inferLimit, a.admitFailure,
-		a.search, a.searchBracket, a.findCauses, a.countRetries, a.remedy, a.qualify, a.accountOverTime,
-	} {
-		if err := step(ctx); err != nil {
-			return advice.Advice{}, err
+	steps := []func(context.Context) error{a.takeMessage, a.judgeMessage, a.blameMessage, a.qualifyMessage}
+	if q.Message == nil {
+		a.sources = origin.SourcesOf(q.Config.Trace)
+		steps = []func(context.Context) error{
+			a.takeState, a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.inferLimit, a.admitFailure,
+			a.findEnding, a.search, a.searchBracket, a.findCauses, a.countRetries, a.remedy, a.qualify, a.accountOverTime,
 		}
 	}
-	return a.Advice, nil
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
 }
 
 // searchBracket is for a trace that shows only a range for its limit. If nothing helps at the low
@@ -106,9 +125,7 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 		a.Config.Spill = sim.SpillNone
 		a.assume("The memory is the SRAM of %s, and nothing may spill from it.", device.Name)
 	}
-	a.tuning = tuningOf(a.Config.Policy)
-	a.unlimited, err = withoutOwnLimit(a.Config.Policy)
-	return err
+	return a.takeTuning()
 }
 
 // diagnose replays the present settings and gives the verdict.

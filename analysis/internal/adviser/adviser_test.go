@@ -19,6 +19,7 @@ import (
 	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -209,17 +210,20 @@ func TestTheSimplestOfEqualSettingsComesFirst(t *testing.T) {
 // The line that a user pastes must give the very policy that was replayed.
 func TestEveryPyTorchLineDeploysItsPolicy(t *testing.T) {
 	for current, kept := range map[string]string{
-		"torch:large_segment_size_mb:40,pinned_num_register_threads:2": "torch:",
-		"torch:tie_break=age,per_process_memory_fraction:0.5":          "torch:tie_break=age,",
-		"torch-npu:padding=0,page_size:1g":                             "torch-npu:padding=0,",
+		"torch:large_segment_size_mb:30,max_split_size_mb:100,roundup_power2_divisions:[256:2,>:8]": "torch:",
+		"torch:tie_break=age,per_process_memory_fraction:0.5,expandable_segments:True":              "torch:tie_break=age,",
+		"torch-npu:padding=0,page_size:1g":                                                          "torch-npu:padding=0,",
 	} {
 		a := adviser{Question: advice.Question{Config: sim.Config{Trace: simtest.Trace(t, pinned), Policy: simtest.Spec(t, current)}}}
 		require.NoError(t, a.choosePolicy(t.Context()))
 		for _, alternative := range slices.Concat(a.tuning.Groups...) {
+			if alternative.Policy != "" {
+				continue
+			}
 			c, err := a.candidateOf(alternative)
 			require.NoError(t, err)
 			_, conf, _ := strings.Cut(c.Line, "_ALLOC_CONF=")
-			assert.Equal(t, simtest.Spec(t, kept+conf).String(), c.spec.String())
+			assert.Equal(t, simtest.Spec(t, kept+strings.Trim(conf, "'")).String(), c.spec.String())
 			assert.Empty(t, c.spec.Notes())
 			assert.NotContains(t, c.search.Config.Policy.String(), "fraction")
 		}
@@ -231,7 +235,7 @@ type tunable struct {
 	Pooled bool `option:"pooled"`
 }
 
-func (tunable) Tuning() api.Tuning {
+func (tunable) Tuning(model.Job) api.Tuning {
 	return api.Tuning{Groups: [][]api.Alternative{{{Line: "POOLED=0", Settings: []api.Setting{{Key: "pooled", Value: false}}}}}}
 }
 

@@ -1,11 +1,17 @@
 package adviser
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
+	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/trace/model"
 )
 
 // candidate is an alternative to the job's settings, ready to be replayed.
@@ -19,47 +25,110 @@ type candidate struct {
 }
 
 // tuningOf asks a policy what its users can set. A policy that does not say has no alternatives.
-func tuningOf(policy policies.Spec) api.Tuning {
+func tuningOf(policy policies.Spec, job model.Job) api.Tuning {
 	if tunable, ok := policy.Options().(api.Tunable); ok {
-		return tunable.Tuning()
+		return tunable.Tuning(job)
 	}
 	return api.Tuning{}
 }
 
 // withoutOwnLimit lets a search vary the memory of a policy whose options set a limit.
 func withoutOwnLimit(policy policies.Spec) (policies.Spec, error) {
-	return policy.With(tuningOf(policy).LiftLimit...)
+	return policy.With(tuningOf(policy, model.Job{}).LiftLimit...)
 }
 
-// candidates leaves out the alternatives that the allocator refuses, that would do nothing, or
-// that the job has already.
+// takeTuning learns what the job could set. It refuses to rule out a setting that the allocator has
+// in no release, since a mistyped key would rule out nothing.
+func (a *adviser) takeTuning() (err error) {
+	policy := a.Config.Policy
+	a.tuning = tuningOf(policy, a.Config.Trace.Recorded.Job)
+	all := slices.Concat(slices.Concat(a.tuning.Groups, tuningOf(policy, model.Job{}).Groups)...)
+	for _, key := range a.Without {
+		if slices.ContainsFunc(all, func(x api.Alternative) bool { return uses(x, key) }) || strings.Contains(policy.OptionsJSON(), `"`+key+`":`) {
+			continue
+		}
+		var known []string
+		for _, x := range all {
+			known = append(known, keysOf(x)...)
+		}
+		slices.Sort(known)
+		return hint.Usagef("%s has no setting %q to rule out: %s", policy.Name(), key, suggest.Hint(key, slices.Compact(known)))
+	}
+	a.unlimited, err = withoutOwnLimit(policy)
+	return err
+}
+
+// turnedOff matches a key that a line repeats from the job only to say that it is off.
+var turnedOff = regexp.MustCompile(`\w+:False`)
+
+// uses reports whether an alternative has a setting, named as its policy names it or by whole words of its line.
+func uses(x api.Alternative, key string) bool {
+	words := regexp.MustCompile(`(?i)(^|\W)` + regexp.QuoteMeta(strings.ToValidUTF8(key, "?")) + `(\W|$)`)
+	sets := slices.ContainsFunc(x.Settings, func(s api.Setting) bool { return s.Key == key && s.Value != nil })
+	return key != "" && (sets || x.Policy == key || words.MatchString(turnedOff.ReplaceAllString(x.Line, "")))
+}
+
+func keysOf(x api.Alternative) (keys []string) {
+	if x.Policy != "" {
+		keys = []string{x.Policy}
+	}
+	for _, s := range x.Settings {
+		keys = append(keys, s.Key)
+	}
+	return keys
+}
+
+// candidates leaves out the alternatives that the user rules out, that the allocator refuses, that
+// may do nothing, or that the job has already.
 func (a *adviser) candidates(alternatives []api.Alternative) (found []candidate) {
-	for _, alternative := range alternatives {
-		c, err := a.candidateOf(alternative)
-		if err == nil && (a.Limited || !c.NeedsLimit) && c.search.Config.Policy.String() != a.unlimited.String() {
+	for _, x := range alternatives {
+		ruledOut := slices.ContainsFunc(a.Without, func(key string) bool { return uses(x, key) })
+		if ruledOut || x.NeedsLimit && !a.Limited || x.NeedsOwnSegments && a.failedInMemPool() {
+			continue
+		}
+		if c, err := a.candidateOf(x); err == nil && c.search.Config.Policy.String() != a.unlimited.String() {
 			found = append(found, c)
 		}
 	}
 	return found
 }
 
-func (a *adviser) candidateOf(alternative api.Alternative) (c candidate, err error) {
-	c.Alternative = alternative
-	name, kept := a.Config.Policy.Name(), a.tuning.Keep
-	if c.Policy != "" {
-		name, kept, c.keys = c.Policy, nil, []string{c.Policy}
+// failedInMemPool reports whether the failed request was for a private pool that is no graph's, since
+// no graph is captured on the default stream. A trace does not show whose allocator such a pool has.
+func (a *adviser) failedInMemPool() bool {
+	return a.FailedRequest != nil && a.scene.request.Pool != 0 && a.scene.request.Stream == 0
+}
+
+func (a *adviser) candidateOf(x api.Alternative) (c candidate, err error) {
+	c.Alternative, c.keys, c.spec = x, keysOf(x), a.Config.Policy
+	if x.Policy != "" {
+		if c.spec, err = policies.Parse(x.Policy); err != nil {
+			return c, err
+		}
 	}
-	defaults, err := policies.Parse(name)
-	if err != nil {
-		return c, err
-	}
-	for _, s := range c.Settings {
-		c.keys = append(c.keys, s.Key)
-	}
-	if c.spec, err = defaults.With(slices.Concat(kept, c.Settings)...); err != nil {
+	if c.spec, err = c.spec.With(x.Settings...); err != nil {
 		return c, err
 	}
 	unlimited, err := withoutOwnLimit(c.spec)
 	c.search = a.searchOf(unlimited)
 	return c, err
+}
+
+// cureUntried is the cure for scattered free memory where nothing can be replayed: the most
+// dependable setting that the job can have.
+func (a *adviser) cureUntried() string {
+	const inCode = "make long-lived blocks before large temporary ones."
+	passedOver := ""
+	for _, c := range a.candidates(slices.Concat(a.tuning.Groups...)) {
+		if !c.Unlikely {
+			return sentences("Try "+c.Line+", or "+inCode, c.Note, passedOver, a.tuning.Note)
+		}
+		passedOver = cmp.Or(passedOver, c.Note)
+	}
+	return sentences("In the code, "+inCode, passedOver)
+}
+
+// sentences joins those that are not empty.
+func sentences(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), " ")
 }

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/analysis/internal/origin"
-	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -96,10 +96,10 @@ func (a *adviser) blameWaste(ctx context.Context) error {
 func (a *adviser) prescribe(s suspect) advice.Cause {
 	works := s.Proof != nil && s.Proof.Completes
 	switch {
-	case len(a.Recommendations) > 0 && (!works || s.Kind == advice.KindPinned):
+	case len(a.Recommendations) > 0 && (!works || s.Kind == advice.KindPinned && a.dependable):
 		best, inCode := a.Recommendations[0], s.Cure
-		if s.Cure = "Use " + best.Env + "."; works {
-			s.Cure += " Or, in the code: " + inCode
+		if s.Cure = sentences("Use "+best.Env+".", best.Note); works {
+			s.Cure += " Or, in the code, " + strings.ToLower(inCode[:1]) + inCode[1:]
 		}
 		s.Proof = nil
 		if !a.Unproven || a.MemoryBelow != nil && !a.controlPasses {
@@ -147,13 +147,23 @@ func (a *adviser) suspectOf(kind advice.Kind) suspect {
 	return suspect{Cause: advice.Cause{Kind: kind, Bytes: *partOf(&a.Accounting.Parts, kind)}}
 }
 
+const idlePoolCure = "Run that part outside the pool, without the graph or the MemPool, or delete the pool once it is done with."
+
+func pinnedSummary(bytes units.Bytes) string {
+	return fmt.Sprintf("%v is free but pinned: it lies in pieces, which live blocks keep from joining or going back.", bytes)
+}
+
+func idleSegmentsSummary(bytes units.Bytes) string {
+	return fmt.Sprintf("%v is idle in cached segments, which the allocator can neither join nor use for a larger request.", bytes)
+}
+
 func (a *adviser) pinned() suspect {
 	s := a.suspectOf(advice.KindPinned)
 	s.Bytes += a.Accounting.Unseen
-	s.Summary = fmt.Sprintf("%v is free but pinned: it lies in pieces, which live blocks keep from joining or going back.", s.Bytes)
+	s.Summary = pinnedSummary(s.Bytes)
 	s.otherwise = "Make long-lived blocks before large temporary ones, or free them sooner."
-	if i := slices.IndexFunc(a.tuning.Groups, func(g []api.Alternative) bool { return len(g[0].Settings) > 0 }); a.NoHistory && i >= 0 {
-		s.otherwise = "Try " + a.tuning.Groups[i][0].Line + ". Or make long-lived blocks before large temporary ones."
+	if a.NoHistory {
+		s.otherwise = a.cureUntried()
 	}
 	if s.Bytes == 0 {
 		s.Summary = "no memory is idle; the allocator's rounding, the steps in which it grows, or what the trace does not show left no room."
@@ -179,9 +189,8 @@ func (a *adviser) idlePool() suspect {
 	s := a.suspectOf(advice.KindIdlePool)
 	owner, others := a.blameOwner(&s.Cause)
 	s.Summary = fmt.Sprintf("%v is idle in private pool %d%s (a CUDA graph's or a MemPool), which neither lends it nor gives it back.", s.Bytes, owner.Pool, others)
-	s.Cure = "Run that part outside the pool, without the graph or the MemPool, or delete the pool once it is done with."
-	if owner.Pool == a.scene.request.Pool && len(a.Recommendations) > 0 {
-		addf(&a.Cautions, "A pool with an allocator of its own is never expandable, whatever is set.")
+	if s.Cure = idlePoolCure; a.failedInMemPool() {
+		s.Cure += " A MemPool with an allocator of its own is never expandable, whatever is set."
 	}
 	s.change = new(noPools(a.scene.request.Owner))
 	return s
@@ -192,7 +201,7 @@ func (a *adviser) idleCache() suspect {
 	if a.scene.request.Pool == 0 {
 		// An allocator that can give idle segments back does so by itself before it fails.
 		a.blameOwner(&s.Cause)
-		s.Summary = fmt.Sprintf("%v is idle in cached segments, which the allocator can neither join nor use for a larger request.", s.Bytes)
+		s.Summary = idleSegmentsSummary(s.Bytes)
 		s.Cure = "Let the allocator take its memory in one piece, or make the largest request first."
 		if a.NoHistory {
 			s.Bytes = 0

@@ -26,7 +26,7 @@ func (a *adviser) takeState(context.Context) (err error) {
 	if err := replayable.Check(t); err == nil || len(t.Start.Segments) == 0 {
 		return err
 	}
-	a.NoHistory, a.Unproven = true, a.Request == 0
+	a.NoHistory, a.Unproven, a.Undecided = true, a.Request == 0, a.Request == 0
 	a.assume("The snapshot has no history, so it shows neither the job's peak nor a leak, and no cure can be replayed. " +
 		"To record one, call torch.cuda.memory._record_memory_history() before the work starts.")
 	if a.Config.Hardware == nil && a.Config.Capacity == 0 && a.Config.Limit <= 0 && t.Recorded.Capacity == 0 && t.Recorded.Limit == 0 {
@@ -137,6 +137,15 @@ func (a *adviser) admitFailure(ctx context.Context) error {
 		a.assume("The recording ran out of memory, and this replay, under other settings than its own, does not.")
 	}
 	return nil
+}
+
+// findEnding finds out whether the job went on after its failures.
+func (a *adviser) findEnding(context.Context) (err error) {
+	if t := a.Config.Trace; t.Recorded.OOM != nil {
+		a.caught, err = capacity.CaughtFailures(t)
+		a.cutShort = a.caught < t.Summary.Failures
+	}
+	return err
 }
 
 // describeMissed takes the pool before the last request that failed in the recording as the moment.

@@ -32,7 +32,7 @@ func (a *adviser) remedy(ctx context.Context) error {
 	}
 	ranked, err := a.rankIn(ctx, a.Control.Safe)
 	if len(ranked) > 0 && ranked[0].Safe < scale(a.Control.Safe, 1-equalShare) {
-		addf(&a.Remedies, "%s comes closest, and needs %v.", ranked[0].Env, ranked[0].Safe)
+		a.Remedies = append(a.Remedies, sentences(fmt.Sprintf("%s comes closest, and needs %v.", ranked[0].Env, ranked[0].Safe), ranked[0].Note))
 	}
 	return err
 }
@@ -40,6 +40,9 @@ func (a *adviser) remedy(ctx context.Context) error {
 // caution warns of each popular setting that fails in the job's memory, or makes the pool much
 // larger when there is memory to spare.
 func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
+	if a.tuning.Note != "" && len(a.Recommendations)+len(a.Savings) > 0 {
+		a.Cautions = append(a.Cautions, a.tuning.Note)
+	}
 	for _, c := range a.candidates(a.tuning.Popular) {
 		own, err := a.runIn(ctx, c.search, a.Memory)
 		if err != nil {
@@ -51,12 +54,15 @@ func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
 		}
 		name := cmp.Or(c.Name, c.Line)
 		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
+		listed := slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Env == c.Line })
 		switch swells := growth > 1+harmShare; {
+		case c.Unlikely && !listed:
+			a.Cautions = append(a.Cautions, c.Note)
 		case own.OOM && swells:
 			addf(&a.Cautions, "%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", name, growth)
 		case own.OOM:
 			addf(&a.Cautions, "%s runs out of memory here.", name)
-		case swells && slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Env == c.Line }):
+		case swells && listed:
 			addf(&a.Cautions, "%s suits only tight memory: with memory to spare it reserves %.1f times as much.", name, growth)
 		case swells:
 			addf(&a.Cautions, "%s reserves %.1f times as much as the present settings when no limit holds it back.", name, growth)

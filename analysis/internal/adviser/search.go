@@ -28,6 +28,8 @@ const (
 	gridProbes = 8
 	precision  = 0.0025
 	shown      = 3
+	// otherOrders is how many other orders of the driver's addresses a recommendation is tried in.
+	otherOrders = 4
 )
 
 // trial is a setting that completed, with what ranks it among the others.
@@ -36,6 +38,10 @@ type trial struct {
 	keys    []string
 	elapsed units.Nanos
 	config  sim.Config
+	// unlikely is that of its alternative. doubt ranks it among equals where the trace shows too little
+	// for time to: it is then the place of its group, and else 0.
+	unlikely bool
+	doubt    int
 }
 
 // searchOf returns the search for a policy's need. Every policy starts from repacked blocks, the
@@ -140,7 +146,9 @@ func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func
 	}
 	for i, group := range a.tuning.Groups {
 		work.Go(func() (err error) {
-			best[i], err = a.bestOf(ctx, a.candidates(group), memory)
+			if best[i], err = a.bestOf(ctx, a.candidates(group), memory); best[i] != nil && a.cutShort {
+				best[i].doubt = i
+			}
 			return err
 		})
 	}
@@ -149,34 +157,72 @@ func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func
 }
 
 // bestOf returns the candidate of a group that completes in the least memory, or nil if none
-// completes in the memory given.
+// completes in the memory given. One that passes by luck gives way to any that does not.
 func (a *adviser) bestOf(ctx context.Context, group []candidate, memory units.Bytes) (best *trial, _ error) {
 	for _, c := range group {
-		run, err := a.runIn(ctx, c.search, memory)
-		promising := err == nil && run.Status == result.StatusOK
-		if promising && best != nil {
-			// One probe usually shows that a whole search would find nothing better.
-			var probe result.Run
-			probe, err = a.runIn(ctx, c.search, scale(best.Safe, 1-equalShare))
-			promising = err == nil && probe.Status == result.StatusOK
+		below := units.MaxBytes
+		if best != nil && (!best.Lucky || a.cutShort && c.Chancy) {
+			below = scale(best.Safe, 1-equalShare)
 		}
-		if promising {
-			var found capacity.Result
-			if found, err = needOf(ctx, c.search); err == nil && found.Safe > 0 && (best == nil || found.Safe < scale(best.Safe, 1-equalShare)) {
-				best = &trial{
-					Setting: advice.Setting{
-						Policy: c.spec.String(), Env: c.Line, Smallest: min(found.Smallest, memory), Safe: found.Safe,
-						Repacked: c.search.Config.Repack, Estimate: c.spec.Traits().Approximate,
-					},
-					keys: c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(c.search, memory),
-				}
-			}
-		}
+		s, err := a.try(ctx, c, memory, below)
 		if err != nil {
 			return nil, err
 		}
+		if s != nil && (best == nil || best.Lucky && !s.Lucky || best.Lucky == s.Lucky && s.Safe < scale(best.Safe, 1-equalShare)) {
+			best = s
+		}
 	}
 	return best, nil
+}
+
+// try returns nil if a candidate fails in the memory given, on any rank, or needs more than below.
+func (a *adviser) try(ctx context.Context, c candidate, memory, below units.Bytes) (*trial, error) {
+	run, err := a.runIn(ctx, c.search, memory)
+	if err != nil || run.Status != result.StatusOK {
+		return nil, err
+	}
+	if below < units.MaxBytes {
+		// One probe usually shows that a whole search would find nothing better.
+		if probe, err := a.runIn(ctx, c.search, below); err != nil || probe.Status != result.StatusOK {
+			return nil, err
+		}
+	}
+	found, err := needOf(ctx, c.search)
+	if err != nil || found.Safe == 0 {
+		return nil, err
+	}
+	s := &trial{
+		Setting: advice.Setting{
+			Policy: c.spec.String(), Env: c.Line, Note: c.Note, Smallest: min(found.Smallest, memory), Safe: found.Safe,
+			Repacked: c.search.Config.Repack, Estimate: c.spec.Traits().Approximate,
+		},
+		keys: c.keys, elapsed: units.Nanos(run.ElapsedNs), config: a.configIn(c.search, memory), unlikely: c.Unlikely,
+	}
+	if suits, err := a.suitPeers(ctx, c, memory, &s.Setting); !suits {
+		return nil, err
+	}
+	luck, err := a.luckOf(ctx, c, s, memory)
+	s.Lucky, s.Note = luck != "", sentences(s.Note, luck)
+	return s, err
+}
+
+// luckOf says why the pass of a setting may not be repeated, or returns "".
+func (a *adviser) luckOf(ctx context.Context, c candidate, s *trial, memory units.Bytes) (string, error) {
+	switch {
+	case a.Verdict == advice.Fits:
+		return "", nil
+	case s.Safe > scale(memory, 1+precision)+2*units.MiB:
+		return "It passes by luck: it failed with a little more memory.", nil
+	case a.cutShort && c.Chancy:
+		return "It may pass by luck: it only changes which blocks meet, and the trace ends at this request.", nil
+	}
+	for seed := range int64(otherOrders) {
+		c.search.Config.AddressSeed = seed + 1
+		if run, err := a.runIn(ctx, c.search, memory); err != nil || run.OOM {
+			return "It passes by luck: it failed when the driver gave its addresses in another order.", err
+		}
+	}
+	return "", nil
 }
 
 // rank orders settings by need, the simplest and then the fastest first among equals. It leaves
@@ -195,7 +241,7 @@ func rank(found []*trial) []trial {
 			end++
 		}
 		slices.SortStableFunc(ranked[start:end], func(x, y trial) int {
-			return cmp.Or(cmp.Compare(len(x.keys), len(y.keys)), cmp.Compare(x.elapsed, y.elapsed))
+			return cmp.Or(cmp.Compare(len(x.keys), len(y.keys)), cmp.Compare(x.doubt, y.doubt), cmp.Compare(x.elapsed, y.elapsed))
 		})
 		start = end
 	}
@@ -212,7 +258,7 @@ func (s *trial) cautiousNeed() units.Bytes {
 // outdoes reports whether other only adds keys to s, and gains nothing by them.
 func (s *trial) outdoes(other *trial) bool {
 	missing := slices.ContainsFunc(s.keys, func(key string) bool { return !slices.Contains(other.keys, key) })
-	return len(s.keys) < len(other.keys) && !missing && s.Safe <= scale(other.Safe, 1+equalShare)
+	return (!s.Lucky || other.Lucky) && len(s.keys) < len(other.keys) && !missing && s.Safe <= scale(other.Safe, 1+equalShare)
 }
 
 // choose fills the recommendations or the savings. If the present settings passed the control run,
@@ -226,15 +272,35 @@ func (a *adviser) choose(ranked []trial, reference *result.Run) {
 		chosen, below = &a.Savings, scale(a.Control.Safe, 1-savingShare)
 		a.Headroom = new(max(a.Memory-a.need, 0))
 	}
-	for _, s := range ranked {
-		if s.cautiousNeed() >= below || len(*chosen) == shown {
-			continue
-		}
+	ranked = preferDependable(slices.DeleteFunc(ranked, func(s trial) bool { return s.cautiousNeed() >= below }))
+	a.dependable = len(ranked) > 0 && !ranked[0].Lucky && !ranked[0].unlikely
+	for _, s := range ranked[:min(shown, len(ranked))] {
 		if s.ExtraTime = s.elapsed - units.Nanos(reference.ElapsedNs); a.timed() && reference.ElapsedNs > 0 {
 			s.ExtraShare = new(float64(s.ExtraTime) / float64(reference.ElapsedNs))
 		}
 		*chosen, a.Runs = append(*chosen, s.Setting), append(a.Runs, s.config)
 	}
+}
+
+// preferDependable leaves out the lucky settings if any other works, and puts those last that the
+// job's platform may ignore.
+func preferDependable(ranked []trial) []trial {
+	var sound, lucky, unlikely []trial
+	for _, s := range ranked {
+		switch {
+		case s.unlikely && !s.Lucky:
+			unlikely = append(unlikely, s)
+		case s.unlikely:
+		case s.Lucky:
+			lucky = append(lucky, s)
+		default:
+			sound = append(sound, s)
+		}
+	}
+	if len(sound) == 0 {
+		sound = lucky
+	}
+	return append(sound, unlikely...)
 }
 
 func scale(size units.Bytes, factor float64) units.Bytes {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
@@ -114,18 +115,15 @@ func (a *adviser) qualify(context.Context) error {
 		a.qualifySearch()
 	}
 	t := a.Config.Trace
-	if t.Recorded.OOM == nil {
-		return nil
-	}
-	caught, err := capacity.CaughtFailures(t)
 	switch {
-	case caught > 0:
+	case t.Recorded.OOM == nil:
+	case a.caught > 0:
 		a.assume("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
-			caught, t.Summary.Failures)
+			a.caught, t.Summary.Failures)
 	case a.Verdict != advice.Full && !a.leaks:
 		a.assume("The trace ends at its OOM: a replay shows only that this request gets through, and the job may need more later.")
 	}
-	return err
+	return nil
 }
 
 func (a *adviser) qualifyLimit() {
@@ -152,6 +150,9 @@ func (a *adviser) qualifySearch() {
 	}
 	if a.Verdict == advice.Fits && a.need > scale(a.Memory, 1+precision) {
 		a.assume("It fits by luck: it failed with some sizes of memory up to %v.", a.need)
+	}
+	if len(a.Without) > 0 {
+		a.assume("Settings with %s were ruled out.", strings.Join(a.Without, " or "))
 	}
 	listed := len(a.Recommendations)+len(a.Savings) > 0
 	if t.Start.MidRun() && (listed || a.Verdict != advice.Fits || len(t.Start.Segments) == 0 || !a.Run.Baseline) {

@@ -133,7 +133,7 @@ func (r *reader) finish() (*advice.Message, error) {
 	switch m := r.best; {
 	case m != nil:
 		m.Errors, m.Job.Windows = max(r.errors, 1), r.windows
-		m.Job.TensorFlow = strings.HasPrefix(m.Policy, "bfc") && !r.jax && (m.Job.TensorFlow || r.tensorflow)
+		m.Job.TensorFlow = !m.FromTorch && !r.jax && (m.Job.TensorFlow || r.tensorflow)
 		return m, nil
 	case r.summary != nil:
 		figure := func(row string) string { return cmp.Or(r.summary[row], "an unknown amount") }

@@ -54,6 +54,7 @@ func (r *reader) takeTorch(line string) {
 		r.endTorch()
 		r.takeFrame(line[:at[0]])
 		r.torch = &passage{Message: r.begin("torch")}
+		r.torch.FromTorch = true
 		r.torch.Job.Vendor = map[string]model.Vendor{"HIP": model.AMD, "XPU": model.Intel, "NPU": model.Huawei}[line[at[2]:at[3]]]
 		line = line[at[1]:]
 	}

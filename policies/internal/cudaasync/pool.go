@@ -38,7 +38,7 @@ type Options struct {
 }
 
 // Tuning says how the limit is set. The pool itself has nothing to tune.
-func (Options) Tuning() api.Tuning {
+func (Options) Tuning(model.Job) api.Tuning {
 	return api.Tuning{LiftLimit: []api.Setting{{Key: "per_process_memory_fraction"}}, RaiseLimit: "raise the memory fraction"}
 }
 

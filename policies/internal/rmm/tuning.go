@@ -5,12 +5,13 @@ import (
 
 	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/policies/internal/cudaasync"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
 // Tuning lists the first regions that are worth trying. Regions never join, so the best pool is one
 // region as large as its maximum; the next best starts empty, with no small region to go to waste.
-func (o Options) Tuning() api.Tuning {
+func (o Options) Tuning(model.Job) api.Tuning {
 	starting := func(size units.Bytes) []api.Alternative {
 		line := fmt.Sprintf("rmm.reinitialize(pool_allocator=True, initial_pool_size=%d", int64(size))
 		if o.MaximumSize > 0 {
@@ -20,7 +21,6 @@ func (o Options) Tuning() api.Tuning {
 	}
 	tuning := api.Tuning{
 		Groups:     [][]api.Alternative{starting(0)},
-		Keep:       []api.Setting{{Key: "maximum_size", Value: o.MaximumSize}},
 		LiftLimit:  []api.Setting{{Key: "maximum_size"}},
 		RaiseLimit: "raise maximum_pool_size",
 	}

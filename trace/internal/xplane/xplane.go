@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -47,6 +48,7 @@ func (p *jaxProfile) trace(asked *int) (*model.Header, model.Source, error) {
 		Policies: pool.policies(), Hardware: p.deviceName(number), Addresses: log.HasAddresses(),
 		Unverifiable: log.Unverifiable(pool.midRun), PeakPoolBytes: pool.size, Limit: device.limit, OOM: oom,
 	}
+	header.Recorded.Job = p.job(header.Recorded.Hardware)
 	if pool.midRun {
 		header.Start.PoolBytes = pool.size
 	}
@@ -72,6 +74,18 @@ func (p *jaxProfile) trace(asked *int) (*model.Header, model.Source, error) {
 	}
 	return header, out.Source(), nil
 }
+
+// job tells the framework by its operators: TensorFlow names the one behind each request, and JAX at
+// most the function that it compiled.
+func (p *jaxProfile) job(device string) (job model.Job) {
+	job.TensorFlow = slices.ContainsFunc(p.operators.Stacks, func(stack []model.Frame) bool { return !jaxFunction.MatchString(stack[0].Function) })
+	if strings.Contains(device, "AMD") {
+		job.Vendor = model.AMD
+	}
+	return job
+}
+
+var jaxFunction = regexp.MustCompile(`^(p?jit|pmap)[(_]`)
 
 // recordedPool is what a profile shows of a device's pool.
 type recordedPool struct {
@@ -118,7 +132,7 @@ func (p recordedPool) warnings() (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("The driver refused a region, so the %v that JAX got is taken as the capacity.", p.size))
 	}
 	if p.size == 0 {
-		warnings = append(warnings, "The profile does not tell the size of the pool, nor for certain whether JAX preallocated it.")
+		warnings = append(warnings, "The profile does not tell the size of the pool, nor for certain whether it was preallocated.")
 	}
 	return warnings
 }
