@@ -62,6 +62,24 @@ func TestVersion1SummaryStaysReadable(t *testing.T) {
 	require.Equal(t, want, got)
 }
 
+func TestVersion1AccountingStaysReadable(t *testing.T) {
+	dir, records := filepath.Join("testdata", "v1"), resulttest.Records(1, 3)
+	want := []result.Account{
+		{RunID: records[0].Run.RunID, Event: 1, LiveBytes: 2, RoundingBytes: 3, PendingBytes: 4, PinnedBytes: 5, IdleCacheBytes: 6, IdleStreamBytes: 7, IdlePoolBytes: 8},
+		{RunID: records[0].Run.RunID, Event: 9, LiveBytes: 1 << 40},
+	}
+	if records[0].Accounting = want; *writeSamples {
+		sample, err := os.ReadFile(filepath.Join(writeFolder(t, t.TempDir(), records), "accounting.parquet"))
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "accounting.parquet"), sample, 0o644))
+	}
+	folder, err := result.Read(dir)
+	require.NoError(t, err)
+	got, err := folder.Accounting()
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+}
+
 func tableOf[T any](t *testing.T, version string) []byte {
 	t.Helper()
 	var out bytes.Buffer

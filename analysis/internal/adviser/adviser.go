@@ -67,7 +67,7 @@ func answer(ctx context.Context, q advice.Question, peers []*adviser) (*adviser,
 	if q.Message == nil {
 		a.sources = origin.SourcesOf(q.Config.Trace)
 		steps = []func(context.Context) error{
-			a.takeState, a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.inferLimit, a.admitFailure,
+			a.takeState, a.choosePolicy, a.verify, a.allowForOthers, a.addUnsizedFailure, a.diagnose, a.followAddresses, a.inferLimit, a.admitFailure,
 			a.findEnding, a.search, a.searchBracket, a.findCauses, a.countRetries, a.remedy, a.qualify, a.accountOverTime,
 		}
 	}

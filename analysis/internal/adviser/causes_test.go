@@ -62,7 +62,7 @@ func TestEachKindOfWasteGetsItsCure(t *testing.T) {
 		"side-stream.pickle":           {advice.KindIdleStream, "7.94 GiB", "wrap.py:20", "one stream", "on stream 0x5500"},
 		"pending-then-oom.pickle":      {advice.KindPendingFrees, "4 GiB", "job.py:6", "record_stream", "the block that fits"},
 		"pending-frees-retries.pickle": {advice.KindPendingFrees, "6 GiB", "shard.py:40", "record_stream", "waiting"},
-		"only-expandable.pickle.zst":   {advice.KindPinned, "2.73 GiB", "net.py:6", "expandable_segments:True", "pinned"},
+		"only-expandable.pickle.zst":   {advice.KindPinned, "2.73 GiB", "net.py:6", "ALLOC_CONF", "pinned"},
 		"toggled-expandable.pickle":    {advice.KindPinned, "5.76 GiB", ":10", "ALLOC_CONF", "pinned"},
 	} {
 		t.Run(file, func(t *testing.T) {

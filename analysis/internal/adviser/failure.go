@@ -94,6 +94,20 @@ func (a *adviser) missesFailure() bool {
 	return a.asRecorded || a.Memory <= max(recorded.Capacity, recorded.Limit, recorded.LimitBelow-1, recorded.OOM.PoolBytes+recorded.OOM.Size-1)
 }
 
+// followAddresses tries a failure that the replay misses with the addresses that the driver really gave.
+func (a *adviser) followAddresses(ctx context.Context) error {
+	if !a.missesFailure() || !a.Config.Trace.Recorded.Segments {
+		return nil
+	}
+	usual := a.Config.AddressSeed
+	a.Config.AddressSeed = sim.RecordedAddresses
+	if err := a.diagnose(ctx); err != nil || a.Run.OOM {
+		return err
+	}
+	a.Config.AddressSeed = usual
+	return a.diagnose(ctx)
+}
+
 // inferLimit is for a recording that ran out of memory without showing how much it had. It had what
 // it held, and not enough for the request besides.
 func (a *adviser) inferLimit(ctx context.Context) error {

@@ -1,6 +1,7 @@
 package adviser
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -10,6 +11,10 @@ import (
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
+
+// Growth of less than slowShare of the peak a step, such as a list of small results, is only
+// mentioned if the memory lasts beyond distantStep.
+const slowShare, distantStep = 0.0005, 10_000
 
 // findLeaks adds a cause for each of the fastest leaks. If they are what ails the job, it withdraws
 // the settings, which would only put the failure off.
@@ -29,6 +34,11 @@ func (a *adviser) findLeaks(ctx context.Context) error {
 	fails := report.StepAt(a.Event)
 	if a.Verdict == advice.Fits {
 		fails = int64(len(report.Starts)) + int64(*a.Headroom/perStep) + 1
+	}
+	if a.Verdict == advice.Fits && fails > distantStep && perStep < scale(a.Live, slowShare) {
+		a.assume("Live bytes grow by %v a step, most from %s. At that rate the memory lasts until step %d, so it is not called a leak.",
+			perStep, cmp.Or(report.Leaks[0].Source, "blocks with no stack"), fails)
+		return nil
 	}
 	for i := range report.Leaks[:min(shown, len(report.Leaks))] {
 		l := &report.Leaks[i]

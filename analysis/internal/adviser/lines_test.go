@@ -116,6 +116,11 @@ func TestAdviceFromAnOOMHoldsForTheWholeJob(t *testing.T) {
 	}
 }
 
+func TestAFitThatRestsOnTheOrderOfAddressesSaysSo(t *testing.T) {
+	job := open(t, testenv.Shared(t, "recordings/corpus/rollout_train.default.pickle.zst"))
+	assert.Contains(t, said(ask(t, advice.Question{Config: sim.Config{Trace: job, Limit: 4824498176}})), "another order")
+}
+
 func TestASettingSuitsEveryRank(t *testing.T) {
 	const limit = 5_050_000_000
 	var questions []advice.Question

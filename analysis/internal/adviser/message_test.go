@@ -99,5 +99,6 @@ func diagnosed(t *testing.T, a *adviser) advice.Advice {
 	a.sources = origin.SourcesOf(a.Config.Trace)
 	require.NoError(t, a.choosePolicy(t.Context()))
 	require.NoError(t, a.diagnose(t.Context()))
+	require.NoError(t, a.followAddresses(t.Context()))
 	return a.Advice
 }

@@ -213,16 +213,30 @@ func (a *adviser) luckOf(ctx context.Context, c candidate, s *trial, memory unit
 		return "", nil
 	case s.Safe > scale(memory, 1+precision)+2*units.MiB:
 		return "It passes by luck: it failed with a little more memory.", nil
+	case s.cautiousNeed() > memory && s.Estimate:
+		return "It may pass by luck: it has less room than its model may be out by.", nil
 	case a.cutShort && c.Chancy:
 		return "It may pass by luck: it only changes which blocks meet, and the trace ends at this request.", nil
 	}
+	fails, err := a.failsInAnotherOrder(ctx, c.search, memory)
+	if fails {
+		return "It passes by luck: it failed when the driver gave its addresses in another order.", err
+	}
+	return "", err
+}
+
+// failsInAnotherOrder tries a few orders of the driver's addresses, which decide between equal blocks and
+// which no recording foretells. A job tends to get its recorded order again, so that is one.
+func (a *adviser) failsInAnotherOrder(ctx context.Context, search capacity.Search, memory units.Bytes) (bool, error) {
 	for seed := range int64(otherOrders) {
-		c.search.Config.AddressSeed = seed + 1
-		if run, err := a.runIn(ctx, c.search, memory); err != nil || run.OOM {
-			return "It passes by luck: it failed when the driver gave its addresses in another order.", err
+		if search.Config.AddressSeed = seed + 1; seed == 0 && a.Config.Trace.Recorded.Segments {
+			search.Config.AddressSeed = sim.RecordedAddresses
+		}
+		if run, err := a.runIn(ctx, search, memory); err != nil || run.OOM {
+			return run.OOM, err
 		}
 	}
-	return "", nil
+	return false, nil
 }
 
 // rank orders settings by need, the simplest and then the fastest first among equals. It leaves

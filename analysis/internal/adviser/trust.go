@@ -109,7 +109,14 @@ func (a *adviser) takeOwnDevice() bool {
 }
 
 // qualify adds what the finished advice does not prove.
-func (a *adviser) qualify(context.Context) error {
+func (a *adviser) qualify(ctx context.Context) error {
+	if a.Verdict == advice.Fits && !a.NoHistory && units.Bytes(a.Run.PeakPoolBytes) > scale(a.Memory, 1-matterShare) {
+		if fails, err := a.failsInAnotherOrder(ctx, a.exactSearch(), a.Memory); err != nil {
+			return err
+		} else if fails {
+			a.assume("It fits by luck: it failed when the driver gave its addresses in another order. \"simulate fit\" gives a safe figure.")
+		}
+	}
 	a.qualifyLimit()
 	if a.Verdict != advice.Full && !a.NoHistory && !a.leaks {
 		a.qualifySearch()

@@ -184,5 +184,5 @@ type Unrecorded struct{ Outside, Request Values[units.Bytes] }
 func (f *Unrecorded) Add(cmd *cobra.Command) {
 	f.Outside.Define(cmd, "outside", Once, units.ParseBytes,
 		"`SIZE` that the context, NCCL and other processes take (default: the profile's allowance)")
-	f.Request.Define(cmd, "request", Once, parse.Size, "`SIZE` of the failed request, which a JAX profile does not show")
+	f.Request.Define(cmd, "request", Once, parse.Size, "`SIZE` of the failed request, where the file does not show it")
 }
