@@ -36,8 +36,8 @@ type Alternative struct {
 	Note string
 	// Unlikely says that the job's platform may well ignore it, as Note explains.
 	Unlikely bool
-	// Chancy says that it only changes which blocks happen to meet, so that getting one request
-	// through says little of the next.
+	// Chancy says that getting one request through says little of the next, as with a setting that
+	// only changes which blocks happen to meet.
 	Chancy bool
 	// NeedsLimit says that it does nothing unless the allocator has a limit, and NeedsOwnSegments
 	// that it does nothing in a pool whose memory comes from an allocator of the user's.

@@ -121,7 +121,7 @@ func (a *adviser) cureUntried() string {
 	passedOver := ""
 	for _, c := range a.candidates(slices.Concat(a.tuning.Groups...)) {
 		if !c.Unlikely {
-			return sentences("Try "+c.Line+", or "+inCode, c.Note, passedOver, a.tuning.Note)
+			return sentences("Try "+c.Line+" or, in the code, "+inCode, c.Note, passedOver, a.tuning.Note)
 		}
 		passedOver = cmp.Or(passedOver, c.Note)
 	}

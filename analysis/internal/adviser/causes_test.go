@@ -106,7 +106,7 @@ func TestAnRMMPoolHasTheHolesThatItAskedFor(t *testing.T) {
 	policy := simtest.Spec(t, "rmm-pool:initial_size=1000192,maximum_size=64MiB")
 	answer := askOf(t, "rmm-small-initial.csv", advice.Question{Config: sim.Config{Policy: policy}})
 	assert.EqualValues(t, 8138496, answer.LargestHole)
-	assert.ElementsMatch(t, []string{"rmm-pool:maximum_size=64MiB", "rmm-pool:initial_size=64MiB,maximum_size=64MiB", "cuda-async"}, policiesOf(answer.Recommendations))
+	assert.ElementsMatch(t, []string{"rmm-pool:maximum_size=64MiB", "rmm-pool:initial_size=64MiB,maximum_size=64MiB"}, policiesOf(answer.Recommendations))
 	assert.NotEqual(t, advice.Fits, askOf(t, "rmm-small-initial.csv", advice.Question{}).Verdict)
 }
 

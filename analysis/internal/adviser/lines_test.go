@@ -75,7 +75,7 @@ func TestALineThatThePlatformMayIgnoreComesLastAndSaysSo(t *testing.T) {
 }
 
 func TestAMemPoolIsNotToldToBeExpandable(t *testing.T) {
-	assert.NotContains(t, policiesOf(askOf(t, "pool-grow.pickle", advice.Question{}).Recommendations), "torch:expandable_segments:True")
+	assert.Empty(t, askOf(t, "pool-grow.pickle", advice.Question{}).Recommendations)
 }
 
 func TestJAXAndTensorFlowGetTheirOwnLines(t *testing.T) {
@@ -117,7 +117,7 @@ func TestAdviceFromAnOOMHoldsForTheWholeJob(t *testing.T) {
 }
 
 func TestAFitThatRestsOnTheOrderOfAddressesSaysSo(t *testing.T) {
-	job := open(t, testenv.Shared(t, "recordings/corpus/rollout_train.default.pickle.zst"))
+	job := open(t, testenv.Shared(t, "recordings/modern/rollout_train.default.pickle.zst"))
 	assert.Contains(t, said(ask(t, advice.Question{Config: sim.Config{Trace: job, Limit: 4824498176}})), "another order")
 }
 

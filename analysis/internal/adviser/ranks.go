@@ -58,7 +58,17 @@ func AdviseRanks(ctx context.Context, questions []advice.Question) (advice.Advic
 // gravity orders answers from the mildest. A failure that was recorded outweighs one in a replay.
 func (a *adviser) gravity() int {
 	failed := a.Advice.Message != nil || a.Config.Trace.Recorded.OOM != nil
-	return slices.Index([]bool{a.Verdict == advice.Fits && !a.leaks, a.Verdict == advice.Fits, a.Undecided || !failed && a.Verdict != advice.Full, a.Verdict != advice.Full, true}, true)
+	switch {
+	case a.Verdict == advice.Full:
+		return 4
+	case a.Verdict == advice.Fragmented && failed && !a.Undecided:
+		return 3
+	case a.Verdict == advice.Fragmented:
+		return 2
+	case a.leaks:
+		return 1
+	}
+	return 0
 }
 
 func (a *adviser) leastNeed() units.Bytes {

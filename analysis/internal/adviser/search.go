@@ -216,7 +216,7 @@ func (a *adviser) luckOf(ctx context.Context, c candidate, s *trial, memory unit
 	case s.cautiousNeed() > memory && s.Estimate:
 		return "It may pass by luck: it has less room than its model may be out by.", nil
 	case a.cutShort && c.Chancy:
-		return "It may pass by luck: it only changes which blocks meet, and the trace ends at this request.", nil
+		return "It may pass by luck: the trace ends at this request, and such a setting has failed later in other jobs.", nil
 	}
 	fails, err := a.failsInAnotherOrder(ctx, c.search, memory)
 	if fails {

@@ -32,19 +32,21 @@ var firstRelease = map[string]model.Version{expandableKey: {2, 1}, nonSplitKey: 
 
 // Tuning lists the settings of PyTorch's variable that are worth trying.
 func (o Options) Tuning(job model.Job) api.Tuning {
-	job.Variable = cmp.Or(job.Variable, map[model.Vendor]string{model.AMD: hipVariable, model.Intel: generalVariable}[job.Vendor])
-	d := newDeployment(job, cmp.Or(job.Variable, cudaVariable), &defaults, &o)
+	own := map[model.Vendor]string{model.AMD: hipVariable, model.Intel: generalVariable}[job.Vendor]
+	d := newDeployment(job, cmp.Or(job.Variable, own, cudaVariable), &defaults, &o)
 	t := d.tuning()
 	switch {
-	case d.variable != cudaVariable && job.Vendor != model.Intel || len(job.Settings) > 0:
-		t.Note = fmt.Sprintf("PyTorch reads only the first of %s, %s and %s that is set, so the line repeats the job's other keys.",
-			cudaVariable, hipVariable, generalVariable)
 	case job.Variable == "":
-		t.Note = "The line replaces the whole variable, and the file does not show the job's own keys: add them to it."
+		t.Note = "If the job sets the variable already, add its keys to the line."
+	case len(d.items) > 0 || d.variable == hipVariable:
+		t.Note = fmt.Sprintf("PyTorch reads only the first of %s, %s and %s that is set, so keep all keys in this one.",
+			cudaVariable, hipVariable, generalVariable)
 	}
 	if job.Vendor == "" { // The model of this backend is of NVIDIA's driver.
 		async := model.Setting{Key: "backend", Value: asyncBackend}
-		alternative := api.Alternative{Line: d.line([]model.Setting{async}), Name: spell(async), Policy: cudaasync.Name}
+		alternative := api.Alternative{
+			Line: d.line([]model.Setting{async}), Name: spell(async), Policy: cudaasync.Name, NeedsOwnSegments: true, Chancy: true,
+		}
 		if o.Fraction < 1 {
 			alternative.Settings = []api.Setting{{Key: fractionKey, Value: o.Fraction}}
 		}
