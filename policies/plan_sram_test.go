@@ -59,6 +59,12 @@ func TestNoOnlinePolicyIsFasterThanPlanInSRAM(t *testing.T) {
 	}
 }
 
+// Here the device waits for the host, so only the last kernels count, and any eviction is a loss.
+func TestNoOnlinePolicyIsFasterThanPlanWhenTheHostSetsThePace(t *testing.T) {
+	churn := generated(t, "churn:live=30,events=600,max_size=64KiB,kernel_every=2")
+	assertPlanIsFastest(t, churn, churn.Summary.PeakRequested*6/10)
+}
+
 func TestNoOnlinePolicyIsFasterThanPlanOnModels(t *testing.T) {
 	for _, name := range []string{"ad01", "dtln", "kws_dscnn", "micro_speech", "okay_nabu", "resnet8", "vww_96"} {
 		model := openModel(t, name)

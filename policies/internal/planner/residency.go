@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"sort"
 
 	"github.com/allocsim/allocsim/trace"
@@ -18,7 +19,10 @@ type Tiers interface {
 // cost is time in picoseconds. A byte that spills costs one more, which settles ties.
 type cost int64
 
-func costOf(time units.Nanos) cost { return 1000 * cost(min(time, 1000*units.Second)) }
+// longest bounds a time, so that sums of costs do not overflow.
+const longest = 1000 * units.Second
+
+func costOf(time units.Nanos) cost { return 1000 * cost(min(time, longest)) }
 
 // residency says how long each block stays in the SRAM, and keeps the cost of that up to date.
 //
@@ -29,6 +33,7 @@ type residency struct {
 	tiers   Tiers
 	blocks  []tenant
 	kernels []kernel
+	steps   []hostStep
 	// everyByte adds up, to each moment, what a spilled byte costs the work that names no buffers.
 	everyByte []float64
 	load      *loadTree
@@ -49,9 +54,11 @@ type tenant struct {
 type kernel struct {
 	work trace.Work
 	// moment is that of the next request, so the kernel finds a block in the SRAM whose until is no less.
-	moment       int
+	moment int
+	// all is the bytes of its buffers or, if it names none, of all live blocks.
 	all, spilled units.Bytes
-	cost         cost
+	// cost is its time divided by discount.
+	cost, discount cost
 }
 
 // newResidency begins with every block in main memory. buffers are the trace's Requests, with the
@@ -59,23 +66,33 @@ type kernel struct {
 func newResidency(t *trace.Trace, buffers []Buffer, tiers Tiers) (*residency, error) {
 	r := &residency{tiers: tiers, blocks: make([]tenant, len(buffers)), everyByte: make([]float64, len(buffers)+1), load: newLoadTree(len(buffers))}
 	w := newWalker(t, 1, false)
+	addStep := func(e *trace.Event) {
+		step := hostStep{op: e.Op, stream: e.Stream, index: len(w.buffers)}
+		if t.Clock == trace.HostClock {
+			step.time = e.Time - t.Summary.FirstTime
+		}
+		if e.Op == trace.Compute {
+			step.index = len(r.kernels)
+		}
+		if e.Op == trace.Alloc || e.Op == trace.Reserve || e.Op == trace.Compute || e.Op == trace.Sync {
+			r.steps = append(r.steps, step)
+		}
+	}
+	w.onEvent = addStep
 	w.onWork = func(work *trace.Work) {
-		k := kernel{work: *work, moment: len(w.buffers), cost: costOf(tiers.Price(work, 1))}
+		k := kernel{work: *work, moment: len(w.buffers), discount: 1}
 		for _, slot := range work.Buffers {
 			i := w.bufferAt[slot] - 1
 			r.blocks[i].uses, k.all = append(r.blocks[i].uses, len(r.kernels)), k.all+w.buffers[i].Size
 		}
-		if k.spilled = k.all; k.all > 0 {
-			r.kernels = append(r.kernels, k)
-		} else if w.live > 0 {
-			r.everyByte[k.moment] += float64(k.cost-costOf(tiers.Price(work, 0))) / float64(w.live)
-		}
+		k.all = cmp.Or(k.all, w.live)
+		r.kernels = append(r.kernels, k)
 	}
 	if err := w.walk(); err != nil {
 		return nil, err
 	}
+	addStep(&trace.Event{Op: trace.Sync, Time: t.Summary.LastTime})
 	for i, b := range w.buffers {
-		r.everyByte[i+1] += r.everyByte[i]
 		block := &r.blocks[i]
 		block.requested, block.held, block.until, block.eviction = b.Size, buffers[i].Size.RoundUp(buffers[i].Alignment), i, -1
 		block.end = sort.Search(len(buffers), func(j int) bool { return w.buffers[j].Lower >= b.Upper })
@@ -83,7 +100,43 @@ func newResidency(t *trace.Trace, buffers []Buffer, tiers Tiers) (*residency, er
 			block.eviction = costOf(time)
 		}
 	}
+	r.reset()
 	return r, nil
+}
+
+// reset puts every block in main memory, and prices the kernels anew. Costs count from there.
+func (r *residency) reset() {
+	for i := range r.blocks {
+		r.stay(i, i)
+	}
+	r.total = 0
+	clear(r.everyByte)
+	for i := range r.kernels {
+		k := &r.kernels[i]
+		k.spilled, k.cost = k.all, r.costWith(k, k.all)
+		if len(k.work.Buffers) == 0 && k.all > 0 {
+			r.everyByte[k.moment] += float64(k.cost-r.costWith(k, 0)) / float64(k.all)
+		}
+	}
+	for i := range r.blocks {
+		r.everyByte[i+1] += r.everyByte[i]
+	}
+}
+
+// timeOf returns how long a kernel takes with so many of its bytes in main memory.
+func (r *residency) timeOf(k *kernel, spilled units.Bytes) units.Nanos {
+	return min(r.tiers.Price(&k.work, float64(spilled)/float64(max(k.all, 1))), longest)
+}
+
+func (r *residency) costWith(k *kernel, spilled units.Bytes) cost {
+	return costOf(r.timeOf(k, spilled)) / k.discount
+}
+
+func (r *residency) forbidEvictions() {
+	for i := range r.blocks {
+		r.stay(i, i)
+		r.blocks[i].eviction = -1
+	}
 }
 
 // stay keeps block i in the SRAM up to a moment, whether or not there is room.
@@ -102,7 +155,7 @@ func (r *residency) stay(i, until int) {
 	for _, use := range b.uses {
 		if k := &r.kernels[use]; from < k.moment && k.moment <= to {
 			k.spilled -= sign * b.requested
-			now := costOf(r.tiers.Price(&k.work, float64(k.spilled)/float64(k.all)))
+			now := r.costWith(k, k.spilled)
 			r.total, k.cost = r.total+now-k.cost, now
 		}
 	}

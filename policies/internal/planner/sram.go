@@ -29,16 +29,44 @@ type SRAM struct {
 // PlanSRAM chooses which blocks of a trace stay in an SRAM that cannot hold them all, and for how
 // long, so that the trace takes the least time that it can find. buffers are the trace's Requests.
 //
-// It chooses by live bytes alone and then packs the choice. Blocks that stick out are dropped, and
-// it chooses again with that much less room.
+// It searches for the least sum of kernel and eviction times. As host and device overlap, that need
+// not be the fastest, so it searches again without evictions, and then with more weight on the
+// kernels that the host waited for. It keeps the plan that ends first.
 func PlanSRAM(t *trace.Trace, buffers []Buffer, sram SRAM) (*SRAMPlan, error) {
-	const attempts = 4
+	const weightedRounds = 3
 	r, err := newResidency(t, buffers, sram.Tiers)
 	if err != nil {
 		return nil, err
 	}
 	r.meter.ctx = context.Background()
 	var best *SRAMPlan
+	var shortest units.Nanos
+	try := func() (critical []bool, _ error) {
+		plan, err := chooseAndPack(r, buffers, sram)
+		elapsed, critical := r.elapsed()
+		if best == nil || elapsed < shortest {
+			best, shortest = plan, elapsed
+		}
+		return critical, err
+	}
+	critical, err := try()
+	if _, mayEvict := sram.EvictionTime(0); mayEvict && err == nil {
+		r.forbidEvictions()
+		critical, err = try()
+	}
+	sram.Steps /= weightedRounds
+	for round := 0; round < weightedRounds && err == nil && r.favour(critical); round++ {
+		critical, err = try()
+	}
+	return best, err
+}
+
+// chooseAndPack leaves r at the plan that it returns. It chooses by live bytes alone and then packs
+// the choice. Blocks that stick out are dropped, and it chooses again with that much less room.
+func chooseAndPack(r *residency, buffers []Buffer, sram SRAM) (*SRAMPlan, error) {
+	const attempts = 4
+	var best *SRAMPlan
+	var untils []int
 	var lowest cost
 	room := sram.Capacity
 	for range attempts {
@@ -51,13 +79,14 @@ func PlanSRAM(t *trace.Trace, buffers []Buffer, sram SRAM) (*SRAMPlan, error) {
 			return nil, err
 		}
 		if best == nil || r.total < lowest {
-			best, lowest = plan, r.total
+			best, untils, lowest = plan, r.untils(), r.total
 		}
 		if room -= excess; excess <= 0 {
 			break
 		}
 		sram.Steps /= 2
 	}
+	r.restore(untils)
 	return best, nil
 }
 

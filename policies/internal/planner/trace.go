@@ -45,7 +45,8 @@ func FromTrace(t *trace.Trace, alignment units.Bytes) ([]Buffer, error) {
 // walker turns events into buffers.
 type walker struct {
 	trace *trace.Trace
-	// onWork, if set, is called for each Compute event.
+	// onEvent, if set, is called before each event, and onWork for each Compute event.
+	onEvent   func(*trace.Event)
 	onWork    func(*trace.Work)
 	buffers   []Buffer
 	live      units.Bytes
@@ -78,6 +79,9 @@ func (w *walker) walk() error {
 			id := ""
 			if batch.IDs != nil {
 				id = batch.IDs[i]
+			}
+			if w.onEvent != nil {
+				w.onEvent(&batch.Events[i])
 			}
 			if e := &batch.Events[i]; e.Op == trace.Compute && w.onWork != nil {
 				w.onWork(batch.WorkOf(e))
