@@ -210,6 +210,15 @@ func (r *Reader) Size(column int) units.Bytes {
 	return units.Bytes(size)
 }
 
+// SizeIfValid is Size for a cell that may hold something else, which is then no fault of the row.
+func (r *Reader) SizeIfValid(column int) (size units.Bytes, valid bool) {
+	earlier := r.fault
+	r.fault = nil
+	size = r.Size(column)
+	valid, r.fault = r.fault == nil, earlier
+	return size, valid
+}
+
 // Uint returns an address or a handle, which may be hexadecimal.
 func (r *Reader) Uint(column int) uint64 {
 	if c := &r.cells[column]; c.Kind == UintCell || c.Kind == IntCell && c.Whole >= 0 {

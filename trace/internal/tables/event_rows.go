@@ -103,15 +103,17 @@ func (r *eventRows) parseWork(row *eventRow) {
 		Name:       r.Text(colName),
 		Operations: r.Count(colOperations, math.MaxInt64),
 		Bytes:      r.Size(colBytes),
-		Weights:    r.Size(colWeights),
 		Duration:   units.Nanos(r.Rounded(colDuration)),
 		Occupancy:  r.Float(colOccupancy),
 	}
 	if row.work.Duration < 0 || row.work.Duration > model.MaxTime {
 		r.Reject(colDuration, "is negative or too large")
 	}
-	if row.work.Weights > row.work.Bytes {
-		r.Reject(colWeights, "is more than bytes, of which it is a part")
+	// Version 1 of the format lets a file have a column of its own with this name, so it must still open.
+	if weights, valid := r.SizeIfValid(colWeights); valid && weights <= row.work.Bytes {
+		row.work.Weights = weights
+	} else {
+		r.Note("Values of weight_bytes that are no size within the row's bytes were left out", r.Row())
 	}
 	if row.work.Occupancy < 0 || row.work.Occupancy > 100 {
 		r.Reject(colOccupancy, "is not a percentage from 0 to 100")
