@@ -199,7 +199,7 @@ func showAccounting(c *console.Console, a *advice.Advice) {
 		c.Columns(accountingRows(&a.Accounting, a.Reserved))
 	}
 	switch parts := a.Accounting; {
-	case a.Verdict != advice.Fragmented || a.FailedRequest == nil:
+	case a.Verdict != advice.Fragmented || a.FailedRequest == nil || a.Run.NeedsFuture:
 	case a.LargestHole >= *a.FailedRequest && max(parts.Pending, parts.IdleStream, parts.IdlePool) < a.LargestHole:
 		c.Printf("That hole is large enough, but lies in another pool, may not be split, or is too small after rounding.")
 	case a.Reserved+*a.FailedRequest <= a.Memory:

@@ -42,7 +42,7 @@ func againstBaseline(r *study.Row) string {
 
 // baselineName says what a run that has a baseline is set against.
 func baselineName(r *study.Row) string {
-	if base := r.Case.Baseline(); base != nil && !base.Baseline {
+	if base := r.Case.Baseline(); base != nil && !base.IsRecorded() {
 		return base.Name()
 	}
 	return "the recorded allocator"
@@ -152,7 +152,7 @@ func failures(runs []*study.Row) string {
 		if oneCase && len(alike) == 1 {
 			who = alike[0].Label
 		}
-		if oneCase && slices.ContainsFunc(alike, func(r *study.Row) bool { return r.Baseline }) {
+		if oneCase && slices.ContainsFunc(alike, (*study.Row).IsRecorded) {
 			who += " (the recorded allocator"
 			if len(alike) > 1 {
 				who += " among them"

@@ -164,6 +164,10 @@ func (r *Row) Ordinary() bool { return !r.MovesData && !r.NeedsFuture }
 // Spilled reports whether some blocks lay outside the pool, which then says little about the policy.
 func (r *Row) Spilled() bool { return r.BytesSpilled != nil && *r.BytesSpilled > 0 }
 
+// IsRecorded reports whether the run is of the recorded allocator. A baseline that needs the future
+// is a model's planner, and of a model nothing was recorded.
+func (r *Row) IsRecorded() bool { return r.Baseline && !r.NeedsFuture }
+
 // AnySpilled reports whether any of the runs spilled, so that they are compared by time.
 func AnySpilled(runs []*Row) bool { return slices.ContainsFunc(runs, (*Row).Spilled) }
 
@@ -180,7 +184,8 @@ func (c Caveat) String() string { return c.Mark + " " + c.Name + ": " + c.Meanin
 
 // Caveats lists them all.
 var Caveats = []Caveat{
-	{"*", "baseline", "the recorded allocator with its recorded settings", func(r *Row) bool { return r.Baseline }},
+	{"*", "baseline", "the recorded allocator with its recorded settings", (*Row).IsRecorded},
+	{"*", "baseline", "the planner of the runtime that the model is made for", func(r *Row) bool { return r.Baseline && !r.IsRecorded() }},
 	{"†", "moves data", "it relocates live blocks, which PyTorch and JAX cannot do as they stand", func(r *Row) bool { return r.MovesData }},
 	{"‡", "needs the future", "it knows every lifetime in advance, so it is a yardstick", func(r *Row) bool { return r.NeedsFuture }},
 	{"~", "estimate", "it rests on repacked blocks, scaled kernel times, a predicted trace or an inexact model", func(r *Row) bool { return r.Estimate }},

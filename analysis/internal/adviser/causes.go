@@ -165,6 +165,10 @@ func (a *adviser) pinned() suspect {
 	if a.NoHistory {
 		s.otherwise = a.cureUntried()
 	}
+	if a.Run.NeedsFuture {
+		s.Summary = fmt.Sprintf("%v is free, but the plan puts other blocks there, or none.", s.Bytes)
+		s.otherwise = `Give the blocks other offsets: "simulate plan" finds the lowest plan, and writes it.`
+	}
 	if s.Bytes == 0 {
 		s.Summary = "no memory is idle; the allocator's rounding, the steps in which it grows, or what the trace does not show left no room."
 		s.otherwise = "Ask for a little less, or use a little more memory."
