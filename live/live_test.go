@@ -53,6 +53,9 @@ func replay(t *testing.T, spec string, config sim.Config) result.Run {
 	return record.Run
 }
 
+// holes leaves two gaps, neither of which holds the last request.
+const holes = "alloc a 4MiB; alloc b 2MiB; alloc c 4MiB; alloc d 2MiB; free a; free c; alloc e 8MiB; wait 1ms; free e"
+
 const stitchAll = "stitch:min_block_size=1MiB,min_stitch_size=0,grow_step=2MiB"
 
 func TestEveryPolicyDoesOnTheStandInWhatItDoesInTheSimulator(t *testing.T) {
@@ -98,14 +101,16 @@ func TestABlockSurvivesAMoveOntoItself(t *testing.T) {
 
 func TestTheCheckNoticesLostData(t *testing.T) {
 	standin.Use(t)
+	config := sim.Config{Trace: simtest.Trace(t, holes), Check: true}
 	for _, c := range []struct{ fault, spec, want string }{
 		{"STANDIN_SHORT_COPY", "tlsf:defrag=compact", "check: after a move, "},
 		{"STANDIN_SHORT_COPY", "tlsf:defrag=incremental", "check: after a move in the background, "},
 		{"STANDIN_LOSSY_UNMAP", stitchAll, "check: after a remap, "},
 	} {
 		t.Run(c.spec, func(t *testing.T) {
+			require.Equal(t, result.StatusOK, replay(t, c.spec, config).Status)
 			t.Setenv(c.fault, "1")
-			row := replay(t, c.spec, churn(t))
+			row := replay(t, c.spec, config)
 			require.Equal(t, result.StatusError, row.Status)
 			assert.Contains(t, *row.Error, c.want)
 		})

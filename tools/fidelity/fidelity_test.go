@@ -197,22 +197,9 @@ func TestReplayTakesTheRecordedTime(t *testing.T) {
 	}
 }
 
-func TestExtraTimeIsPredicted(t *testing.T) {
-	names := []string{"churn.expandable", "churn.expandable.tight", "churn.gc60.loose", "churn.split128.tight"}
-	timings := slices.DeleteFunc(slices.Clone(results(t).Timings), func(timing Timing) bool { return !slices.Contains(names, timing.Name) })
-	require.Len(t, timings, len(names))
-	for _, timing := range timings {
-		assert.Less(t, timing.MeasuredExtra, 3*timing.PredictedExtra, timing.Name)
-		assert.Less(t, timing.PredictedExtra, 3*timing.MeasuredExtra, timing.Name)
-	}
-	assert.Equal(t,
-		slices.MaxFunc(timings, func(a, b Timing) int { return int(a.MeasuredExtra - b.MeasuredExtra) }).Name,
-		slices.MaxFunc(timings, func(a, b Timing) int { return int(a.PredictedExtra - b.PredictedExtra) }).Name)
-}
-
 func TestPageIsCurrent(t *testing.T) {
 	page, err := os.ReadFile(testenv.Root(filepath.FromSlash("docs/fidelity.md")))
 	require.NoError(t, err)
-	require.Len(t, tablePlace.FindAll(page, -1), 7)
-	assert.Equal(t, results(t).Fill(string(page)), string(page), "run: go run ./tools/fidelity ../shared")
+	require.Len(t, tablePlace.FindAll(page, -1), 10)
+	assert.Equal(t, Fill(string(page), results(t).Tables()), string(page), "run: go run ./tools/fidelity ../shared")
 }

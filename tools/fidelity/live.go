@@ -60,7 +60,7 @@ type Training struct {
 	WarmRatio float64
 }
 
-var trainedPolicies = []string{"buddy", "blockpool", "tlsf", "stitch"}
+var trainedPolicies = []string{"native", "buddy", "blockpool", "tlsf", "stitch"}
 
 // Stall is the real replays of one run, by rising stall, and its simulations: with the shipped
 // profile, and with one that was calibrated on the same machine.
@@ -99,8 +99,11 @@ func MeasureLive(ctx context.Context, root string) (*Live, error) {
 		return nil, err
 	}
 	var l Live
-	for _, runs := range s.read("h200-train.jsonl", func(m measurement) string { return m.Workload }) {
-		l.Trainings = append(l.Trainings, s.training(runs))
+	workload := func(m measurement) string { return m.Workload }
+	timed := slices.Concat(s.read("h200-warm.jsonl", workload)...)
+	for _, runs := range s.read("h200-train.jsonl", workload) {
+		own := slices.DeleteFunc(slices.Clone(timed), func(m measurement) bool { return m.Workload != runs[0].Workload })
+		l.Trainings = append(l.Trainings, s.training(runs, own))
 	}
 	for _, runs := range s.read("h200-replay.jsonl", func(m measurement) string { return fmt.Sprint(m.Trace, m.Spec, m.Checked) }) {
 		slices.SortFunc(runs, func(a, b measurement) int { return cmp.Compare(a.Stall, b.Stall) })
@@ -163,22 +166,25 @@ func (s *liveSimulator) run(m measurement, hardware *hw.Profile) result.Run {
 	return record.Run
 }
 
-func (s *liveSimulator) training(runs []measurement) Training {
+// training takes peaks and losses from all runs of a workload, and times from those that alternated.
+func (s *liveSimulator) training(runs, timed []measurement) Training {
 	t := Training{Workload: runs[0].Workload, PeakErrors: make([]units.Bytes, len(trainedPolicies))}
 	native := runs[slices.IndexFunc(runs, func(m measurement) bool { return m.Spec == "native" })]
-	warm := map[string][]float64{}
-	for _, m := range runs {
-		warm[m.Spec] = append(warm[m.Spec], m.WarmSeconds...)
-		worst := &t.NativeLossError
-		if i := slices.Index(trainedPolicies, m.Spec); i >= 0 {
-			m.Trace, worst = m.Workload+".default", &t.LossError
-			if off := units.Bytes(m.Peak - s.run(m, nil).PeakPoolBytes); max(off, -off) > max(t.PeakErrors[i], -t.PeakErrors[i]) {
-				t.PeakErrors[i] = off
-			}
+	for _, m := range slices.Concat(runs, timed) {
+		i, worst := slices.Index(trainedPolicies, m.Spec), &t.LossError
+		if m.Trace = m.Workload + ".default"; m.Spec == "native" {
+			m.Spec, worst = "torch", &t.NativeLossError
+		}
+		if off := units.Bytes(m.Peak - s.run(m, nil).PeakPoolBytes); max(off, -off) > max(t.PeakErrors[i], -t.PeakErrors[i]) {
+			t.PeakErrors[i] = off
 		}
 		for step, loss := range native.Losses {
 			*worst = max(*worst, math.Abs(m.Losses[step]/loss-1))
 		}
+	}
+	warm := map[string][]float64{}
+	for _, m := range timed {
+		warm[m.Spec] = append(warm[m.Spec], m.WarmSeconds...)
 	}
 	t.WarmRatio = median(warm["tlsf"]) / median(warm["native"])
 	return t
@@ -195,7 +201,7 @@ func (l *Live) Tables() map[string]string {
 	against := func(model, measured float64) string {
 		return fmt.Sprintf("%s (%+.0f%%)", ms(model), 100*(model/measured-1))
 	}
-	training := newTable("Workload", "`buddy`", "`blockpool`", "`tlsf`", "`stitch`", "Loss differs by", "Between native runs", "Warm `tlsf` ÷ native")
+	training := newTable("Workload", "Native", "`buddy`", "`blockpool`", "`tlsf`", "`stitch`", "Loss differs by", "Between native runs", "Warm `tlsf` ÷ native")
 	for _, t := range slices.SortedFunc(slices.Values(l.Trainings), func(a, b Training) int { return strings.Compare(a.Workload, b.Workload) }) {
 		cells := append([]any{"`" + t.Workload + "`"}, study.Map(t.PeakErrors, func(off units.Bytes) any { return off })...)
 		training.row(append(cells, fmt.Sprintf("%.1g", t.LossError), fmt.Sprintf("%.1g", t.NativeLossError), fmt.Sprintf("%.3f", t.WarmRatio))...)

@@ -1,6 +1,7 @@
 // Command fidelity compares the models with recordings of the real allocators, and writes the tables
 // of docs/fidelity.md. Its tests assert what that page claims. From the repository's root:
 //
+//	go run ./tools/fidelity              only the tables of real runs, from tools/live/measurements
 //	go run ./tools/fidelity DIR          DIR holds the reference recordings
 //	go run ./tools/fidelity -check DIR   only print how the PyTorch recordings in DIR verify and predict
 package main
@@ -15,8 +16,8 @@ import (
 func main() {
 	checkOnly := flag.Bool("check", false, "verify a folder of record_torch.py's files, and leave the page alone")
 	page := flag.String("page", "docs/fidelity.md", "the page to fill")
-	if flag.Parse(); flag.NArg() != 1 {
-		fmt.Fprintln(os.Stderr, "usage: go run ./tools/fidelity [-check] [-page FILE] DIR")
+	if flag.Parse(); flag.NArg() > 1 || *checkOnly && flag.NArg() == 0 {
+		fmt.Fprintln(os.Stderr, "usage: go run ./tools/fidelity [-check] [-page FILE] [DIR]")
 		os.Exit(2)
 	}
 	var err error
@@ -36,11 +37,19 @@ func fill(ctx context.Context, dir, page string) error {
 	if err != nil {
 		return err
 	}
-	results, err := Measure(ctx, dir)
+	live, err := MeasureLive(ctx, ".")
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(page, []byte(results.Fill(string(text))), 0o644)
+	filled := Fill(string(text), live.Tables())
+	if dir != "" {
+		results, err := Measure(ctx, dir)
+		if err != nil {
+			return err
+		}
+		filled = Fill(filled, results.Tables())
+	}
+	return os.WriteFile(page, []byte(filled), 0o644)
 }
 
 func check(ctx context.Context, dir string) error {

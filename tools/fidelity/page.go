@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-
-	"github.com/allocsim/allocsim/units"
 )
 
 // Results are all the comparisons with the reference recordings.
@@ -70,15 +68,22 @@ func (r *Results) measureFurther(ctx context.Context, dir string) error {
 
 var tablePlace = regexp.MustCompile(`(?s)<!-- table: (\w+) -->.*?<!-- end -->`)
 
-// Fill returns a page with its marked tables written afresh.
-func (r *Results) Fill(page string) string {
-	tables := map[string]string{
+// Tables returns the page's tables of recordings, by name.
+func (r *Results) Tables() map[string]string {
+	return map[string]string{
 		"torch": CheckTable(r.Torch), "jax": CheckTable(r.JAX), "public": r.publicTable(),
-		"predictions": PredictionTable(r.Predictions), "times": r.timeTable(),
-		"further": CheckTable(r.Further), "further_predictions": PredictionTable(r.FurtherPredictions),
+		"predictions": PredictionTable(r.Predictions),
+		"further":     CheckTable(r.Further), "further_predictions": PredictionTable(r.FurtherPredictions),
 	}
+}
+
+// Fill returns a page with these of its marked tables written afresh.
+func Fill(page string, tables map[string]string) string {
 	return tablePlace.ReplaceAllStringFunc(page, func(old string) string {
 		name := tablePlace.FindStringSubmatch(old)[1]
+		if tables[name] == "" {
+			return old
+		}
 		return fmt.Sprintf("<!-- table: %s -->\n%s<!-- end -->", name, tables[name])
 	})
 }
@@ -168,18 +173,5 @@ func PredictionTable(predictions []Prediction) string {
 		mean, worst := PeakErrors(predictions)
 		t.row(label, outOf(right, len(predictions)), failed, fmt.Sprintf("%.3f%%", 100*mean), fmt.Sprintf("%.3f%%", 100*worst))
 	})
-	return t.String()
-}
-
-func (r *Results) timeTable() string {
-	ms := func(n units.Nanos) string { return fmt.Sprintf("%.1f ms", 1000*n.Seconds()) }
-	t := newTable("Run", "Recorded span", "Its own replay", "Measured extra", "Predicted extra")
-	for _, timing := range r.Timings {
-		measured, predicted := ms(timing.MeasuredExtra), ms(timing.PredictedExtra)
-		if timing.MeasuredExtra == 0 {
-			measured, predicted = "", ""
-		}
-		t.row("`"+timing.Name+"`", ms(timing.Recorded), ms(timing.Replayed), measured, predicted)
-	}
 	return t.String()
 }

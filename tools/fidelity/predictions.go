@@ -64,39 +64,19 @@ type Timing struct {
 	Name string
 	// Recorded is the time from the run's first event to its last, and Replayed that of its own replay.
 	Recorded, Replayed units.Nanos
-	// MeasuredExtra is how much longer the run took than the default one, and PredictedExtra the
-	// same for replays of the default one. Both are 0 for a run that stopped early.
-	MeasuredExtra, PredictedExtra units.Nanos
 }
 
 // Time compares the times of the churn workload, in which they are the allocator's and the driver's alone.
-func Time(ctx context.Context, runs []*TorchRun) ([]Timing, error) {
-	runs = slices.DeleteFunc(slices.Clone(runs), func(r *TorchRun) bool { return r.Workload() != "churn" })
-	i := slices.IndexFunc(runs, func(r *TorchRun) bool { return r.Name == "churn.default" })
-	if i < 0 {
-		return nil, nil
-	}
-	base := runs[i]
-	baseline, err := replay(ctx, base, base)
-	if err != nil {
-		return nil, err
-	}
-	var timings []Timing
+func Time(ctx context.Context, runs []*TorchRun) (timings []Timing, _ error) {
 	for _, run := range runs {
+		if run.Workload() != "churn" {
+			continue
+		}
 		own, err := replay(ctx, run, run)
 		if err != nil {
 			return nil, err
 		}
-		predicted, err := replay(ctx, base, run)
-		if err != nil {
-			return nil, err
-		}
-		t := Timing{Name: run.Name, Recorded: run.Trace.Summary.LastTime - run.Trace.Summary.FirstTime, Replayed: units.Nanos(own.ElapsedNs)}
-		if run.OOM == "" {
-			t.MeasuredExtra = units.Nanos((run.Seconds - base.Seconds) * float64(units.Second))
-			t.PredictedExtra = units.Nanos(predicted.ElapsedNs - baseline.ElapsedNs)
-		}
-		timings = append(timings, t)
+		timings = append(timings, Timing{run.Name, run.Trace.Summary.LastTime - run.Trace.Summary.FirstTime, units.Nanos(own.ElapsedNs)})
 	}
 	return timings, nil
 }

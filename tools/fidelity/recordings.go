@@ -17,13 +17,12 @@ import (
 // TorchRun is a run of PyTorch as tools/record/record_torch.py describes it, with its snapshot.
 type TorchRun struct {
 	// Name is WORKLOAD.SETTING.
-	Name    string           `json:"-"`
-	Trace   *trace.Trace     `json:"-"`
-	Conf    string           `json:"alloc_conf"`
-	Limit   units.Bytes      `json:"limit_bytes"`
-	OOM     string           `json:"ended_in_oom"`
-	Seconds float64          `json:"seconds"`
-	Stats   map[string]int64 `json:"memory_stats"`
+	Name  string           `json:"-"`
+	Trace *trace.Trace     `json:"-"`
+	Conf  string           `json:"alloc_conf"`
+	Limit units.Bytes      `json:"limit_bytes"`
+	OOM   string           `json:"ended_in_oom"`
+	Stats map[string]int64 `json:"memory_stats"`
 }
 
 // LoadTorch reads every run in a folder that has a snapshot, by name.

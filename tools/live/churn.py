@@ -23,11 +23,11 @@ SETTINGS = [
 def main() -> None:
     total = torch.cuda.mem_get_info()[1]
     torch.empty(1, device="cuda")
-    for _ in range(9):
+    for _ in range(8):
         for conf, limit in SETTINGS:
             torch.cuda.empty_cache()
-            torch.cuda.memory._set_allocator_settings("expandable_segments:False")
-            torch.cuda.memory._set_allocator_settings(conf or "expandable_segments:False")
+            torch._C._accelerator_setAllocatorSettings("expandable_segments:False")
+            torch._C._accelerator_setAllocatorSettings(conf or "expandable_segments:False")
             torch.cuda.set_per_process_memory_fraction(limit / total if limit else 1.0)
             torch.cuda.reset_peak_memory_stats()
             time.sleep(0.3)  # The driver clears the memory that it got back.
