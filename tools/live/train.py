@@ -56,7 +56,7 @@ def reduce_scatter(output: torch.Tensor, input: torch.Tensor, **_options: object
 def main() -> None:
     module, name = sys.argv[1].split(":")
     spec, warm_runs = sys.argv[2], int(sys.argv[3]) if len(sys.argv) > 3 else 0
-    lock = Path(tempfile.gettempdir(), "train.lock").open("w")
+    lock = os.open(Path(tempfile.gettempdir(), "train.lock"), os.O_CREAT | os.O_RDWR, 0o644)
     fcntl.flock(lock, fcntl.LOCK_SH)
     if spec != "native":
         allocsim_torch.install(spec)
