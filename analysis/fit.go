@@ -67,7 +67,7 @@ func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, e
 	}
 	warnings = fitWarnings(config, q.OptionName)
 	config.Limit = cmp.Or(config.Limit, sim.NoLimit)
-	if device := config.Hardware; device != nil && device.SRAM != nil {
+	if config.Profile().SRAM != nil {
 		config.Spill = cmp.Or(config.Spill, sim.SpillNone) // with spilling, any size of SRAM would do
 	}
 	if len(q.Policies) == 0 {

@@ -101,7 +101,8 @@ func (q *ScaleQuestion) memory(recorded trace.Recorded) (config sim.Config, note
 	if own, known := hw.Recognize(recorded.Hardware); known && config.Hardware == nil && recorded.Capacity == 0 {
 		config.Hardware = own
 	}
-	device := cmp.Or(config.Hardware, hw.Default())
+	config.Trace = &trace.Trace{Header: trace.Header{Recorded: recorded}} // each probe brings its own
+	device := config.Profile()
 	if device.SRAM != nil {
 		config.Spill = cmp.Or(config.Spill, sim.SpillNone) // with spilling, any scale would fit the SRAM
 	}

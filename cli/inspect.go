@@ -137,7 +137,11 @@ func recordingRows(t *trace.Trace) (rows [][]string) {
 	if recorded.LimitBelow > 0 {
 		limit = fmt.Sprintf("at least %v, below %v", recorded.Limit, recorded.LimitBelow)
 	}
-	add(len(recorded.Policies) > 0, "recorded policy", strings.Join(recorded.Policies, " or "))
+	policy := "recorded policy"
+	if t.Clock != trace.HostClock && recorded.Profile != "" {
+		policy = "runtime's planner" // of a model, nothing was recorded
+	}
+	add(len(recorded.Policies) > 0, policy, strings.Join(recorded.Policies, " or "))
 	add(recorded.Hardware != "", "recorded on", recorded.Hardware)
 	add(recorded.PeakPoolBytes > 0, "recorded peak pool", console.Exactly(recorded.PeakPoolBytes))
 	add(recorded.Capacity > 0, "recorded capacity", console.Exactly(recorded.Capacity))

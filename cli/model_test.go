@@ -23,6 +23,11 @@ func TestAModelNeedsNoFlagButTheDevice(t *testing.T) {
 	texts := []string{simulate("compare", model, "--hw", "ethos-u65", "--out", dir)}
 	assert.Regexp(t, `tflm \*‡ +72 KiB +\+33.3%.*\n +plan ‡ +54 KiB +0%`, texts[0])
 	assert.NotContains(t, texts[0], "torch")
+	assert.NotContains(t, texts[0]+simulate("inspect", model), "recorded")
+	assert.Regexp(t, `tflm \*‡ +72 KiB`, simulate("fit", model))
+	advice := simulate("advise", model, "--capacity", "60000")
+	assert.Contains(t, advice, `"simulate plan"`)
+	assert.NotContains(t, advice, "another pool")
 	for _, name := range []string{"report.md", "report.html"} {
 		text, err := os.ReadFile(filepath.Join(dir, name))
 		require.NoError(t, err)

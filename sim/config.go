@@ -16,7 +16,7 @@ import (
 type Config struct {
 	Trace  *trace.Trace
 	Policy policies.Spec
-	// Hardware is the device; nil means the default profile.
+	// Hardware is the device; nil means the default for the trace, which Profile returns.
 	Hardware *hw.Profile
 	// Capacity is the memory that the driver can give (the SRAM, on a device that has any).
 	// If it is 0: that of Hardware if one is given, else what a physical out-of-memory in the

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/sim/internal/driver"
 	"github.com/allocsim/allocsim/sim/internal/engine"
@@ -32,7 +31,8 @@ func (c Config) resolve() (Config, error) {
 		return c, err
 	}
 	if c.Hardware == nil {
-		c.Hardware, c.Capacity = hw.Default(), cmp.Or(c.Capacity, c.Trace.Recorded.Capacity)
+		c.Trace = c.withProfileWarning()
+		c.Hardware, c.Capacity = c.Profile(), cmp.Or(c.Capacity, c.Trace.Recorded.Capacity)
 	}
 	if sram := c.Hardware.SRAM; sram != nil {
 		c.Capacity, c.Spill = cmp.Or(c.Capacity, sram.Capacity), cmp.Or(c.Spill, SpillLRU)

@@ -40,6 +40,7 @@ func TestAscendOperatorMemory(t *testing.T) {
 		assert.Equal(t, 20*units.MiB, got.Start.PoolBytes)
 		assert.Equal(t, []string{"torch-npu:padding=0"}, got.Recorded.Policies)
 		assert.Equal(t, 1, *got.Device)
+		assert.Equal(t, "ascend-910b", got.Recorded.Profile)
 	}
 }
 
@@ -110,5 +111,15 @@ func TestAModelConvertsWithoutLoss(t *testing.T) {
 				assert.Equal(t, want.Work, got.Work, name)
 			}
 		}
+	}
+}
+
+func TestAUsersOwnColumnWeightBytesStillOpens(t *testing.T) {
+	for value, warnings := range map[string]int{"64": 0, "": 0, "4096": 1, "fp16": 1, "-1": 1} {
+		path := filepath.Join(t.TempDir(), "own.csv")
+		require.NoError(t, os.WriteFile(path, []byte("op,id,size,bytes,weight_bytes\nalloc,a,8,,"+value+"\ncompute,,,100,"+value+"\n"), 0o600))
+		got, err := trace.Open(path, trace.Options{})
+		require.NoError(t, err, value)
+		assert.Equal(t, warnings, strings.Count(strings.Join(got.Warnings, " "), "weight_bytes"), value)
 	}
 }

@@ -99,6 +99,8 @@ type Recorded struct {
 	Presumed string `json:"presumed,omitempty"`
 	// Hardware is the device's name as its driver gives it.
 	Hardware string `json:"hardware,omitempty"`
+	// Profile is set where the file is for no GPU, and names the shipped profile that is nearest to its device.
+	Profile string `json:"profile,omitempty"`
 	// DeviceBytes is all the memory that the device has.
 	DeviceBytes units.Bytes `json:"device_bytes,omitempty"`
 	// Addresses says that every Alloc which succeeded carries the address that it got.

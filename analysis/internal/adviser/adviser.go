@@ -121,7 +121,7 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if device := a.Config.Hardware; device != nil && device.SRAM != nil {
+	if device := a.Config.Profile(); device.SRAM != nil {
 		a.Config.Spill = sim.SpillNone
 		a.assume("The memory is the SRAM of %s, and nothing may spill from it.", device.Name)
 	}

@@ -59,7 +59,7 @@ func (a *adviser) verify(ctx context.Context) error {
 func (a *adviser) allowForOthers(context.Context) error {
 	config := &a.Config
 	own := a.takeOwnDevice()
-	whole, device := config.Capacity, cmp.Or(config.Hardware, hw.Default())
+	whole, device := config.Capacity, config.Profile()
 	if shown := config.Trace.Recorded.Capacity; whole == 0 && config.Hardware == nil && shown > 0 {
 		whole, a.capacityShown = shown, true
 		a.assume("The capacity is what the allocator held at the OOM plus what the driver had left, so the context and NCCL are allowed for.")
@@ -82,7 +82,7 @@ func (a *adviser) allowForOthers(context.Context) error {
 
 // takeOwnDevice reports whether the file tells the device's memory where nothing else does, and takes that.
 func (a *adviser) takeOwnDevice() bool {
-	config, recorded, usual := &a.Config, &a.Config.Trace.Recorded, hw.Default()
+	config, recorded, usual := &a.Config, &a.Config.Trace.Recorded, a.Config.Profile()
 	if config.Hardware != nil || config.Capacity > 0 || recorded.Capacity > 0 {
 		return false
 	}

@@ -6,12 +6,10 @@
 package capacity
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 
-	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
@@ -59,7 +57,7 @@ func (s Search) Ample() units.Bytes {
 	return min(min(s.Config.Trace.Summary.PeakDemand, mostMemory)*16+units.GiB, mostMemory).RoundUp(s.page())
 }
 
-func (s Search) page() units.Bytes { return cmp.Or(s.Config.Hardware, hw.Default()).PageSize }
+func (s Search) page() units.Bytes { return s.Config.Profile().PageSize }
 
 // Run searches.
 func (s Search) Run(ctx context.Context) (Result, error) {

@@ -135,7 +135,7 @@ func (m *Model) describe(ctx context.Context, recordings []*recording, warnings 
 		Hash: strings.Join(hashes, " "), Device: t.Device, Clock: t.Clock, Stacks: t.Stacks, Predicted: true,
 		Warnings: slices.Concat(t.Warnings, []string{summary}, warnings),
 		Recorded: trace.Recorded{
-			Policies: t.Recorded.Policies, Presumed: t.Recorded.Presumed, Hardware: t.Recorded.Hardware,
+			Policies: t.Recorded.Policies, Presumed: t.Recorded.Presumed, Hardware: t.Recorded.Hardware, Profile: t.Recorded.Profile,
 			Capacity: t.Recorded.Capacity, Limit: t.Recorded.Limit, LimitBelow: t.Recorded.LimitBelow,
 			DeviceBytes: t.Recorded.DeviceBytes, Job: t.Recorded.Job,
 			Unverifiable: "the trace is a prediction, so no allocator has placed its requests",

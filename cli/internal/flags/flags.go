@@ -57,7 +57,7 @@ type Hardware struct{ Values[string] }
 
 // Add adds the flag to a command.
 func (f *Hardware) Add(cmd *cobra.Command, arity Arity) {
-	f.Define(cmd, "hw", arity, ParsePath, "hardware profile, `NAME|FILE` (default h200)")
+	f.Define(cmd, "hw", arity, ParsePath, "hardware profile, `NAME|FILE` (default h200, or the nearest to the NPU that a file is for)")
 	Complete(cmd, "hw", cobra.ShellCompDirectiveDefault, HardwareNames)
 }
 

@@ -10,6 +10,13 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
+// The hardware profiles that go with the allocators of NPUs, for Recorded.Profile.
+const (
+	AscendProfile = "ascend-910b"
+	TPUProfile    = "tpu-v5e"
+	ModelProfile  = "ethos-u65"
+)
+
 // Specs prints allocators for Recorded.Policies.
 func Specs[A fmt.Stringer](likeliestFirst ...A) []string {
 	specs := make([]string, len(likeliestFirst))

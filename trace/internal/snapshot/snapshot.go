@@ -71,6 +71,9 @@ func interpret(d *dump.Device, header *model.Header) (model.Source, error) {
 	final, hadWorkspace := dropWorkspace(history, d.Segments, warn)
 	settings, candidates := identifyAllocator(history, final, d.Settings, timed, hadWorkspace, warn)
 	recorded.Job = describeJob(d, candidates[0].Ascend, warn)
+	if candidates[0].Ascend {
+		recorded.Profile = allocator.AscendProfile
+	}
 
 	initial, err := pairBlocks(history, final, *header.Device, &d.Oddities)
 	if err != nil {

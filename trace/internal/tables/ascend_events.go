@@ -32,6 +32,7 @@ func ascendTrace(blocks []*ascendBlock, header *model.Header) model.Source {
 	}
 	header.Recorded = model.Recorded{
 		Policies:     allocator.Specs(allocator.Torch{Sizes: torchconf.DefaultSizes(), Ascend: true}),
+		Profile:      allocator.AscendProfile,
 		Unverifiable: "an operator_memory.csv has no addresses",
 	}
 	input.Warnf(header, "The sizes are those of the allocator's blocks, already rounded, and its settings are taken to be the defaults.")

@@ -75,7 +75,7 @@ func lostInCSV(t *model.Trace) []string {
 		{recorded.Capacity > 0 || recorded.Limit > 0 || recorded.LimitBelow > 0, "the recorded capacity and limit"},
 		{recorded.PeakPoolBytes > 0, "the recorded peak"},
 		{recorded.OOM != nil && (t.Summary.Failures == 0 || *recorded.OOM != model.OOM{Size: recorded.OOM.Size}), "the state at the recorded OOM"},
-		{recorded.Hardware != "" || t.Device != nil, "which device was recorded"},
+		{recorded.Hardware != "" || recorded.Profile != "" || t.Device != nil, "which device was recorded"},
 		{t.Clock == model.TickClock, "the steps, only their order"},
 		{len(t.Stacks) > 0, "call stacks"},
 		{t.Seed != nil, "the generator's seed"},

@@ -46,7 +46,7 @@ func Read(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	}
 	source, uncounted, err := s.events()
 	header := &model.Header{Clock: model.TickClock, Warnings: s.warnings(uncounted), Recorded: model.Recorded{
-		Policies: []string{allocator.TFLM}, Unverifiable: "a model holds no addresses that a real allocator gave",
+		Policies: []string{allocator.TFLM}, Profile: allocator.ModelProfile, Unverifiable: "a model holds no addresses that a real allocator gave",
 	}}
 	return header, source, cmp.Or(file.err, err)
 }

@@ -57,7 +57,7 @@ func (p *jaxProfile) trace(asked *int) (*model.Header, model.Source, error) {
 	}
 	poolWarnings := pool.warnings()
 	if device.isTPU {
-		header.Recorded.Policies, header.Recorded.Presumed = nil, allocator.TPU
+		header.Recorded.Policies, header.Recorded.Presumed, header.Recorded.Profile = nil, allocator.TPU, allocator.TPUProfile
 		header.Recorded.Unverifiable, poolWarnings = "a TPU's allocator is not modelled", device.tpuWarnings()
 	}
 	header.Warnings = slices.Concat(header.Warnings, log.Warnings(), poolWarnings, waitWarnings, p.warnings())
