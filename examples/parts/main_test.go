@@ -47,3 +47,10 @@ func TestBothAppearInHelpScenariosAndReports(t *testing.T) {
 		assert.Contains(t, string(report), spec)
 	}
 }
+
+func TestTuneSearchesTheOptionsOfBoth(t *testing.T) {
+	for spec, option := range map[string]string{"two-ends": "small=", "best-fit:defrag=top-down": "max_moves="} {
+		answer := simulate(t, "tune", "scenario.toml", "--policy", spec, "--json", "--out", filepath.Join(t.TempDir(), "results"))
+		assert.Contains(t, answer, option, spec)
+	}
+}
