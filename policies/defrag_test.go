@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
@@ -75,8 +76,9 @@ func TestIncrementalCopiesInTheBackground(t *testing.T) {
 	const spec = "first-fit:preallocate=true,defrag_threshold=0.1,defrag="
 	config := sim.Config{Capacity: 4*units.GiB + 2*units.MiB}
 	stall := func(spec string) int64 { return simtest.Run(t, spec, text, config).Run.StallNs }
-	assert.Equal(t, stall("first-fit:preallocate=true"), stall(spec+"incremental,defrag_budget=2GiB"))
-	assert.Greater(t, stall(spec+"compact"), stall("first-fit:preallocate=true"))
+	startingTwo := 2 * int64(hw.Default().Costs.Copy.At(0))
+	assert.Equal(t, stall("first-fit:preallocate=true")+startingTwo, stall(spec+"incremental,defrag_budget=2GiB"))
+	assert.Greater(t, stall(spec+"compact"), stall("first-fit:preallocate=true")+startingTwo)
 
 	// e goes to 0 and d to 2 GiB. Until the copies end, their old places cannot be used.
 	for after, want := range map[string]units.Bytes{
