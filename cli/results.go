@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/report"
 	"github.com/allocsim/allocsim/scenarios"
@@ -53,14 +54,21 @@ func reportCommand(c *console.Console) *cobra.Command {
 	var (
 		baseline        flags.Values[string]
 		summary, asJSON bool
+		formats         flags.Formats
+		out             flags.Values[string]
+		selection       selectionFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "report DIR",
 		Short: "Make the plots and the report again, from stored results",
 		Long: `Write plots/, the reports and summary.parquet from the other tables of a result folder, and print
-its rows. Nothing is replayed, so the traces need not be there.`,
+its rows. Nothing is replayed, so the traces need not be there.
+
+--policy, --case, --figure, --label and --untitled choose what is shown, as for a paper. What they
+choose is written to DIR/selection, or to --out. In their values, * stands for any text.`,
 		Example: `  simulate report results/quickstart
-  simulate report results/leaderboard --summary --baseline tlsf --json`,
+  simulate report results/leaderboard --summary --baseline tlsf --json
+  simulate report results/leaderboard --format pdf --policy 'torch*' --policy tlsf --label tlsf=TLSF`,
 		Args:              arguments("DIR"),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -68,7 +76,11 @@ its rows. Nothing is replayed, so the traces need not be there.`,
 			if err != nil {
 				return err
 			}
-			opts := report.Options{Baseline: baseline.Or(folder.About.Baseline)}
+			opts := report.Options{Baseline: baseline.Or(""), Formats: formats.Set(), Out: out.Or(""), Selection: selection.of(folder.Runs)}
+			runs, err := opts.Selection.Runs(folder.Runs)
+			if err != nil {
+				return hint.Usage(err)
+			}
 			if err := c.Drawing(func() error { return opts.Write(args[0]) }); err != nil {
 				return err
 			}
@@ -76,14 +88,17 @@ its rows. Nothing is replayed, so the traces need not be there.`,
 			if summary {
 				show = c.ShowSummary
 			}
-			if err := show(opts.Baseline, folder.Runs, asJSON); err != nil {
+			if err := show(baseline.Or(folder.About.Baseline), runs, asJSON); err != nil {
 				return err
 			}
-			c.NoteFolder(args[0])
+			c.NoteFolder(opts.Folder(args[0]))
 			return nil
 		},
 	}
 	baseline.Define(cmd, "baseline", flags.Once, storedSpec, flags.BaselineUsage)
+	formats.Add(cmd)
+	selection.add(cmd)
+	out.Define(cmd, "out", flags.Once, flags.ParsePath, "write the plots and the reports to this `FOLDER`")
 	cmd.Flags().BoolVar(&summary, "summary", false, "print a row for each policy, over all the cases, in place of the runs")
 	flags.AddJSON(cmd, &asJSON)
 	return cmd

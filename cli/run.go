@@ -11,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim/result"
@@ -18,8 +19,9 @@ import (
 
 func runCommand(c *console.Console) *cobra.Command {
 	var (
-		f     flags.Experiment
-		shard flags.Values[scenarios.Shard]
+		f       flags.Experiment
+		shard   flags.Values[scenarios.Shard]
+		formats flags.Formats
 	)
 	cmd := &cobra.Command{
 		Use:   "run SCENARIO.toml",
@@ -43,6 +45,10 @@ names a setting replaces the scenario's.`,
 			if err != nil {
 				return err
 			}
+			if shard.Given() && formats.Set() != 0 {
+				return hint.Usagef("a shard draws nothing: after merge, give --format to report")
+			}
+			experiment.Formats = formats.Set()
 			dir := f.Out.Or(defaultFolder(experiment.Name))
 			experiment.Options.Out, experiment.Options.Shard = dir, shard.Pointer()
 			runs, count, err := runExperiment(cmd.Context(), c, experiment)
@@ -65,6 +71,7 @@ names a setting replaces the scenario's.`,
 		},
 	}
 	shard.Define(cmd, "shard", flags.Once, parseShard, "run only part `I/N` of the sweep, I from 0; merge joins the parts")
+	formats.Add(cmd)
 	f.Add(cmd, "the result folder, `DIR` (default results/NAME, by the scenario's name)")
 	return cmd
 }

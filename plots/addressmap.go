@@ -27,16 +27,19 @@ func (s *subject) addressMap() []Figure {
 	columns, height := 2, vg.Length(88)
 	if len(runs) == 1 {
 		columns, height = 1, 190
+	} else if len(runs) > 8 {
+		columns, height = 3, 52
 	}
+	marks := study.MarksOfRuns(runs)
 	top := usualMax(runs, study.Footprint.Of)
 	panels := make([]*panel, len(runs))
 	for i, r := range runs {
 		panels[i] = mapPanel(r, s.layout[r.RunID], xy{float64(max(events, 1)), max(top, study.Footprint.Of(r))})
-		if panels[i].title = panelTitle(r, study.Footprint.Of(r) > top); i < len(runs)-columns {
+		if panels[i].title = panelTitle(marks, r, study.Footprint.Of(r) > top); i < len(runs)-columns {
 			panels[i].x = panels[i].x.unnamed()
 		}
 	}
-	p := page{marked: runs, legend: []key{
+	p := page{marks: marks, legend: []key{
 		boxKey("requested", look{colour: liveInk}),
 		boxKey("partly", look{colour: blend(unusedInk, liveInk, 0.5)}),
 		boxKey("held but unused", look{colour: unusedInk}),
@@ -52,7 +55,7 @@ func (s *subject) addressMap() []Figure {
 // mapPanel shows the map up to an event and an address. Beside it is the column that decides the
 // footprint, widened, since the peak is often too brief to be seen.
 func mapPanel(r *study.Row, cells []result.Cell, end xy) *panel {
-	pn := &panel{x: linearIn(4, eventsName, study.Plain, 0, end.x), y: linear("Address", study.Bytes, 0, end.y)}
+	pn := &panel{x: linearIn(4, eventsName, study.Plain, 0, end.x), y: linearIn(4, "Address", study.Bytes, 0, end.y)}
 	pn.x.grid, pn.y.grid, pn.x.max = false, false, 1.16*end.x
 	critical, name := criticalColumn(r, cells)
 	pn.x.ticks = append(study.Filter(pn.x.ticks, func(t plot.Tick) bool { return t.Value < 0.94*end.x }), plot.Tick{Value: 1.1 * end.x, Label: name})
@@ -84,8 +87,8 @@ func criticalColumn(r *study.Row, cells []result.Cell) (column []result.Cell, na
 	return slices.MaxFunc(columns, func(a, b []result.Cell) int { return cmp.Compare(requested(a), requested(b)) }), "peak"
 }
 
-func panelTitle(r *study.Row, ownScale bool) string {
-	title := r.Marked()
+func panelTitle(marks study.Marks, r *study.Row, ownScale bool) string {
+	title := marks.Run(r)
 	if !r.Completed() {
 		title += " (failed)"
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
 
 	"github.com/allocsim/allocsim/internal/study"
 )
@@ -21,6 +22,28 @@ type axis struct {
 	floor float64
 	// grid says whether the ticks get lines across the panel.
 	grid bool
+	kind axisKind
+	// upright says that the labels are turned, for want of room.
+	upright bool
+}
+
+type axisKind int
+
+const (
+	numeric axisKind = iota
+	namedColumns
+	namedRows
+	// headedRows have their names above them, so each takes only the lower part of its place.
+	headedRows
+)
+
+type headedScale struct{}
+
+func (headedScale) Normalize(low, high, v float64) float64 {
+	if row := math.Round(v); v > low && v < high {
+		v = row - 0.2 + 0.58*(v-row)
+	}
+	return (v - low) / (high - low)
 }
 
 // logScale puts what is below its floor, such as zero, on it.
@@ -145,7 +168,7 @@ func terse(text string) string { return strings.TrimSpace(needlessZeros.Replace(
 
 // categories puts the labels at 0, 1, 2 and so on, naming at most limit of them.
 func categories(name string, labels []string, limit int) axis {
-	a := axis{name: name, min: -0.5, max: float64(len(labels)) - 0.5}
+	a := axis{name: name, kind: namedColumns, min: -0.5, max: float64(len(labels)) - 0.5}
 	for i := 0; i < len(labels); i += (len(labels) + limit - 1) / limit {
 		a.ticks = append(a.ticks, plot.Tick{Value: float64(i), Label: labels[i]})
 	}
@@ -154,9 +177,9 @@ func categories(name string, labels []string, limit int) axis {
 
 // rows is a vertical axis on which label i is at -i, so that the first is on top.
 func rows(labels []string) axis {
-	a := axis{min: 0.4 - float64(len(labels)), max: 0.6}
+	a := axis{kind: namedRows, min: 0.4 - float64(len(labels)), max: 0.6}
 	for i, label := range labels {
-		a.ticks = append(a.ticks, plot.Tick{Value: -float64(i), Label: fitTwoLines(noteText, label, 0.38*pageWidth)})
+		a.ticks = append(a.ticks, plot.Tick{Value: -float64(i), Label: label})
 	}
 	return a
 }
@@ -172,9 +195,40 @@ func (a axis) apply(to *plot.Axis) {
 	to.Color, to.Tick.Color, to.Tick.Length = mutedInk, mutedInk, 2.5
 	to.Tick.Label.Font, to.Tick.Label.Color = noteText.Font, ink
 	to.Tick.Marker = plot.ConstantTicks(a.ticks)
-	if a.log {
-		to.Scale = logScale{a.floor}
+	to.Scale = a.scale()
+}
+
+func (a axis) scale() plot.Normalizer {
+	switch {
+	case a.log:
+		return logScale{a.floor}
+	case a.kind == headedRows:
+		return headedScale{}
 	}
+	return plot.LinearScale{}
+}
+
+func (a axis) labels() []string {
+	return study.Map(a.ticks, func(t plot.Tick) string { return t.Label })
+}
+
+// fitted keeps the labels of a horizontal axis apart. Names are turned, and some numbers are left out.
+func (a axis) fitted(length vg.Length) axis {
+	if a.kind == namedColumns {
+		a.upright = (widest(noteText, a.labels())+3)*vg.Length(len(a.ticks)) > length
+		return a
+	}
+	a.ticks = slices.Clone(a.ticks)
+	taken := vg.Length(math.Inf(1))
+	for i, tick := range slices.Backward(a.ticks) {
+		at, half := length*vg.Length(a.scale().Normalize(a.min, a.max, tick.Value)), noteText.Width(tick.Label)/2
+		if at+half+4 > taken {
+			a.ticks[i].Label = ""
+		} else {
+			taken = at - half
+		}
+	}
+	return a
 }
 
 // padded leaves room before the first tick, so that markers there stay clear of the other axis.

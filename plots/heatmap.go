@@ -2,6 +2,7 @@ package plots
 
 import (
 	"fmt"
+	"image/color"
 	"math"
 	"slices"
 	"strings"
@@ -12,62 +13,25 @@ import (
 	"github.com/allocsim/allocsim/internal/study"
 )
 
-const (
-	maxHeatRows    = 24
-	maxHeatColumns = 8
-	maxOptionGrids = 3
-)
+const maxHeatColumns = 42
 
-// heatMap shows the mean of a measure over the runs of each cell. Every cell has its figure written
-// in it, so there is no colour scale to look up.
-type heatMap struct {
-	by            study.Measure
-	rows, columns []string
-	runs          func(row, column int) []*study.Row
-}
-
-func (h heatMap) title() string {
-	if h.by.Unit == study.Ratio {
-		return "Peak footprint " + h.by.Name
-	}
-	return axisName(h.by)
-}
-
-// overview sets every policy against every case.
+// overview sets every policy against every case. Seeds are averaged, since they have a figure of their own.
 func overview(s *study.Study) []Figure {
-	all := s.Summary().Standings
-	if len(s.Cases) < 2 || len(all) < 2 {
+	policies := study.Map(s.Summary().Standings, func(p study.Standing) study.Series { return p.Series })
+	cases := study.Map(study.GroupBy(s.Runs, func(r *study.Row) string { return r.Case.Family }), func(runs []*study.Row) study.Series {
+		return study.Series{Label: runs[0].Case.Family, Runs: runs}
+	})
+	if len(cases) < 2 || len(policies) < 2 {
 		return nil
 	}
-	// Seeds are averaged, since they have a figure of their own.
-	everyCase := study.GroupBy(s.Runs, func(r *study.Row) string { return r.Case.Family })
-	standings, cases := all[:min(len(all), maxHeatRows)], evenly(everyCase, maxHeatColumns)
-	if len(cases) < 2 {
-		return nil
-	}
-	h := heatMap{by: study.AcrossCases(s.Runs)}
-	h.runs = func(row, column int) []*study.Row {
-		return study.Filter(standings[row].Runs, func(r *study.Row) bool { return r.Case.Family == cases[column][0].Case.Family })
-	}
-	p := page{subtitle: "Each policy in each case, best first"}
-	for _, standing := range standings {
-		h.rows, p.marked = append(h.rows, standing.Marked()), append(p.marked, standing.Runs...)
-	}
-	h.columns = study.Map(cases, func(runs []*study.Row) string { return runs[0].Case.Family })
-	if len(standings) < len(all) || len(cases) < len(everyCase) {
-		p.note = fmt.Sprintf("Shown: %d of %d policies and %d of %d cases.", len(standings), len(all), len(cases), len(everyCase))
-	}
-	h.setBody(&p)
-	return []Figure{{Name: "overview", Title: h.title(), page: p, Caption: heatCaption}}
+	return heatMaps("overview", "Each policy in each case, best first", policies, cases)
 }
-
-const heatCaption = "Paler is better. A cell that holds several runs gives the mean of those that completed, and marks any failure with ×."
 
 // optionGrids crosses the two options with most values, for each policy whose runs fill such a grid.
 func optionGrids(sweeps []study.Sweep) (figures []Figure) {
 	options := study.Filter(sweeps, func(s study.Sweep) bool { return s.IsOption })
 	for _, ofPolicy := range study.GroupBy(options, func(s study.Sweep) string { return s.Subject }) {
-		if len(ofPolicy) < 2 || len(figures) == maxOptionGrids {
+		if len(ofPolicy) < 2 {
 			continue
 		}
 		down, across := ofPolicy[0], ofPolicy[1]
@@ -76,101 +40,221 @@ func optionGrids(sweeps []study.Sweep) (figures []Figure) {
 		if 5*filled < 4*len(down.Levels)*len(across.Levels) {
 			continue
 		}
-		rowLevels, columnLevels := evenly(down.Levels, maxHeatRows), evenly(across.Levels, maxHeatColumns)
-		h := heatMap{by: study.AcrossCases(runs)}
-		h.runs = func(row, column int) []*study.Row {
-			return across.At(columnLevels[column], down.At(rowLevels[row], runs))
+		levels := func(s study.Sweep) []study.Series {
+			return study.Map(s.Levels, func(level study.Level) study.Series { return study.Series{Label: level.Text, Runs: s.At(level, runs)} })
 		}
-		text := func(level study.Level) string { return level.Text }
-		h.rows, h.columns = study.Map(rowLevels, text), study.Map(columnLevels, text)
-		p := page{subtitle: fmt.Sprintf("%s: %s (rows) against %s (columns)", down.Subject, down.Axis, across.Axis)}
-		if len(rowLevels) < len(down.Levels) || len(columnLevels) < len(across.Levels) {
-			p.note = fmt.Sprintf("Shown: %d of %d rows and %d of %d columns.", len(rowLevels), len(down.Levels), len(columnLevels), len(across.Levels))
-		}
-		h.setBody(&p)
-		figures = append(figures, Figure{Name: fileName("grid", down.Subject), Title: h.title(), page: p, Caption: heatCaption})
+		subtitle := fmt.Sprintf("%s: %s (rows) against %s (columns)", down.Subject, down.Axis, across.Axis)
+		figures = append(figures, heatMaps(fileName("grid", down.Subject), subtitle, levels(down), levels(across))...)
 	}
 	return figures
 }
 
-func (h heatMap) setBody(p *page) {
-	var left vg.Length
-	for i, label := range h.rows {
-		h.rows[i] = fitTwoLines(smallText, label, 0.36*pageWidth)
-		left = max(left, smallText.Width(h.rows[i])+6)
-	}
-	width := min((pageWidth-2*margin-left)/vg.Length(len(h.columns)), 130)
-	heads, headLines := make([][]string, len(h.columns)), 0
-	for i, label := range h.columns {
-		heads[i] = wrap(label, width-3)
-		headLines = max(headLines, len(heads[i]))
-	}
-	for i := range len(h.rows) * len(h.columns) {
-		if _, text := h.cell(i/len(h.columns), i%len(h.columns)); strings.HasSuffix(text, "×") {
-			p.note = strings.TrimSpace("× some runs failed, and the mean is of the rest. " + p.note)
-			break
+// heatMap has a cell for the runs that each row shares with each column.
+type heatMap struct {
+	rows, columns []string
+	cells         [][]heatCell
+	scale         heatScale
+}
+
+// heatCell has no value if any of its runs failed, since a mean of the rest would gain by the failure.
+type heatCell struct {
+	value  float64
+	text   string
+	failed bool
+}
+
+// heatMaps shows every cell, in as many figures as that takes, all on one scale.
+func heatMaps(name, subtitle string, allRows, allColumns []study.Series) (figures []Figure) {
+	runs := study.RunsOf(allRows)
+	by := inFull(study.AcrossCases(runs), runs)
+	scale := newHeatScale(by, runs)
+	for _, rows := range inParts(allRows, maxRows) {
+		for _, columns := range inParts(allColumns, maxHeatColumns) {
+			p := page{subtitle: subtitle, marks: study.MarksOf(rows), legend: scale.keys()}
+			h := heatMap{rows: study.Map(rows, p.marks.Series), scale: scale}
+			h.columns = study.Map(columns, func(s study.Series) string { return s.Label })
+			h.fill(&p, by, rows, columns)
+			p.body = h.layOut
+			figures = append(figures, Figure{
+				Name: name, Title: axisName(by), page: p,
+				Caption: "Paler is better. A cell in which any run failed has no figure.",
+			})
 		}
 	}
-	const headLine = 9.5
-	head := headLine*vg.Length(headLines) + 3
-	p.bodyHeight = head + rowHeight*vg.Length(len(h.rows))
-	p.body = func(c draw.Canvas) {
-		corner := vg.Point{X: c.Min.X + left, Y: c.Max.Y - head}
-		for column, lines := range heads {
-			for i, line := range lines {
-				at := corner.Add(vg.Point{X: width * (vg.Length(column) + 0.5), Y: headLine*vg.Length(len(lines)-i) - 3})
-				c.FillText(aligned(smallText, draw.XCenter), at, line)
-			}
+	return numbered(figures)
+}
+
+func (h *heatMap) fill(p *page, by study.Measure, rows, columns []study.Series) {
+	columnOf := map[*study.Row]int{}
+	for i, column := range columns {
+		for _, r := range column.Runs {
+			columnOf[r] = i + 1 // 0 gathers the runs of other figures
 		}
-		for row, label := range h.rows {
-			c.FillText(aligned(smallText, draw.XRight), corner.Sub(vg.Point{X: 5, Y: rowHeight * (vg.Length(row) + 0.5)}), label)
+	}
+	most, failed, resumed := 0, false, false
+	for _, row := range rows {
+		runs := make([][]*study.Row, len(columns)+1)
+		for _, r := range row.Runs {
+			runs[columnOf[r]] = append(runs[columnOf[r]], r)
+			resumed = resumed || r.Resumed && columnOf[r] > 0
 		}
-		h.drawCells(c, corner, width)
+		h.cells = append(h.cells, study.Map(runs[1:], func(runs []*study.Row) heatCell {
+			cell := newHeatCell(by, runs)
+			most, failed = max(most, len(runs)), failed || cell.failed
+			return cell
+		}))
+	}
+	if failed {
+		p.legend = append(p.legend, boxKey("failed", look{colour: paleInk}))
+	}
+	if most > 1 && by.Unit == study.Ratio {
+		p.say("A cell is the geometric mean of up to %d runs.", most)
+	} else if most > 1 {
+		p.say("A cell is the mean of up to %d runs.", most)
+	}
+	if resumed {
+		p.say("In brackets, on grey: a resumed baseline.")
 	}
 }
 
-func (h heatMap) drawCells(c draw.Canvas, corner vg.Point, width vg.Length) {
-	means, texts := make([]float64, len(h.rows)*len(h.columns)), make([]string, len(h.rows)*len(h.columns))
-	for i := range means {
-		means[i], texts[i] = h.cell(i/len(h.columns), i%len(h.columns))
-	}
-	// A logarithmic scale keeps one outlier from making all the other cells look alike.
-	low, high := extent(means)
-	knee := (high-low)/30 + math.SmallestNonzeroFloat64
-	if h.by.Unit == study.Ratio {
-		low, high, knee = 0, max(high, 0.1), 0.05
-	}
-	for i, mean := range means {
-		fill, style := gridInk, aligned(textStyle(8, ink), draw.XCenter)
-		if !math.IsNaN(mean) {
-			share := math.Log1p(max(mean-low, 0)/knee) / math.Log1p(max((high-low)/knee, 1))
-			if fill = blend(rgb(0xfff6e0), unusedInk, 2*share); share > 0.5 {
-				fill = blend(unusedInk, rgb(0x9c3a06), (2*share-1)*(2*share-1))
-			}
-			if share > 0.9 {
-				style.Color = paper
-			}
+func newHeatCell(by study.Measure, runs []*study.Row) heatCell {
+	mean := func(runs []*study.Row) float64 {
+		if by.Unit == study.Ratio && len(runs) > 1 {
+			return study.Geomean(study.Map(runs, func(r *study.Row) float64 { return 1 + by.Of(r) })) - 1
 		}
-		centre := corner.Add(vg.Point{X: width * (vg.Length(i%len(h.columns)) + 0.5), Y: -rowHeight * (vg.Length(i/len(h.columns)) + 0.5)})
-		half := vg.Point{X: width/2 - 0.5, Y: rowHeight/2 - 0.5}
-		fillBox(c, fill, centre.Sub(half), centre.Add(half))
-		c.FillText(style, centre, texts[i])
+		mean, _ := study.Spread(study.Map(runs, by.Of))
+		return mean
 	}
-}
-
-func (h heatMap) cell(row, column int) (mean float64, text string) {
-	runs := h.runs(row, column)
-	failed := study.Filter(runs, (*study.Row).Failed)
-	mean, _ = study.Spread(h.by.Values(runs))
-	switch {
+	switch failed := study.Filter(runs, (*study.Row).Failed); {
 	case len(runs) == 0:
-		return mean, "not run"
-	case len(failed) == 0:
-		return mean, h.by.Unit.Format(mean)
-	case len(failed) < len(runs):
-		return mean, h.by.Unit.Format(mean) + " ×"
-	case slices.ContainsFunc(failed, func(r *study.Row) bool { return !r.OOM }):
-		return mean, "failed"
+		return heatCell{value: math.NaN(), text: "not run"}
+	case len(failed) > 0:
+		text := "OOM"
+		if slices.ContainsFunc(failed, func(r *study.Row) bool { return !r.OOM }) {
+			text = "failed"
+		}
+		if len(failed) < len(runs) {
+			text += fmt.Sprintf(" %d/%d", len(failed), len(runs))
+		}
+		return heatCell{math.NaN(), text, true}
+	case slices.ContainsFunc(runs, func(r *study.Row) bool { return r.Resumed }):
+		return heatCell{value: math.NaN(), text: "(" + by.Unit.Format(mean(runs)) + ")"}
 	}
-	return mean, "OOM"
+	return heatCell{value: mean(runs), text: by.Unit.Format(mean(runs))}
+}
+
+// heatScale is logarithmic above its knee, so that one outlier does not make all other cells look alike.
+type heatScale struct {
+	unit            study.Unit
+	low, high, knee float64
+}
+
+func newHeatScale(by study.Measure, runs []*study.Row) heatScale {
+	low, high := extent(by.Values(runs))
+	if by.Unit == study.Ratio {
+		return heatScale{by.Unit, 0, max(high, 0.1), 0.02}
+	}
+	return heatScale{by.Unit, low, high, (high-low)/30 + math.SmallestNonzeroFloat64}
+}
+
+func (s heatScale) colours(v float64) (fill, text color.NRGBA) {
+	share := math.Log1p(max(v-s.low, 0)/s.knee) / math.Log1p(max((s.high-s.low)/s.knee, 1))
+	if fill, text = blend(rgb(0xfffaec), unusedInk, share/0.4), ink; share > 0.4 {
+		fill = blend(unusedInk, rgb(0x8c2d04), (share-0.4)/0.6)
+	}
+	if share > 0.75 {
+		text = paper
+	}
+	return fill, text
+}
+
+func (s heatScale) keys() []key {
+	values := slices.Compact([]float64{s.low, s.low + (s.high-s.low)/5, s.high})
+	if s.unit == study.Ratio {
+		values = study.Filter([]float64{0, 0.03, 0.1, 0.3, 1, 10}, func(v float64) bool { return v <= s.high })
+	}
+	return study.Map(values, func(v float64) key {
+		fill, _ := s.colours(v)
+		return boxKey(terse(s.unit.Format(v)), look{colour: fill})
+	})
+}
+
+var cellText = aligned(textStyle(7, ink), draw.XCenter)
+
+// layOut continues the columns in bands below one another, so that each cell has room for its figure.
+// Where that would not fit a page, a narrow figure has colours alone.
+func (h heatMap) layOut(width vg.Length) block {
+	labels := study.Map(h.rows, func(label string) string { return strings.Join(wrap(smallText, label, 0.42*width), "\n") })
+	left := widest(smallText, labels) + 5
+	need := widest(cellText, study.Map(slices.Concat(h.cells...), func(c heatCell) string { return c.text })) + 1.5
+	columns := make([]int, len(h.columns))
+	for i := range columns {
+		columns[i] = i
+	}
+	bandsOf := func(need vg.Length, withText bool) block {
+		parts := inParts(columns, max(int((width-left)/need), 1))
+		pitch := min((width-left)/vg.Length(len(parts[0])), 110)
+		return stack(study.Map(parts, func(columns []int) block { return h.band(labels, columns, left, pitch, withText) })...)
+	}
+	if written := bandsOf(need, true); written.height < 0.8*pageHeight || !isNarrow(width) {
+		return written
+	}
+	return bandsOf(8, false)
+}
+
+func (h heatMap) band(labels []string, columns []int, left, pitch vg.Length, withText bool) block {
+	centre := func(c draw.Canvas, i int) vg.Length { return c.Min.X + left + pitch*(vg.Length(i)+0.5) }
+	blocks := []block{columnHeads(study.Map(columns, func(column int) string { return h.columns[column] }), pitch, centre)}
+	for row, label := range labels {
+		height := 4 + 9*vg.Length(1+strings.Count(label, "\n"))
+		blocks = append(blocks, block{height, func(c draw.Canvas) {
+			y, half := c.Max.Y-height/2, vg.Point{X: pitch/2 - 0.4, Y: height/2 - 0.4}
+			c.FillText(aligned(smallText, draw.XRight), vg.Point{X: c.Min.X + left - 4, Y: y}, label)
+			for i, column := range columns {
+				cell, at := h.cells[row][column], vg.Point{X: centre(c, i), Y: y}
+				fill, style := gridInk, cellText
+				if cell.failed {
+					fill = paleInk
+				} else if !math.IsNaN(cell.value) {
+					fill, style.Color = h.scale.colours(cell.value)
+				}
+				if fillBox(c, fill, at.Sub(half), at.Add(half)); withText {
+					c.FillText(style, at, cell.text)
+				} else if cell.failed {
+					c.FillText(style, at, "×")
+				}
+			}
+		}})
+	}
+	return stack(append(blocks, gap(4))...)
+}
+
+// columnHeads turns the labels upright if the columns are narrow.
+func columnHeads(labels []string, pitch vg.Length, centre func(draw.Canvas, int) vg.Length) block {
+	style, room := aligned(smallText, draw.XCenter), pitch-3
+	upright := room < 45 && widest(style, labels) > room
+	if upright {
+		style, room = smallText, 70
+		if style.Rotation = math.Pi / 2; pitch < 18 {
+			room = 220 // there is no space for a second line
+		} else {
+			room = max(room, widest(style, labels)*0.7)
+		}
+	}
+	heads := study.Map(labels, func(label string) []string { return wrap(style, label, room) })
+	height := 9 * vg.Length(slices.Max(study.Map(heads, func(lines []string) int { return len(lines) })))
+	if upright {
+		height = widest(style, slices.Concat(heads...))
+	}
+	return block{height + 3, func(c draw.Canvas) {
+		for i, lines := range heads {
+			for j, line := range lines {
+				at := vg.Point{X: centre(c, i), Y: c.Max.Y - height + 9*vg.Length(len(lines)-j) - 5}
+				if upright {
+					at = vg.Point{X: at.X + 8*(vg.Length(j)-vg.Length(len(lines)-1)/2), Y: c.Max.Y - height}
+				}
+				c.FillText(style, at, line)
+			}
+		}
+	}}
 }

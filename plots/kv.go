@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/allocsim/allocsim/internal/study"
@@ -67,10 +66,7 @@ func kvCapacity(c *study.KVCase) []Figure {
 		return pn
 	}
 	for i, runs := range series {
-		p.legend = append(p.legend, key{runs[0].Label, func(canvas draw.Canvas, at vg.Point) {
-			lineKey("", nthLook(i)).sample(canvas, at)
-			nthLook(i).mark(canvas, at, markerRadius)
-		}})
+		p.legend = append(p.legend, markedLineKey(runs[0].Label, nthLook(i)))
 	}
 	title := "Throughput against capacity"
 	if _, ceiling := extent(study.Map(c.Runs, func(r *study.KVRow) float64 { return study.Value(r.ReuseCeiling) })); ceiling > 0 {

@@ -1,6 +1,7 @@
 package plots
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -10,9 +11,11 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
+func topOf(r *study.Row) float64 { return float64(max(r.PeakPoolBytes, r.PeakRequestedBytes)) }
+
 // usualTop returns the greatest footprint, leaving out outliers that would flatten the other lines.
 func usualTop(runs []*study.Row) float64 {
-	return usualMax(runs, func(r *study.Row) float64 { return float64(max(r.PeakPoolBytes, r.PeakRequestedBytes)) })
+	return usualMax(runs, topOf)
 }
 
 // usualMax returns the greatest value within 2.5 times the median. The median is that of the
@@ -38,7 +41,7 @@ func (s *subject) ceiling() (name string, bytes float64) {
 	if limit := first.Settings[study.Limit]; limit.Numeric && limit.Number < first.Settings[axis].Number {
 		axis = study.Limit
 	}
-	if study.Distinct(s.shown, func(r *study.Row) study.Level { return r.Settings[axis] }) > 1 {
+	if !first.Settings[axis].Numeric || study.Distinct(s.shown, func(r *study.Row) study.Level { return r.Settings[axis] }) > 1 {
 		return "", math.Inf(1)
 	}
 	return first.Describe([]study.Setting{axis}), first.Settings[axis].Number
@@ -52,19 +55,19 @@ func (s *subject) memory() []Figure {
 	// All runs are asked for the same bytes; the one that got furthest shows most of them.
 	requested := slices.MaxFunc(s.curves(eventOf, func(s *result.Sample) float64 { return float64(s.RequestedBytes) }),
 		func(a, b curve) int { return int(a.points[len(a.points)-1].x - b.points[len(b.points)-1].x) }).points
-	top := usualTop(s.shown)
-	p := s.curvePage(pools, func(r *study.Row) string {
-		return r.Marked() + " (" + study.Footprint.Text(r) + ")"
-	})
-	p.legend = append(p.legend, boxKey("requested", look{colour: wash}))
+	p := page{marks: marksOfCurves(pools), legend: []key{boxKey("requested", look{colour: wash})}}
+	by, usual := study.Memory(s.shown), usualTop(s.shown)
+	label := func(r *study.Row) string { return p.marks.Run(r) + " (" + cmp.Or(by.Text(r), "none") + ")" }
+	p.say("In brackets: the %s.", by.Name)
 	ceilingName, ceiling := s.ceiling()
-	if ceiling < 1.25*top {
-		top, p.legend = max(top, ceiling), append(p.legend, lineKey(ceilingName, reference))
-	}
-	x, y := linear(eventsName, study.Plain, 0, requested[len(requested)-1].x), fromZero("Memory", study.Bytes, []float64{top})
+	x := linear(eventsName, study.Plain, 0, requested[len(requested)-1].x)
 	var panels []*panel
-	for _, curves := range inPanels(pools) {
-		pn := &panel{x: x.unnamed(), y: y}
+	hasCeiling := false
+	add := func(title string, curves []curve, top float64) {
+		if ceiling < 1.25*top {
+			top, hasCeiling = max(top, ceiling), true
+		}
+		pn := &panel{title: title, x: x, y: fromZero("Memory", study.Bytes, []float64{top}), legend: s.curveKeys(curves, label)}
 		pn.add(func(pen pen) {
 			pen.area(wash, thinned(requested, x.max/lineResolution, highest))
 			if ceiling <= top {
@@ -74,12 +77,20 @@ func (s *subject) memory() []Figure {
 		s.addCurves(pn, curves, highest)
 		panels = append(panels, pn)
 	}
-	panels[len(panels)-1].x = x
-	p.setPanels(1, 190/vg.Length(math.Sqrt(float64(len(panels)))), panels...)
+	for _, curves := range inParts(study.Filter(pools, func(c curve) bool { return topOf(c.run) <= usual }), maxLinesPerPanel) {
+		add("", curves, usual)
+	}
+	for _, curves := range inParts(study.Filter(pools, func(c curve) bool { return topOf(c.run) > usual }), maxLinesPerPanel) {
+		add("On a larger scale", curves, slices.Max(study.Map(curves, func(c curve) float64 { return topOf(c.run) })))
+	}
+	if hasCeiling {
+		p.legend = append(p.legend, lineKey(ceilingName, reference))
+	}
+	p.setPanels(1, 170/vg.Length(math.Pow(float64(len(panels)), 0.6)), panels...)
 	return []Figure{{
 		Name: "memory", Title: "Memory held against memory requested", page: p,
 		Caption: "Each line is the memory that a policy holds from the driver; the grey area is what the program has asked for. " +
-			"Both keep the highest point of each short stretch. Lines that coincide are striped; in brackets is each one's peak.",
+			"Both keep the highest point of each short stretch. Lines that coincide are striped.",
 	}}
 }
 
@@ -102,7 +113,7 @@ func (s *subject) fragmentation() []Figure {
 		panels = append(panels, pn)
 	}
 	if len(external) > 0 {
-		for _, curves := range inPanels(external) {
+		for _, curves := range inParts(external, maxLinesPerPanel) {
 			add("Free memory outside the largest hole", "External", curves)
 		}
 	}
@@ -112,11 +123,12 @@ func (s *subject) fragmentation() []Figure {
 	panels[len(panels)-1].x = x
 	ofRun := study.GroupBy(all, func(c curve) *study.Row { return c.run })
 	named := study.Map(ofRun, func(curves []curve) curve { return curves[0] })
-	p := s.curvePage(named, (*study.Row).Marked)
-	p.setPanels(1, 85, panels...)
+	p := page{marks: marksOfCurves(named), note: "Lines are means over short stretches."}
+	p.legend = s.curveKeys(named, p.marks.Run)
+	p.setPanels(1, vg.Length(min(85, 260/len(panels))), panels...)
 	return []Figure{{
 		Name: "fragmentation", Title: "Fragmentation over time", page: p,
 		Caption: "External fragmentation is 1 − largest free extent ÷ free bytes in the pool, so it can be high while few bytes are free. " +
-			"Internal fragmentation is 1 − requested bytes ÷ bytes of the blocks held for them. Lines are means over short stretches.",
+			"Internal fragmentation is 1 − requested bytes ÷ bytes of the blocks held for them.",
 	}}
 }

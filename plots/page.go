@@ -1,7 +1,9 @@
 package plots
 
 import (
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/plot/text"
@@ -12,23 +14,77 @@ import (
 	"github.com/allocsim/allocsim/internal/study"
 )
 
-// Lengths are in points. The width is that of a two-column paper's text.
+// Lengths are in points. The width and the height are those of a two-column paper's text.
 const (
 	pageWidth  vg.Length = 6.75 * vg.Inch
+	pageHeight vg.Length = 9 * vg.Inch
 	margin     vg.Length = 8
-	lineHeight vg.Length = 12
+	lineHeight vg.Length = 11
 	keyWidth   vg.Length = 20
 )
 
-// page lays a figure out from the top: title, subtitle, body, legend, notes.
+// isNarrow reports whether a width is that of one column.
+func isNarrow(width vg.Length) bool { return width < pageWidth/2 }
+
+// block is a part of a figure that has been laid out for some width. It draws from its canvas's top.
+type block struct {
+	height vg.Length
+	draw   func(draw.Canvas)
+}
+
+func gap(height vg.Length) block { return block{height, func(draw.Canvas) {}} }
+
+func stack(blocks ...block) (all block) {
+	for _, b := range blocks {
+		all.height += b.height
+	}
+	all.draw = func(c draw.Canvas) {
+		for _, b := range blocks {
+			b.draw(c)
+			c.Max.Y -= b.height
+		}
+	}
+	return all
+}
+
+func paragraph(style text.Style, words string, width vg.Length) block {
+	lines, pitch := wrap(style, words, width), style.Font.Size+2.5
+	return block{pitch * vg.Length(len(lines)), func(c draw.Canvas) {
+		x := c.Min.X - vg.Length(style.XAlign)*width
+		for i, line := range lines {
+			c.FillText(style, vg.Point{X: x, Y: c.Max.Y - pitch*(vg.Length(i)+0.5)}, line)
+		}
+	}}
+}
+
+// page is a figure before its width is known. From the top it has a title, a subtitle, a body, a
+// legend and notes.
 type page struct {
-	subtitle   string
-	bodyHeight vg.Length
-	body       func(draw.Canvas)
-	legend     []key
-	// marked is the runs whose marks the figure shows, and so must explain.
-	marked []*study.Row
-	note   string
+	subtitle string
+	untitled bool
+	body     func(width vg.Length) block
+	legend   []key
+	marks    study.Marks
+	note     string
+}
+
+// say adds a sentence to the note.
+func (p *page) say(format string, args ...any) {
+	p.note = strings.TrimSpace(p.note + " " + fmt.Sprintf(format, args...))
+}
+
+func (p page) layOut(title string, width vg.Length) block {
+	width -= 2 * margin
+	var blocks []block
+	if !p.untitled {
+		blocks = []block{paragraph(titleText, title, width), paragraph(noteText, p.subtitle, width), gap(8)}
+	}
+	blocks = append(blocks, p.body(width), gap(4), legend(p.legend, width), gap(2))
+	for _, note := range append(p.marks.Notes(), p.note) {
+		blocks = append(blocks, paragraph(noteText, note, width))
+	}
+	content := stack(blocks...)
+	return block{content.height + 2*margin, func(c draw.Canvas) { content.draw(draw.Crop(c, margin, -margin, margin, -margin)) }}
 }
 
 // key is an entry of the legend. Its sample is centred on the given point.
@@ -45,112 +101,119 @@ func markerKey(label string, l look) key {
 	return key{label, func(c draw.Canvas, at vg.Point) { l.mark(c, at, markerRadius) }}
 }
 
+func markedLineKey(label string, l look) key {
+	return key{label, func(c draw.Canvas, at vg.Point) {
+		c.StrokeLine2(l.stroke(1.1), at.X-7, at.Y, at.X+7, at.Y)
+		l.mark(c, at, markerRadius)
+	}}
+}
+
 func boxKey(label string, l look) key {
 	return key{label, func(c draw.Canvas, at vg.Point) {
 		fillBox(c, l.colour, at.Sub(vg.Point{X: 7, Y: 3.5}), at.Add(vg.Point{X: 7, Y: 3.5}))
 	}}
 }
 
-// legendGrid returns as many equal columns as the longest label allows.
-func (p page) legendGrid() (columns, lines int, columnWidth vg.Length) {
-	if len(p.legend) == 0 {
-		return 0, 0, 0
+// legend sets the keys in columns that suit a middling label. A longer one takes several columns.
+func legend(keys []key, width vg.Length) block {
+	if len(keys) == 0 {
+		return gap(0)
 	}
-	room := pageWidth - 2*margin
-	for _, k := range p.legend {
-		columnWidth = max(columnWidth, keyWidth+labelText.Width(fit(labelText, k.label, room-keyWidth-12))+12)
-	}
-	columns = max(int(room/columnWidth), 1)
-	return columns, (len(p.legend) + columns - 1) / columns, columnWidth
-}
-
-func (p page) notes() []string {
-	marks := study.Map(study.CaveatsOf(p.marked), func(c study.Caveat) string { return c.Mark + " " + c.Name })
-	return study.Filter([]string{strings.Join(marks, " · "), p.note}, func(line string) bool { return line != "" })
-}
-
-const headHeight = 3*lineHeight + 1
-
-func (p page) height() vg.Length {
-	_, lines, _ := p.legendGrid()
-	return 2*margin + headHeight + p.bodyHeight + vg.Length(lines+len(p.notes()))*lineHeight + 4
-}
-
-func (p page) draw(title string, c draw.Canvas) {
-	c = draw.Crop(c, margin, -margin, margin, -margin)
-	room := c.Size().X
-	c.FillText(titleText, vg.Point{X: c.Min.X, Y: c.Max.Y - 6}, fit(titleText, title, room))
-	c.FillText(noteText, vg.Point{X: c.Min.X, Y: c.Max.Y - 20}, fit(noteText, p.subtitle, room))
-
-	body := c
-	body.Max.Y -= headHeight
-	body.Min.Y = body.Max.Y - p.bodyHeight
-	p.body(body)
-
-	top := body.Min.Y - 6 - lineHeight/2
-	columns, lines, columnWidth := p.legendGrid()
-	for i, k := range p.legend {
-		at := vg.Point{X: c.Min.X + vg.Length(i%columns)*columnWidth, Y: top - vg.Length(i/columns)*lineHeight}
-		k.sample(c, at.Add(vg.Point{X: 8}))
-		c.FillText(labelText, at.Add(vg.Point{X: keyWidth}), fit(labelText, k.label, room-keyWidth-12))
-	}
-	for i, note := range p.notes() {
-		c.FillText(noteText, vg.Point{X: c.Min.X, Y: top - vg.Length(lines+i)*lineHeight}, fit(noteText, note, room))
-	}
-}
-
-// fit shortens a line until it is no wider than room.
-func fit(style text.Style, line string, room vg.Length) string {
-	short := plaintext.Shorten(line, 200)
-	for columns := plaintext.Width(short); columns > 3; {
-		width := style.Width(short)
-		if width <= room {
-			break
-		}
-		columns = max(min(columns-1, int(float64(columns)*float64(room/width))+1), 3)
-		short = plaintext.Shorten(line, columns)
-	}
-	return short
-}
-
-// fitTwoLines breaks a long name near its middle before it gives up any of it, since the names in a
-// sweep may differ anywhere.
-func fitTwoLines(style text.Style, line string, room vg.Length) string {
-	if fit(style, line, room) == line {
-		return line
-	}
-	cut := 0
-	for i, r := range line {
-		if strings.ContainsRune(" ,:", r) && math.Abs(float64(2*(i+1)-len(line))) < math.Abs(float64(2*cut-len(line))) {
-			cut = i + 1
-		}
-	}
-	if cut == 0 {
-		return fit(style, line, room)
-	}
-	return fit(style, strings.TrimSpace(line[:cut]), room) + "\n" + fit(style, strings.TrimSpace(line[cut:]), room)
-}
-
-// wrap breaks a column's label between its parts, and within a part after punctuation.
-func wrap(label string, room vg.Length) (lines []string) {
-	style := smallText
-	for part := range strings.SplitSeq(label, " · ") {
-		for style.Width(part) > room && len(lines) < 5 {
-			cut := 0
-			for i, r := range part {
-				if strings.ContainsRune(" .,:_/-", r) && i+1 < len(part) && style.Width(part[:i+1]) <= room {
-					cut = i + 1
-				}
-			}
-			if cut == 0 {
+	needs := study.Map(keys, func(k key) vg.Length { return keyWidth + noteText.Width(k.label) + 8 })
+	columns := max(int(width/slices.Sorted(slices.Values(needs))[len(needs)*2/3]), 1)
+	pitch := width / vg.Length(columns)
+	var lines []block
+	for next := 0; next < len(keys); {
+		var line []func(draw.Canvas)
+		height := lineHeight
+		for column := 0; next < len(keys); next++ {
+			span := min(int(math.Ceil(float64(needs[next]/pitch))), columns)
+			if column+span > columns {
 				break
 			}
-			lines, part = append(lines, strings.TrimSpace(part[:cut])), part[cut:]
+			k, left := keys[next], vg.Length(column)*pitch
+			label := paragraph(textStyle(8, ink), k.label, vg.Length(span)*pitch-keyWidth)
+			line = append(line, func(c draw.Canvas) {
+				k.sample(c, vg.Point{X: c.Min.X + left + 8, Y: c.Max.Y - lineHeight/2})
+				label.draw(draw.Crop(c, left+keyWidth, 0, 0, 0))
+			})
+			column, height = column+span, max(height, label.height)
 		}
-		lines = append(lines, fit(style, part, room))
+		lines = append(lines, block{height, func(c draw.Canvas) {
+			for _, drawKey := range line {
+				drawKey(c)
+			}
+		}})
+	}
+	return stack(lines...)
+}
+
+// wrap breaks text into lines no wider than room: at spaces, else after punctuation, else anywhere.
+// It gives up nothing of a name of any sane length, since the names in a sweep may differ anywhere.
+func wrap(style text.Style, words string, room vg.Length) (lines []string) {
+	for rest := plaintext.Shorten(words, 600); rest != ""; {
+		end := len(rest)
+		if style.Width(rest) > room {
+			end = breakPoint(style, rest, room)
+		}
+		lines, rest = append(lines, strings.TrimSpace(rest[:end])), strings.TrimSpace(rest[end:])
 	}
 	return lines
 }
 
+func breakPoint(style text.Style, line string, room vg.Length) int {
+	var width vg.Length
+	end := len(line)
+	for i, r := range line {
+		if width += style.Width(string(r)); width > room && i > 0 {
+			end = i
+			break
+		}
+	}
+	for _, after := range []string{" ", ",:/", "_-=."} {
+		if i := strings.LastIndexAny(line[:end], after); 4*i > end {
+			return i + 1
+		}
+	}
+	return end
+}
+
+func widest(style text.Style, lines []string) (width vg.Length) {
+	for _, line := range lines {
+		width = max(width, style.Width(line))
+	}
+	return width
+}
+
 // axisName is a measure's name as it starts an axis label.
 func axisName(m study.Measure) string { return strings.ToUpper(m.Name[:1]) + m.Name[1:] }
+
+// inFull says of an overhead which memory it is of.
+func inFull(m study.Measure, runs []*study.Row) study.Measure {
+	if m.Name == study.Overhead.Name {
+		m.Name = study.Memory(runs).Name + " " + m.Name
+	}
+	return m
+}
+
+// maxRows is the most rows of one figure. Any more continue in the next.
+const maxRows = 40
+
+// inParts cuts items into as few equal parts as have at most limit each.
+func inParts[T any](items []T, limit int) [][]T {
+	if len(items) == 0 {
+		return nil
+	}
+	parts := (len(items) + limit - 1) / limit
+	return slices.Collect(slices.Chunk(items, (len(items)+parts-1)/parts))
+}
+
+// numbered says of figures that continue one another which part each is.
+func numbered(figures []Figure) []Figure {
+	for i := range figures {
+		if len(figures) > 1 {
+			figures[i].page.subtitle += fmt.Sprintf(" · part %d of %d", i+1, len(figures))
+		}
+	}
+	return figures
+}

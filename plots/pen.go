@@ -3,6 +3,7 @@ package plots
 import (
 	"image/color"
 	"math"
+	"slices"
 	"sort"
 
 	"gonum.org/v1/plot"
@@ -110,6 +111,42 @@ func (l look) mark(c draw.Canvas, at vg.Point, radius vg.Length) {
 	}
 }
 
+// markApart marks each line's points with its look. A marker that would hide another moves to the
+// nearest free place, and a thin line leads from it to its point.
+func (p pen) markApart(lines [][]xy, looks []look, radius vg.Length) {
+	var taken []vg.Point
+	var owners []look
+	for i, line := range lines {
+		others := len(taken) // a line's own markers may touch
+		for _, point := range study.Filter(line, known) {
+			at := p.at(point.x, point.y)
+			free := p.freePlace(at, taken[:others], 2.8*radius)
+			if free != at {
+				p.StrokeLine2(look{colour: mutedInk}.stroke(0.4), at.X, at.Y, free.X, free.Y)
+			}
+			taken, owners = append(taken, free), append(owners, looks[i])
+		}
+	}
+	for i, at := range taken {
+		owners[i].mark(p.Canvas, at, radius)
+	}
+}
+
+// freePlace searches in widening rings, sideways first, and gives up beyond the fourth.
+func (p pen) freePlace(near vg.Point, taken []vg.Point, apart vg.Length) vg.Point {
+	for ring := range 5 {
+		for step := range max(6*ring, 1) {
+			sin, cos := math.Sincos(math.Pi * (float64(step%2) + float64(step/2)/float64(max(3*ring, 1))))
+			at := near.Add(vg.Point{X: vg.Length(cos), Y: vg.Length(sin)}.Scale(apart * vg.Length(ring)))
+			hides := func(other vg.Point) bool { d := other.Sub(at); return d.Dot(d) < 0.95*apart*apart }
+			if (ring == 0 || p.Contains(at)) && !slices.ContainsFunc(taken, hides) {
+				return at
+			}
+		}
+	}
+	return near
+}
+
 // overlap is a line's place among lines that would hide each other.
 type overlap struct{ index, count int }
 
@@ -138,9 +175,15 @@ func (p pen) together(a, b []xy) bool {
 			continue
 		}
 		seen++
-		i := sort.Search(len(a), func(i int) bool { return a[i].x >= point.x })
-		if i < len(a) && math.Abs(float64(p.at(point.x, a[i].y).Y-p.at(point.x, point.y).Y)) < nearby {
-			near++
+		// A line of steps has several points at one x.
+		for i := sort.Search(len(a), func(i int) bool { return a[i].x >= point.x }); i < len(a); i++ {
+			if math.Abs(float64(p.at(point.x, a[i].y).Y-p.at(point.x, point.y).Y)) < nearby {
+				near++
+				break
+			}
+			if i+1 == len(a) || a[i+1].x != point.x {
+				break
+			}
 		}
 	}
 	return 3*near > 2*seen

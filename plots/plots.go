@@ -1,4 +1,4 @@
-// Package plots draws the figures of a result folder, as PNG and SVG, in one theme that
+// Package plots draws the figures of a result folder, as PNG, SVG and PDF, in one theme that
 // colour-blind readers can follow. The same results give the same bytes.
 package plots
 
@@ -33,15 +33,38 @@ type Figure struct {
 	page page
 }
 
-// Figures returns the figures that suit a folder's runs. If there are too many runs to show them
-// all, omitted says what was left out.
+// Options say how figures are drawn.
+type Options struct {
+	// Labels gives other names to SPECs, traces and devices.
+	Labels map[string]string
+	// Untitled leaves the title and the subtitle off each figure.
+	Untitled bool
+	// Every draws every case and every sweep, however many there are.
+	Every bool
+}
+
+// Figures is [Options.Figures] with the defaults.
 func Figures(folder *result.Folder) (figures []Figure, omitted []string, err error) {
+	return Options{}.Figures(folder)
+}
+
+// Figures returns the figures that suit a folder's runs. If there are too many runs to give them
+// all figures of their own, omitted says what was left out.
+func (o Options) Figures(folder *result.Folder) (figures []Figure, omitted []string, err error) {
 	if rows := result.KVRows(folder.Runs); len(rows) > 0 {
 		figures, omitted = kvFigures(rows)
-		return figures, omitted, nil
+	} else {
+		figures, omitted, err = o.traceFigures(folder)
 	}
-	s := study.Of(folder)
-	subjects, omitted := chooseSubjects(s)
+	for i := range figures {
+		figures[i].page.untitled = o.Untitled
+	}
+	return figures, omitted, err
+}
+
+func (o Options) traceFigures(folder *result.Folder) (figures []Figure, omitted []string, err error) {
+	s := study.Labelled(folder.About.Baseline, folder.Runs, o.Labels)
+	subjects, omitted := chooseSubjects(s, o.Every)
 	if err := loadDetails(folder, subjects); err != nil {
 		return nil, nil, err
 	}
@@ -54,11 +77,12 @@ func Figures(folder *result.Folder) (figures []Figure, omitted []string, err err
 		figures = append(figures, subject.figures()...)
 	}
 	sweeps := study.Filter(s.Sweeps(), func(s study.Sweep) bool { return slices.ContainsFunc(s.Runs(), (*study.Row).Completed) })
-	figures = slices.Concat(figures, overview(s), optionGrids(sweeps), seedSpread(s, colours))
-	if len(sweeps) > maxSweeps {
+	figures = slices.Concat(figures, summaryFigures(s, colours), overview(s), optionGrids(sweeps), seedSpread(s, colours))
+	if len(sweeps) > maxSweeps && !o.Every {
 		omitted = append(omitted, fmt.Sprintf("Lines are drawn for %d of %d sweeps, those with most values.", maxSweeps, len(sweeps)))
+		sweeps = sweeps[:maxSweeps]
 	}
-	for _, sweep := range sweeps[:min(len(sweeps), maxSweeps)] {
+	for _, sweep := range sweeps {
 		figures = append(figures, sweepLines(sweep, colours))
 	}
 	makeNamesUnique(figures)
@@ -80,7 +104,7 @@ func (s *subject) figures() []Figure {
 	for i := range figures {
 		f := &figures[i]
 		if len(s.Runs) > maxWholeCase {
-			f.page.note = strings.TrimSpace(fmt.Sprintf("%s Chosen from %s.", f.page.note, study.Count(len(s.Runs), "run")))
+			f.page.say("The runs that are named were chosen from %s.", study.Grouped(int64(len(s.Runs))))
 		}
 		f.Name, f.Case, f.page.subtitle = fileName(f.Name, s.Label), s.Title, s.Title
 	}
@@ -88,18 +112,17 @@ func (s *subject) figures() []Figure {
 }
 
 // chooseSubjects spreads its choice over the traces, and then over the range of each one's settings.
-func chooseSubjects(s *study.Study) (subjects []*subject, omitted []string) {
+func chooseSubjects(s *study.Study, every bool) (subjects []*subject, omitted []string) {
 	ofTrace := study.GroupBy(s.Cases, func(c *study.Case) study.Level { return c.Runs[0].Settings[study.Trace] })
 	for i, cases := range ofTrace {
 		// Further seeds look alike, and have a figure of their own.
 		cases = study.GroupBy(cases, func(c *study.Case) study.Level { return c.Runs[0].Settings[study.Seed] })[0]
 		ofTrace[i] = evenly(cases, max(min(maxCases/len(ofTrace), 4), 1))
 	}
-	chosen := slices.Concat(ofTrace...)
-	if len(s.Cases) <= maxCases {
+	chosen := evenly(slices.Concat(ofTrace...), maxCases)
+	if len(s.Cases) <= maxCases || every {
 		chosen = s.Cases
-	}
-	if chosen = chosen[:min(len(chosen), maxCases)]; len(chosen) < len(s.Cases) {
+	} else {
 		omitted = append(omitted, fmt.Sprintf("%d of the %s have figures of their own.", len(chosen), study.Count(len(s.Cases), "case")))
 	}
 	for _, c := range chosen {

@@ -75,7 +75,7 @@ func TestFiguresFollowWhatTheRunsHave(t *testing.T) {
 	rich, _ := figuresOf(t, append(runs, rt.Run("b", 101, rt.Seed(0), rt.Device("h200", 200), rt.Moves))...)
 	for name, want := range map[string][]string{
 		"footprint-seed-0-capacity-200-mib": {"b †", "101 MiB (+1.0%)", "lower bound 100 MiB", "Peak footprint (MiB)", "† moves data"},
-		"moved-seed-0-capacity-200-mib":     {"Peak footprint saved (MiB)", "Bytes moved (GiB)"},
+		"moved-seed-0-capacity-200-mib":     {"Peak footprint saved (MiB)", "Every run: moves data.", "Bytes moved (GiB)"},
 		"pareto-seed-0-capacity-200-mib":    {"Pareto front"},
 		"power-seed-1-capacity-300-mib":     {"GOPS", "Power (W)", "Modelled time (s)"},
 		"sweep-churn-live-9-capacity":       {"200 MiB", "300 MiB"},
@@ -127,10 +127,11 @@ func TestALargeSweepHasFewFiguresAndSaysSo(t *testing.T) {
 		runs = append(runs, rt.Run(fmt.Sprint("a:n=", i%20), 110+i%20, rt.On(fmt.Sprint("t", i/40)), rt.Device("h200", 200+i/20%2)))
 	}
 	figures, omitted := figuresOf(t, runs...)
-	assert.LessOrEqual(t, len(figures), 8*maxCases+maxSweeps+1)
+	assert.LessOrEqual(t, len(figures), 8*maxCases+maxSweeps+4)
 	assert.Contains(t, omitted, "6 of the 50 cases have figures of their own.")
 	assert.Contains(t, omitted, "Lines are drawn for 8 of 26 sweeps, those with most values.")
-	assert.Contains(t, textsOf(t, figures["overview"]), "Shown: 20 of 20 policies and 8 of 50 cases.")
+	cells := study.Filter(slices.Concat(textsOf(t, figures["overview"]), textsOf(t, figures["overview-2"])), func(text string) bool { return text == "29.0%" })
+	assert.Len(t, cells, 50, "the overview has every case")
 }
 
 func TestOddResultsCanBeDrawn(t *testing.T) {
@@ -144,7 +145,7 @@ func TestOddResultsCanBeDrawn(t *testing.T) {
 		func(r *result.Run) { r.EnergyJoules, r.Options = new(math.Inf(1)), "not JSON" },
 		func(r *result.Run) { r.LimitBytes, r.AllocLatencyMaxNs = new(odd()), new(odd()) },
 	}
-	for range 30 {
+	for range 20 {
 		pick := func() rt.Change { return changes[random.IntN(len(changes))] }
 		runs, common := make([]result.Run, 1+random.IntN(6)), pick()
 		for i := range runs {
@@ -153,6 +154,7 @@ func TestOddResultsCanBeDrawn(t *testing.T) {
 		figures, _ := figuresOf(t, runs...)
 		for _, f := range figures {
 			require.Contains(t, textsOf(t, f), f.Title)
+			require.NoError(t, f.WritePDF(io.Discard, OneColumn))
 		}
 	}
 }

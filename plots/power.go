@@ -1,7 +1,6 @@
 package plots
 
 import (
-	"fmt"
 	"slices"
 
 	"gonum.org/v1/plot/vg"
@@ -10,10 +9,7 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-const (
-	maxPowerRows = 8
-	powerSteps   = 120
-)
+const powerSteps = 120
 
 // rate is a column of the power figure: a line for each run, on one scale.
 type rate struct {
@@ -47,7 +43,8 @@ func (s *subject) power() []Figure {
 		return nil
 	}
 	all := study.Filter(s.shown, func(r *study.Row) bool { return len(rates[0].lines[r]) > 0 })
-	runs := evenly(study.Elapsed.Sorted(all), maxPowerRows)
+	runs := study.Elapsed.Sorted(all)
+	p := page{marks: study.MarksOfRuns(runs), note: "Lines are means over short stretches."}
 	usual := usualMax(runs, study.Elapsed.Of)
 	var panels []*panel
 	for i, r := range runs {
@@ -63,16 +60,12 @@ func (s *subject) power() []Figure {
 				pen.line(l, 0.7, line...)
 			}}})
 		}
-		panels[i*len(rates)].title = panelTitle(r, study.Elapsed.Of(r) > usual)
-	}
-	p := page{marked: runs}
-	if len(runs) < len(all) {
-		p.note = fmt.Sprintf("Shown: %d of %d runs, from the fastest to the slowest.", len(runs), len(all))
+		panels[i*len(rates)].title = panelTitle(p.marks, r, study.Elapsed.Of(r) > usual)
 	}
 	p.setPanels(len(rates), vg.Length(max(120/len(runs), 44)), panels...)
 	return []Figure{{
 		Name: "power", Title: "Modelled throughput and power over time", page: p,
-		Caption: "Means over short stretches, from the hardware profile's roofline and power model; fastest run first. " +
+		Caption: "From the hardware profile's roofline and power model; fastest run first. " +
 			"Where the device waits for the allocator, throughput falls to nothing and power to idle.",
 	}}
 }

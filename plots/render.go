@@ -20,8 +20,9 @@ const dotsPerInch = 180
 
 // WritePNG writes the figure as a PNG image.
 func (f Figure) WritePNG(w io.Writer) error {
-	canvas := vgimg.NewWith(vgimg.UseWH(pageWidth, f.page.height()), vgimg.UseDPI(dotsPerInch))
-	f.page.draw(f.Title, draw.New(pngCanvas{canvas}))
+	page := f.page.layOut(f.Title, pageWidth)
+	canvas := vgimg.NewWith(vgimg.UseWH(pageWidth, page.height), vgimg.UseDPI(dotsPerInch))
+	page.draw(draw.New(pngCanvas{canvas}))
 	return (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(w, canvas.Image())
 }
 
@@ -47,10 +48,11 @@ var svgRepairs = strings.NewReplacer(
 
 // WriteSVG writes the figure as an SVG image that refers to no other file.
 func (f Figure) WriteSVG(w io.Writer) error {
-	canvas := &svgCanvas{Canvas: vgsvg.New(pageWidth, f.page.height())}
+	page := f.page.layOut(f.Title, pageWidth)
+	canvas := &svgCanvas{Canvas: vgsvg.New(pageWidth, page.height)}
 	c := draw.New(canvas)
 	fillBox(c, paper, vg.Point{}, c.Max)
-	f.page.draw(f.Title, c)
+	page.draw(c)
 	var svg strings.Builder
 	if _, err := canvas.WriteTo(&svg); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
@@ -16,54 +15,62 @@ import (
 
 const rowHeight vg.Length = 18
 
-func runRows(runs []*study.Row) axis { return rows(study.Map(runs, (*study.Row).Marked)) }
-
 func rowsHeight(n int) vg.Length { return rowHeight * (vg.Length(n) + 0.2) }
 
 func (s *subject) footprint() []Figure {
-	runs := study.Footprint.Sorted(s.shown)
+	by := study.Memory(s.Runs)
+	runs := by.Sorted(s.shown)
+	runs = slices.Concat(study.Filter(runs, (*study.Row).Ranked), study.Filter(runs, func(r *study.Row) bool { return !r.Ranked() }))
 	bound, _ := s.LowerBound()
-	top := max(usualTop(runs), float64(bound))
-	// The bars leave room for their figures.
-	pn := &panel{x: linear("Peak footprint", study.Bytes, 0, 1.42*top), y: runRows(runs)}
-	pn.x.ticks = study.Filter(pn.x.ticks, func(t plot.Tick) bool { return t.Value <= 1.05*top })
-	pn.x.grid = false
+	size := func(r *study.Row) float64 { // a run that found no capacity has no bar
+		if math.IsNaN(by.Of(r)) {
+			return 0
+		}
+		return by.Of(r)
+	}
+	top := max(usualMax(runs, size), float64(bound))
+	p := page{marks: study.MarksOfRuns(runs), legend: []key{lineKey(s.BoundText(), reference)}}
+	pn := &panel{x: linear(axisName(by), study.Bytes, 0, 1.08*top), y: rows(study.Map(runs, p.marks.Run))}
+	pn.addFigures("", study.Map(runs, func(r *study.Row) string { return barText(by, r) }))
 	pn.add(func(pen pen) {
 		for i, r := range runs {
-			y, end, colour := -float64(i), min(study.Footprint.Of(r), 1.04*top), s.lookOf(r).colour
-			if !r.Completed() {
+			y, end, colour := -float64(i), min(size(r), pn.x.max), s.lookOf(r).colour
+			if !r.Ranked() {
 				colour = blend(colour, paper, 0.7)
 			}
 			fillBox(pen.Canvas, colour, pen.at(0, y-0.34), pen.at(end, y+0.34))
-			if end < study.Footprint.Of(r) { // the usual sign of a bar that was cut short
-				pen.line(look{colour: paper}, 2.5, xy{0.99 * top, y - 0.4}, xy{1.01 * top, y + 0.4})
+			if end < size(r) { // the usual sign of a bar that was cut short
+				pen.line(look{colour: paper}, 2.5, xy{1.03 * top, y - 0.4}, xy{1.05 * top, y + 0.4})
 			}
-			pen.FillText(labelText, pen.at(max(end, float64(bound)), y).Add(vg.Point{X: 4}), barText(r))
 		}
 		pen.line(reference, 0.8, xy{float64(bound), pn.y.min}, xy{float64(bound), pn.y.max})
 	})
-	p := page{marked: runs, legend: []key{lineKey(s.BoundText(), reference)}}
 	p.setPanels(1, rowsHeight(len(runs)), pn)
-	title := "Peak footprint against the lower bound"
+	title, caption := axisName(by)+" against the lower bound", "The most memory that each policy held"
+	if by.Name == study.Needed.Name {
+		caption = "The least memory in which each policy completes"
+	}
 	if study.AnySpilled(s.Runs) {
 		title = "Peak footprint in SRAM against requested bytes"
 	}
 	return []Figure{{
 		Name: "footprint", Title: title, page: p,
-		Caption: "The most memory that each policy held, and how far that is above the peak of requested bytes. A pale bar is a run that failed.",
+		Caption: caption + ", and how far that is above the peak of requested bytes. A pale bar is a run that is not ranked.",
 	}}
 }
 
-func barText(r *study.Row) string {
+func barText(by study.Measure, r *study.Row) string {
 	switch {
 	case r.OOM:
 		return "out of memory"
 	case !r.Completed():
 		return "failed"
+	case r.Resumed:
+		return by.Text(r) + ", not ranked"
 	case math.IsNaN(study.Overhead.Of(r)):
-		return study.Footprint.Text(r)
+		return by.Text(r)
 	}
-	return fmt.Sprintf("%s (%s)", study.Footprint.Text(r), study.Signed(study.Overhead.Of(r)))
+	return fmt.Sprintf("%s (%s)", by.Text(r), study.Signed(study.Overhead.Of(r)))
 }
 
 func (s *subject) latency() []Figure {
@@ -93,7 +100,8 @@ func (s *subject) latency() []Figure {
 			}
 		}
 	}
-	pn := &panel{x: logarithmic("Modelled latency of an allocation", study.Nanoseconds, all), y: runRows(runs)}
+	p := page{marks: study.MarksOfRuns(runs)}
+	pn := &panel{x: logarithmic("Modelled latency of an allocation", study.Nanoseconds, all), y: rows(study.Map(runs, p.marks.Run))}
 	pn.x = pn.x.padded()
 	pn.add(func(pen pen) {
 		for i, r := range runs {
@@ -104,7 +112,6 @@ func (s *subject) latency() []Figure {
 			}
 		}
 	})
-	p := page{marked: runs}
 	for q, name := range []string{"median", "90th percentile", "99th percentile", "maximum"} {
 		p.legend = append(p.legend, key{name, marker(q, look{colour: mutedInk})})
 	}
@@ -115,50 +122,44 @@ func (s *subject) latency() []Figure {
 	}}
 }
 
-const maxSeedRows = 24
-
-func seedSpread(s *study.Study, colours palette) []Figure {
-	all, by := s.Seeds(), study.AcrossCases(s.Runs)
-	series := study.Filter(all, func(s study.Series) bool { return len(by.Values(s.Runs)) > 0 })
-	if len(series) == 0 {
+func seedSpread(s *study.Study, colours palette) (figures []Figure) {
+	all, by := s.Seeds(), inFull(study.AcrossCases(s.Runs), s.Runs)
+	values := by.Values(study.RunsOf(all))
+	if len(values) == 0 {
 		return nil
 	}
-	p := page{subtitle: "Runs that differ only in the seed of their trace", legend: []key{
-		markerKey("one seed", backdrop), markerKey("mean", look{colour: mutedInk, shape: diamond}), lineKey("± one standard deviation", look{colour: mutedInk}),
-	}}
-	if len(series) > maxSeedRows {
-		ofPolicy := study.GroupBy(bestFirst(series, by), func(s study.Series) string { return s.Runs[0].Name() })
-		series = study.Interleave(ofPolicy)[:maxSeedRows]
-	}
-	if len(series) < len(all) {
-		p.note = fmt.Sprintf("Shown: the best %d of %d groups, taking the policies in turn.", len(series), len(all))
-	}
-	var labels []string
-	var values []float64
-	for _, one := range series {
-		labels, values = append(labels, one.Marked()), append(values, by.Values(one.Runs)...)
-		if failed := len(study.Filter(one.Runs, (*study.Row).Failed)); failed > 0 {
-			labels[len(labels)-1] += fmt.Sprintf(" (%d failed)", failed)
-		}
-		p.marked = append(p.marked, one.Runs...)
-	}
-	pn := &panel{x: fitting(axisName(by), by.Unit, values).padded(), y: rows(labels)}
-	pn.add(func(pen pen) {
-		for i, one := range series {
-			y, l := -float64(i), look{colour: colours.lookOf(one.Runs[0]).colour, shape: diamond}
-			for _, v := range evenly(slices.Sorted(slices.Values(by.Values(one.Runs))), 50) {
-				backdrop.mark(pen.Canvas, pen.at(v, y-0.28), 1.5)
+	x := fitting(axisName(by), by.Unit, values).padded()
+	for _, series := range inParts(all, maxRows) {
+		p := page{subtitle: "Runs that differ only in the seed of their trace", marks: study.MarksOf(series), legend: []key{
+			markerKey("one seed", backdrop), markerKey("mean", look{colour: mutedInk, shape: diamond}), lineKey("± one standard deviation", look{colour: mutedInk}),
+		}}
+		pn := &panel{x: x, y: rows(study.Map(series, func(one study.Series) string {
+			if failed := len(study.Filter(one.Runs, (*study.Row).Failed)); failed > 0 {
+				return fmt.Sprintf("%s (%d failed)", p.marks.Series(one), failed)
 			}
-			mean, deviation := study.Spread(by.Values(one.Runs))
-			if !math.IsNaN(deviation) {
-				pen.line(l, 1.6, xy{mean - deviation, y}, xy{mean + deviation, y})
+			return p.marks.Series(one)
+		}))}
+		pn.add(func(pen pen) {
+			for i, one := range series {
+				y, l := -float64(i), look{colour: colours.lookOf(one.Runs[0]).colour, shape: diamond}
+				for _, v := range by.Values(one.Runs) {
+					backdrop.mark(pen.Canvas, pen.at(v, y-0.28), 1.5)
+				}
+				if slices.ContainsFunc(one.Runs, (*study.Row).Failed) {
+					continue
+				}
+				mean, deviation := study.Spread(by.Values(one.Runs))
+				if !math.IsNaN(deviation) {
+					pen.line(l, 1.6, xy{mean - deviation, y}, xy{mean + deviation, y})
+				}
+				pen.marker(l, mean, y)
 			}
-			pen.marker(l, mean, y)
-		}
-	})
-	p.setPanels(1, rowsHeight(len(series)), pn)
-	return []Figure{{
-		Name: "seeds", Title: "Mean and spread across seeds", page: p,
-		Caption: "Over completed runs. A difference between policies that is smaller than their spread may be chance.",
-	}}
+		})
+		p.setPanels(1, rowsHeight(len(series)), pn)
+		figures = append(figures, Figure{
+			Name: "seeds", Title: "Mean and spread across seeds", page: p,
+			Caption: "A difference between policies that is smaller than their spread may be chance. A policy that failed with any seed has no mean.",
+		})
+	}
+	return numbered(figures)
 }

@@ -2,31 +2,27 @@ package plots
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
 
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/allocsim/allocsim/internal/study"
 )
 
-const (
-	maxNamedSeries    = 10
-	maxBackdropSeries = 60
-)
+// maxNamedSeries is as many as have a colour of their own. Any more are grey.
+const maxNamedSeries = 24
 
 // sweepMeasures returns what is worth following along a sweep.
 func sweepMeasures(sweep study.Sweep) []study.Measure {
 	runs := sweep.Runs()
-	measures := []study.Measure{study.Footprint, study.Elapsed, study.Stall, study.Energy, study.Moved}
+	measures := []study.Measure{study.Memory(runs), study.Elapsed, study.Stall, study.Energy, study.Moved}
 	switch {
 	case study.AnySpilled(runs):
 		measures = []study.Measure{study.SpilledOut, study.Elapsed, study.Throughput, study.Energy}
 	case sweep.IsOption: // its series may be different traces, which only a ratio can compare
-		measures = []study.Measure{study.Overhead, study.Stall, study.Moved}
+		measures = []study.Measure{inFull(study.Overhead, runs), study.Stall, study.Moved}
 	}
 	others := study.Filter(measures[1:], func(m study.Measure) bool { return len(m.Values(runs)) > 0 })
 	return append(measures[:1], others[:min(len(others), 3)]...)
@@ -51,8 +47,8 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 	p := page{subtitle: sweep.Subject}
 	if len(sweep.Series) > maxNamedSeries {
 		sorted := bestFirst(sweep.Series, measures[0])
-		c.named, c.others = sorted[:maxNamedSeries], evenly(sorted[maxNamedSeries:], maxBackdropSeries)
-		p.note = fmt.Sprintf("Named: the best %d of %d series. Grey: %d of the others, where in range.", len(c.named), len(sorted), len(c.others))
+		c.named, c.others = sorted[:maxNamedSeries], sorted[maxNamedSeries:]
+		p.say("The best %d of %d series are named, and the others are grey.", len(c.named), len(sorted))
 	}
 	c.looks = colours.looksOf(c.named)
 	columns := []int{1: 1, 2: 2, 3: 3, 4: 2}[len(measures)]
@@ -66,16 +62,19 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 	}
 	for i, series := range c.named {
 		p.legend = append(p.legend, c.key(cmp.Or(series.Label, series.Runs[0].Case.Family)+c.marks(series.Runs, false), c.looks[i]))
-		p.marked = append(p.marked, series.Runs...)
 	}
-	if slices.ContainsFunc(p.marked, (*study.Row).Failed) {
+	p.marks = study.MarksOfRuns(sweep.Runs())
+	if seeds := c.mostRunsAtAPoint(); seeds > 1 {
+		p.say("Each point is the mean of up to %d seeds, and fails if any does.", seeds)
+	}
+	if slices.ContainsFunc(sweep.Runs(), (*study.Row).Failed) {
 		p.legend = append(p.legend, markerKey("run failed", failure))
 		c.addFailures(panels[0])
 	}
 	p.setPanels(columns, vg.Length(80+20*min(columns, 2)), panels...)
 	return Figure{
 		Name: fileName("sweep", sweep.Subject, sweep.Axis), Title: "Effect of " + sweep.Axis, page: p,
-		Caption: "The runs of a series differ only along the axis. Where there are several seeds a point is their mean, and it fails if any does.",
+		Caption: "The runs of a series differ only along the axis.",
 	}
 }
 
@@ -84,12 +83,19 @@ func (c *sweepChart) key(label string, l look) key {
 	if !c.hasMarkers {
 		return boxKey(label, l)
 	}
-	return key{label, func(canvas draw.Canvas, at vg.Point) {
-		if c.ordered {
-			canvas.StrokeLine2(l.stroke(1.1), at.X-7, at.Y, at.X+7, at.Y)
+	if c.ordered {
+		return markedLineKey(label, l)
+	}
+	return markerKey(label, l)
+}
+
+func (c *sweepChart) mostRunsAtAPoint() (most int) {
+	for _, series := range c.Series {
+		for _, runs := range study.GroupBy(series.Runs, c.Of) {
+			most = max(most, len(runs))
 		}
-		l.mark(canvas, at, markerRadius)
-	}}
+	}
+	return most
 }
 
 func bestFirst(series []study.Series, by study.Measure) []study.Series {
@@ -120,15 +126,12 @@ func (c *sweepChart) placeLevels(columns int) bool {
 		}
 		return columns < 3
 	}
-	const maxLabels = 12
-	labels, fits := make([]string, len(c.Levels)), true
+	labels := make([]string, len(c.Levels))
 	for i, level := range c.Levels {
-		label := level.Text + c.marks(c.At(level, c.Runs()), true)
-		c.places[i], labels[i] = float64(i), fit(noteText, label, room/vg.Length(min(len(labels), maxLabels))-2)
-		fits = fits && labels[i] == label
+		c.places[i], labels[i] = float64(i), level.Text+c.marks(c.At(level, c.Runs()), true)
 	}
-	c.x = categories(c.Axis, labels, maxLabels)
-	return fits
+	c.x = categories(c.Axis, labels, len(labels))
+	return !c.x.fitted(room).upright
 }
 
 // marks returns the caveats of a series or a level. One that depends on the level alone goes with
@@ -140,7 +143,7 @@ func (c *sweepChart) marks(runs []*study.Row, ofLevel bool) string {
 		byLevel := !everyRun(all) && !slices.ContainsFunc(study.GroupBy(all, c.Of), func(at []*study.Row) bool {
 			return slices.ContainsFunc(at, caveat.Applies) && !everyRun(at)
 		})
-		if byLevel == ofLevel {
+		if byLevel == ofLevel && !everyRun(all) {
 			marks += caveat.Mark
 		}
 	}
@@ -149,7 +152,7 @@ func (c *sweepChart) marks(runs []*study.Row, ofLevel bool) string {
 
 // place moves the series a little apart, if no line joins their points.
 func (c *sweepChart) place(level, series int) float64 {
-	if c.ordered || series < 0 {
+	if c.ordered || series < 0 || series >= len(c.named) {
 		return c.places[level]
 	}
 	return c.places[level] + (float64(series)-float64(len(c.named)-1)/2)*c.pitch()
@@ -177,15 +180,13 @@ func (c *sweepChart) panel(m study.Measure) *panel {
 	for i, series := range slices.Concat(c.others, c.named) {
 		lines = append(lines, c.points(series, i-len(c.others), m))
 		for _, p := range lines[i] {
-			if i >= len(c.others) {
-				values = append(values, p.y)
-			}
+			values = append(values, p.y)
 		}
 	}
 	y := fitting(axisName(m), m.Unit, values)
 	bars := !c.ordered && !y.log && len(c.others) == 0
 	c.hasMarkers = c.hasMarkers || !bars
-	if c.ordered && m.Name == study.Footprint.Name && !y.log {
+	if c.ordered && m.Name == study.Memory(c.Runs()).Name && !y.log {
 		y = around(axisName(m), m.Unit, values)
 	} else if !bars {
 		y = y.padded()
@@ -193,34 +194,29 @@ func (c *sweepChart) panel(m study.Measure) *panel {
 	pn := &panel{title: y.name, x: c.x, y: y.unnamed()}
 	pn.add(func(pen pen) {
 		for _, points := range lines[:len(c.others)] {
-			c.drawSeries(pen, points, backdrop, overlap{count: 1}, 0.45)
+			if c.ordered {
+				pen.line(backdrop, 0.5, points...)
+			}
+			for _, p := range study.Filter(points, known) {
+				backdrop.mark(pen.Canvas, pen.at(p.x, p.y), 1.1)
+			}
 		}
 		named := lines[len(c.others):]
 		for i, place := range pen.overlaps(named) {
 			if bars {
 				c.drawBars(pen, named[i], c.looks[i])
-			} else {
-				c.drawSeries(pen, named[i], c.looks[i], place, 1)
+			} else if c.ordered {
+				pen.line(place.apply(c.looks[i]), 1.1, named[i]...)
 			}
+		}
+		if !bars {
+			pen.markApart(named, c.looks, min(2.4, max(pen.Size().X/vg.Length(5*len(c.Levels)), 1)))
 		}
 	})
 	return pn
 }
 
 func known(p xy) bool { return !math.IsNaN(p.y) }
-
-func (c *sweepChart) drawSeries(pen pen, points []xy, l look, place overlap, weight vg.Length) {
-	var shift vg.Point
-	if c.ordered {
-		pen.line(place.apply(l), 1.1*weight, points...)
-		shift = place.shift()
-	}
-	for _, p := range evenly(study.Filter(points, known), 16) {
-		if at := pen.at(p.x, p.y); pen.Contains(at) {
-			l.mark(pen.Canvas, at.Add(shift), 2.4*weight)
-		}
-	}
-}
 
 // drawBars gives even a zero some height, to tell it from a run that failed or is missing.
 func (c *sweepChart) drawBars(pen pen, points []xy, l look) {
@@ -233,25 +229,28 @@ func (c *sweepChart) drawBars(pen pen, points []xy, l look) {
 	}
 }
 
-// addFailures marks failed runs in a band above the data, with a row for each series that has any.
+// addFailures marks failed runs in a band above the data, with a row for each named series that has
+// any, and one for all the others.
 func (c *sweepChart) addFailures(pn *panel) {
-	rows := len(study.Filter(c.named, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, (*study.Row).Failed) }))
-	if stretch := 1 / (1 - 0.04*float64(rows)); pn.y.log {
+	all, looks := append(slices.Clip(c.named), study.Series{Runs: study.RunsOf(c.others)}), append(slices.Clip(c.looks), backdrop)
+	rows := len(study.Filter(all, func(s study.Series) bool { return slices.ContainsFunc(s.Runs, (*study.Row).Failed) }))
+	pitch := min(0.04, 0.45/float64(rows))
+	if stretch := 1 / (1 - pitch*float64(rows)); pn.y.log {
 		pn.y.max = pn.y.min * math.Pow(pn.y.max/pn.y.min, stretch)
 	} else {
 		pn.y.max = pn.y.min + (pn.y.max-pn.y.min)*stretch
 	}
 	pn.add(func(pen pen) {
 		y := pen.Max.Y - 3
-		for i, series := range c.named {
+		for i, series := range all {
 			failures := study.Filter(series.Runs, (*study.Row).Failed)
 			for j, level := range c.Levels {
 				if len(c.At(level, failures)) > 0 {
-					look{colour: c.looks[i].colour, shape: cross}.mark(pen.Canvas, vg.Point{X: pen.at(c.place(j, i), pn.y.max).X, Y: y}, 1.8)
+					look{colour: looks[i].colour, shape: cross}.mark(pen.Canvas, vg.Point{X: pen.at(c.place(j, i), pn.y.max).X, Y: y}, 1.8)
 				}
 			}
 			if len(failures) > 0 {
-				y -= 0.04 * pen.Size().Y
+				y -= vg.Length(pitch) * pen.Size().Y
 			}
 		}
 	})

@@ -28,10 +28,13 @@ var (
 	liveInk   = rgb(0x1b4577)
 	unusedInk = rgb(0xfbc66b)
 
-	// Okabe and Ito's colours without their yellow, which is faint on white, then some of Paul Tol's.
+	// Okabe and Ito's colours without their yellow, which is faint on white, then some of Paul Tol's,
+	// then enough others for every run that a figure names to have its own.
 	seriesInks = []color.NRGBA{
 		rgb(0x0072b2), rgb(0xe69f00), rgb(0x009e73), rgb(0xd55e00), rgb(0xcc79a7), rgb(0x56b4e9),
-		rgb(0x332288), rgb(0x999933), rgb(0x882255), rgb(0x444444), rgb(0x44aa99),
+		rgb(0x332288), rgb(0x999933), rgb(0x882255), rgb(0x444444), rgb(0x44aa99), rgb(0xee3377),
+		rgb(0x117733), rgb(0x8c510a), rgb(0xaa4499), rgb(0x7fc241), rgb(0xcc3311), rgb(0x9c8ade),
+		rgb(0x004d5c), rgb(0xff9d9a), rgb(0x7a00e6), rgb(0x8795a1), rgb(0xd9c400), rgb(0x00c8d7),
 	}
 )
 
@@ -96,11 +99,14 @@ var (
 type palette map[string]look
 
 func newPalette(subjects []*subject, s *study.Study) palette {
-	p := palette{}
+	p, count := palette{}, 0
 	add := func(runs []*study.Row) {
 		for _, r := range runs {
 			if _, known := p[r.Label]; !known {
-				p[r.Label] = nthLook(len(p))
+				p[r.Label], count = nthLook(count), count+1
+			}
+			if _, known := p[r.Name()]; !known {
+				p[r.Name()] = p[r.Label]
 			}
 		}
 	}

@@ -90,18 +90,14 @@ func (s *subject) addCurves(p *panel, curves []curve, reduce func([]xy) xy) {
 	})
 }
 
-func (s *subject) curvePage(curves []curve, label func(*study.Row) string) (p page) {
-	for _, c := range curves {
-		p.legend, p.marked = append(p.legend, lineKey(label(c.run), s.lookOf(c.run))), append(p.marked, c.run)
+func (s *subject) curveKeys(curves []curve, label func(*study.Row) string) []key {
+	keys := study.Map(curves, func(c curve) key { return lineKey(label(c.run), s.lookOf(c.run)) })
+	if slices.ContainsFunc(curves, func(c curve) bool { return c.run.Failed() }) {
+		keys = append(keys, markerKey("run failed", failure))
 	}
-	if slices.ContainsFunc(p.marked, (*study.Row).Failed) {
-		p.legend = append(p.legend, markerKey("run failed", failure))
-	}
-	return p
+	return keys
 }
 
-// inPanels splits curves into as few equal groups as keep a panel legible.
-func inPanels(curves []curve) [][]curve {
-	panels := (len(curves) + maxLinesPerPanel - 1) / maxLinesPerPanel
-	return slices.Collect(slices.Chunk(curves, (len(curves)+panels-1)/panels))
+func marksOfCurves(curves []curve) study.Marks {
+	return study.MarksOfRuns(study.Map(curves, func(c curve) *study.Row { return c.run }))
 }

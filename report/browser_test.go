@@ -87,7 +87,7 @@ func TestBrowserWithAThousandRuns(t *testing.T) {
 	assert.Len(t, page.Given, 1000)
 	assert.Equal(t, "a:rows=0,columns=0", page.Ascending[0])
 	assert.Len(t, page.Ticked, 1000-(10+11+12+13+14))
-	for _, part := range []string{"Policies over all cases", "103 MiB ± 1.58 MiB", "4 of the 20 cases have figures", "plots/grid-a.svg"} {
+	for _, part := range []string{"Summary of 5 traces", "103 MiB ± 1.58 MiB", "4 of the 20 cases have figures", "plots/grid-a.svg"} {
 		assert.True(t, strings.Contains(page.Text, part), part)
 	}
 	assert.False(t, strings.Contains(page.Text, "too large for this page"))

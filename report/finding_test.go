@@ -10,9 +10,7 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-func repacked(r *result.Run) {
-	r.Estimate, r.Warnings = true, []string{"The run starts from its 3 live blocks packed afresh."}
-}
+func repacked(r *result.Run) { r.Estimate, r.Repacked = true, true }
 
 func TestFinding(t *testing.T) {
 	two, small := rt.On("two"), rt.Device("npu", 64)

@@ -9,6 +9,7 @@ import (
 	"html/template"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,19 +34,22 @@ var (
 	pageScript string
 )
 
+var summaryFigure = regexp.MustCompile(`^(distribution|headroom|overview)\b`)
+
 // document is what report.html shows.
 type document struct {
 	Title, Question, Answer, Scope, Command, Objective string
 	Finding                                            finding
 
-	Runs, Standings, Seeds  grid
-	RunsNote, StandingsNote string
-	Legend                  []string
+	Runs, Standings, Seeds   grid
+	RunsNote, StandingsTitle string
+	Legend, StandingsNotes   []string
 	// Failed and Special say whether there are rows for the filters to hide.
 	Failed, Special bool
 
-	Sections []section
-	Omitted  []string
+	SummaryFigures []figure
+	Sections       []section
+	Omitted        []string
 
 	Assumptions, Warnings []string
 }
@@ -80,10 +84,14 @@ func newDocument(about result.About, s *study.Study, pictures []picture, omitted
 		d.Objective += " (or, where blocks were spilled, the shortest time)"
 	}
 	d.addRuns(s)
-	if s.Traces() > 1 || len(s.Cases) > 3 {
+	if hasSummary(s) {
 		var e excerpt
 		e.addSummary(s, maxPageRows/5)
-		d.Standings, d.StandingsNote = e.Summary, e.SummaryTitle+". "+strings.Join(e.Notes, " ")
+		d.Standings, d.StandingsTitle = e.Summary, e.SummaryTitle
+		d.StandingsNotes = append(study.Map(study.CaveatsOf(s.Runs), study.Caveat.String), e.Notes...)
+		sumsUp := func(p picture) bool { return summaryFigure.MatchString(p.Name) }
+		d.SummaryFigures = study.Map(study.Filter(pictures, sumsUp), func(p picture) figure { return figure{picture: p} })
+		pictures = study.Filter(pictures, func(p picture) bool { return !sumsUp(p) })
 	}
 	if seeds := s.Seeds(); len(seeds) <= maxPageRows/5 {
 		d.Seeds = seedGrid(seeds)
@@ -145,7 +153,7 @@ func (d *document) write(w io.Writer) error {
 		return err
 	}
 	room := maxPageBytes - bare.Len()
-	for _, sec := range d.Sections {
+	for _, sec := range append([]section{{Figures: d.SummaryFigures}}, d.Sections...) {
 		for i, f := range sec.Figures {
 			data := base64.StdEncoding.EncodeToString(f.svg)
 			// The template writes each plus sign as an entity.

@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
-	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/study"
-	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -167,22 +164,11 @@ func kvTitle(about result.About) string {
 	return oneLine(about.Title)
 }
 
-func (o Options) writeKV(dir string, folder *result.Folder, cases []*study.KVCase) error {
-	if o.Baseline != "" {
-		return errKVSummary
-	}
-	figures, omitted, err := plots.Figures(folder)
-	if err != nil {
-		return err
-	}
-	pictures, err := writePlots(filepath.Join(dir, "plots"), figures)
-	if err != nil {
-		return err
-	}
-	if err := safefile.WriteBytes(filepath.Join(dir, "report.md"), kvMarkdown(folder.About, cases)); err != nil {
-		return err
-	}
-	return safefile.Write(filepath.Join(dir, "report.html"), kvDocument(folder.About, cases, pictures, omitted).write)
+func kvLatexTables(cases []*study.KVCase) (tables []latexTable) {
+	kvExcerpt(cases, func(c *study.KVCase, g grid) {
+		tables = append(tables, latexTable{g, slices.Concat([]string{kvHeading(c)}, kvLegend(c.Runs))})
+	})
+	return tables
 }
 
 func kvMarkdown(about result.About, cases []*study.KVCase) []byte {

@@ -55,6 +55,7 @@ func TestNamesStayText(t *testing.T) {
 	all := files(t, hostileFolder(t))
 	assert.Equal(t, 1, strings.Count(all["report.html"], "<script>"))
 	assert.Contains(t, all["report.html"], "&lt;script&gt;")
+	assert.NotContains(t, all["report.tex"], "<")
 
 	prose, command, _ := strings.Cut(all["report.md"], "To reproduce:\n\n")
 	assert.NotContains(t, prose, "<")
@@ -125,7 +126,7 @@ func TestThePageStaysUnder5MB(t *testing.T) {
 	}
 	pictures := make([]picture, 10)
 	for i := range pictures {
-		pictures[i] = picture{plots.Figure{Name: "huge"}, bytes.Repeat([]byte("\xfb\xef\xbe<svg>"), 50_000)}
+		pictures[i] = picture{plots.Figure{Name: "huge"}, "huge.png", bytes.Repeat([]byte("\xfb\xef\xbe<svg>"), 50_000)}
 	}
 	var page strings.Builder
 	require.NoError(t, newDocument(result.About{}, study.New(runs), pictures, nil).write(&page))

@@ -1,12 +1,10 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/study"
 )
 
@@ -43,6 +41,9 @@ func newExcerpt(s *study.Study, columns []column[*study.Row]) (e excerpt) {
 	return e
 }
 
+// hasSummary reports whether a report leads with the summary.
+func hasSummary(s *study.Study) bool { return s.Traces() > 1 || len(s.Cases) > 3 }
+
 // addSummary sums up the best policies, at most limit of them.
 func (e *excerpt) addSummary(s *study.Study, limit int) {
 	sum := s.Summary()
@@ -56,7 +57,11 @@ func (e *excerpt) addSummary(s *study.Study, limit int) {
 	}
 	e.SummaryTitle = fmt.Sprintf("Summary of %s · %s", study.Count(s.Traces(), "trace"), study.Memory(slices.Concat(sum.Compared...)).Name)
 	if first := standings[0]; first.BaselineCases > 0 {
-		e.SummaryTitle += " · baseline " + plaintext.Line(*cmp.Or(first.BaselineSpec, new("as recorded")))
+		name := "as recorded"
+		if first.BaselineSpec != nil {
+			name = s.Runs[slices.IndexFunc(s.Runs, func(r *study.Row) bool { return r.Spec == *first.BaselineSpec })].Name()
+		}
+		e.SummaryTitle += " · baseline " + name
 		if int(first.BaselineCases) < len(sum.Measured) {
 			e.SummaryTitle += fmt.Sprintf(", in the %s that it completed", study.Count(int(first.BaselineCases), "case"))
 		}
@@ -66,7 +71,9 @@ func (e *excerpt) addSummary(s *study.Study, limit int) {
 	if slices.ContainsFunc(standings, func(p study.Standing) bool { return slices.Contains(p.OverBound, math.Inf(1)) }) {
 		e.Notes = append(e.Notes, "A failure counts as infinitely bad, so a policy that fails a case has no mean.")
 	}
-	e.Notes = append(e.Notes, sum.Notes...)
+	for _, cases := range sum.LeftOut {
+		e.Notes = append(e.Notes, "The means leave out "+cases+".")
+	}
 	if slices.ContainsFunc(s.Runs, func(r *study.Row) bool { return r.Resumed }) {
 		e.Notes = append(e.Notes, "To compare the recorded allocator on traces that start mid-run, run with --repack.")
 	}
@@ -116,6 +123,7 @@ func seedGrid(groups []study.Series) grid {
 	return newGrid(groups, []column[study.Series]{
 		words("policy", study.Series.Marked),
 		{heading{Top: "seeds", Bottom: "completed"}, completedCell},
+		spread("needed", "capacity", study.Needed),
 		spread("peak", "footprint", study.Footprint),
 		spread("over", "bound", study.Overhead),
 		spread("modelled", "time", study.Elapsed),

@@ -33,6 +33,8 @@ type Experiment struct {
 	Warnings []string
 	// Options may be changed until Run, all but MaxRuns, which has been applied.
 	Options Options
+	// Formats are those of the result folder's figures; if none, PNG and SVG.
+	Formats report.Formats
 	// OptionName, if set, says what messages in the rows call an option: a front end's flag, say.
 	OptionName func(field string) string
 
@@ -133,7 +135,7 @@ func (e *Experiment) write(ctx context.Context, folder sweep.Folder, how sweep.O
 		return nil, err
 	}
 	e.Options.begin("drawing plots", 0)
-	return runs, report.Write(folder.Dir)
+	return runs, report.Options{Formats: e.Formats}.Write(folder.Dir)
 }
 
 func (e *Experiment) folder() (folder sweep.Folder, err error) {

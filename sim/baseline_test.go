@@ -40,6 +40,7 @@ func TestTheBaselineIsChosenOnceAndResumesItsLayout(t *testing.T) {
 	rival := simtest.Replay(t, other, sim.Config{Trace: recorded, Baseline: baseline}).Run
 	assert.False(t, rival.Baseline)
 	assert.True(t, rival.Estimate)
+	assert.Equal(t, []bool{false, true}, []bool{chosen.Repacked, rival.Repacked})
 
 	tried, err := sim.Verify(t.Context(), sim.Config{Trace: recorded, Policy: simtest.Spec(t, "torch:max_split_size_mb:512")})
 	require.NoError(t, err)

@@ -105,7 +105,7 @@ func (c Config) finish(e *engine.Engine) result.Run {
 		Policy: c.Policy.Name(), Spec: c.Policy.String(), Options: c.Policy.OptionsJSON(),
 		Hardware: c.Hardware.Name, CapacityBytes: int64(c.Capacity), LimitBytes: engine.Known(c.Limit),
 		Baseline: c.isBaseline(), MovesData: traits.MovesData, NeedsFuture: traits.NeedsFuture,
-		Estimate:  row.Estimate || t.Predicted || traits.Approximate,
+		Estimate: row.Estimate || t.Predicted || traits.Approximate, Repacked: row.Repacked,
 		TimeBasis: string(c.Hardware.TimeBasis(e.Metered)), Warnings: append(warnings, row.Warnings...),
 	}
 	if t.Device != nil {

@@ -86,7 +86,7 @@ func checkVersion(file *parquet.File) error {
 }
 
 // addedColumns names the columns that a table may lack, since older releases did not write them.
-// Their fields are pointers with the tag added:"true", and read as nil.
+// Their fields have the tag added:"true", and read as nil or false.
 func addedColumns[T any]() (names []string) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
 		if field.Tag.Get("added") != "" {

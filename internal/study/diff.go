@@ -103,7 +103,7 @@ func changes(a, b *result.Run) (found []Change) {
 
 // Growth returns B's memory over A's, or NaN unless both completed and were measured alike.
 func (p Pair) Growth() float64 {
-	if p.A.Failed() || p.B.Failed() || p.A.AtSmallest() != p.B.AtSmallest() || p.A.Repacked() != p.B.Repacked() {
+	if p.A.Failed() || p.B.Failed() || p.A.AtSmallest() != p.B.AtSmallest() || p.A.Repacked != p.B.Repacked {
 		return math.NaN()
 	}
 	return memory(p.B) / memory(p.A)

@@ -64,7 +64,7 @@ func overhead(r *Row) float64 {
 // vsBaseline sets a repacked run only against another, as it started from a less fragmented pool.
 func vsBaseline(r *Row) float64 {
 	base := r.Case.baseline
-	if base == nil || r.RunID == base.RunID || r.Repacked() != base.Repacked() || math.IsNaN(overhead(r)+overhead(base)) || memory(base) == 0 {
+	if base == nil || r.RunID == base.RunID || r.Repacked != base.Repacked || math.IsNaN(overhead(r)+overhead(base)) || memory(base) == 0 {
 		return math.NaN()
 	}
 	return memory(r)/memory(base) - 1

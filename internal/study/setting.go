@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/plaintext"
@@ -84,7 +85,7 @@ func tellTracesApart(runs []*Row) {
 	}
 	hash := func(r *Row) string { return fmt.Sprintf(" (%.8s)", plaintext.Line(r.TraceHash)) }
 	for _, suffix := range []func(*Row) string{device, hash} {
-		for _, sameName := range GroupBy(runs, (*Row).trace) {
+		for _, sameName := range GroupBy(runs, (*Row).TraceKey) {
 			if Distinct(sameName, suffix) == 1 {
 				continue
 			}
@@ -95,16 +96,17 @@ func tellTracesApart(runs []*Row) {
 	}
 }
 
-// tellSizesApart gives the exact number where different sizes round to the same text.
+// tellSizesApart words the sizes of one trace that round to the same text as the least of them and
+// what each has more.
 func tellSizesApart(runs []*Row) {
 	for _, axis := range []Setting{Capacity, Limit} {
 		sized := Filter(runs, func(r *Row) bool { return axis != Capacity || r.CapacityRule == nil })
-		for _, alike := range GroupBy(sized, func(r *Row) string { return r.Settings[axis].Text }) {
-			if Distinct(alike, func(r *Row) Level { return r.Settings[axis] }) == 1 {
-				continue
-			}
+		for _, alike := range GroupBy(sized, func(r *Row) [2]string { return [2]string{r.Settings[Trace].Text, r.Settings[axis].Text} }) {
+			least := slices.Min(Map(alike, func(r *Row) float64 { return r.Settings[axis].Number }))
 			for _, r := range alike {
-				r.Settings[axis].Text = Grouped(int64(r.Settings[axis].Number)) + " B"
+				if more := r.Settings[axis].Number - least; more > 0 {
+					r.Settings[axis].Text += " + " + Size(more)
+				}
 			}
 		}
 	}

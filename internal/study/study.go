@@ -26,6 +26,9 @@ type Row struct {
 	// Resumed marks the recorded allocator where it alone started from the recorded layout. Its rivals
 	// began from repacked blocks, which flatters them, so it is in no ranking or mean.
 	Resumed bool
+
+	// alias is what the user calls the policy, if anything.
+	alias string
 }
 
 // Case is the runs that can be ranked together: those of one trace on one device under one capacity
@@ -57,15 +60,24 @@ func New(rows []result.Run) *Study { return Against("", rows) }
 func Of(folder *result.Folder) *Study { return Against(folder.About.Baseline, folder.Runs) }
 
 // Against is New with the policy of this SPEC as the baseline, unless that is empty.
-func Against(baseline string, rows []result.Run) *Study {
+func Against(baseline string, rows []result.Run) *Study { return Labelled(baseline, rows, nil) }
+
+// Labelled is Against with other names for some SPECs, traces and devices.
+func Labelled(baseline string, rows []result.Run, labels map[string]string) *Study {
 	s := &Study{Baseline: baseline}
 	for i := range rows {
 		s.Runs = append(s.Runs, &Row{Run: &rows[i], Settings: settingsOf(&rows[i])})
 	}
 	tellTracesApart(s.Runs)
 	tellSizesApart(s.Runs)
+	for _, r := range s.Runs {
+		r.alias = labels[r.Name()]
+		for _, axis := range []Setting{Trace, Hardware} {
+			r.Settings[axis].Text = plaintext.Line(cmp.Or(labels[r.Settings[axis].Text], r.Settings[axis].Text))
+		}
+	}
 	swept := varying(s.Runs)
-	for _, ofTrace := range GroupBy(s.Runs, (*Row).trace) {
+	for _, ofTrace := range GroupBy(s.Runs, (*Row).TraceKey) {
 		groups := GroupBy(ofTrace, func(r *Row) [settingAxes]Level { return r.Settings })
 		if len(groups) == len(ofTrace) || atOwnCapacities(ofTrace) {
 			groups = [][]*Row{ofTrace}
@@ -108,11 +120,17 @@ func (s *Study) newCase(runs []*Row, swept []Setting) *Case {
 	own := varying(runs)
 	for _, r := range runs {
 		r.Case, r.Label = c, join(r.Name(), r.Describe(own))
-		r.Resumed = r.Baseline && !r.Repacked() && slices.ContainsFunc(runs, func(rival *Row) bool {
-			return rival.Repacked() && rival.Completed()
+		r.Resumed = r.Baseline && !r.Repacked && slices.ContainsFunc(runs, func(rival *Row) bool {
+			return rival.Repacked && rival.Completed()
 		})
 	}
 	return c
+}
+
+// Names lists what a label can be given to: the runs' SPECs, traces and devices.
+func Names(runs []*Row) []string {
+	names := Map(runs, func(r *Row) []string { return []string{r.Name(), r.Settings[Trace].Text, r.Settings[Hardware].Text} })
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(names...))))
 }
 
 // CheckBaseline refuses a baseline that is none of the SPECs.
@@ -132,12 +150,13 @@ func (s *Study) isBaseline(r *Row) bool {
 func (c *Case) Baseline() *Row { return c.baseline }
 
 // Traces counts the different traces, each seed of a generator as one.
-func (s *Study) Traces() int { return Distinct(s.Runs, (*Row).trace) }
+func (s *Study) Traces() int { return Distinct(s.Runs, (*Row).TraceKey) }
 
-func (r *Row) trace() [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }
+// TraceKey tells traces apart, each seed of a generator as one.
+func (r *Row) TraceKey() [2]Level { return [2]Level{r.Settings[Trace], r.Settings[Seed]} }
 
 // Name is the run's policy with its options.
-func (r *Row) Name() string { return plaintext.Line(cmp.Or(r.Spec, r.Policy)) }
+func (r *Row) Name() string { return plaintext.Line(cmp.Or(r.alias, r.Spec, r.Policy)) }
 
 // Completed reports whether every request was served. The figures of any other run stop early, so
 // it is never ranked.
@@ -145,12 +164,6 @@ func (r *Row) Completed() bool { return r.Status == result.StatusOK }
 
 // Ranked reports whether the run's figures may be set against those of its case's other runs.
 func (r *Row) Ranked() bool { return r.Completed() && !r.Resumed }
-
-// Repacked reports whether the run began mid-history from blocks that were packed afresh. An estimate
-// can have other causes, so this goes by the warning, which every release has stored.
-func (r *Row) Repacked() bool {
-	return r.Estimate && slices.ContainsFunc(r.Warnings, func(warning string) bool { return strings.Contains(warning, "live blocks packed afresh") })
-}
 
 // AtSmallest reports whether the run is at the smallest capacity that its policy needs, or found none.
 func (r *Row) AtSmallest() bool { return r.CapacityRule != nil && *r.CapacityRule == result.Smallest }
@@ -172,7 +185,7 @@ func (r *Row) IsRecorded() bool { return r.Baseline && !r.NeedsFuture }
 func AnySpilled(runs []*Row) bool { return slices.ContainsFunc(runs, (*Row).Spilled) }
 
 // Marked is the label, followed by the marks of the caveats that apply.
-func (r *Row) Marked() string { return Series{r.Label, []*Row{r}}.Marked() }
+func (r *Row) Marked() string { return r.alone().Marked() }
 
 // Caveat is something that a reader must know before comparing a run with another.
 type Caveat struct {

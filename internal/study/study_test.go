@@ -58,7 +58,7 @@ func TestTracesOfOneNameAreNotMixed(t *testing.T) {
 func TestCapacitiesThatRoundAlikeStayApart(t *testing.T) {
 	more := func(r *result.Run) { r.CapacityBytes++ }
 	s := of(rt.Run("a", 110, more), rt.Run("b", 110, more), rt.Run("a", 110, more, more), rt.Run("b", 110, more, more))
-	assert.Equal(t, []string{"capacity 1,073,741,825 B", "capacity 1,073,741,826 B"}, caseLabels(s))
+	assert.Equal(t, []string{"capacity 1.00 GiB", "capacity 1.00 GiB + 1 B"}, caseLabels(s))
 }
 
 func TestTheBoundCoversAFirstRequestThatFailed(t *testing.T) {

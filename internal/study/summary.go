@@ -2,7 +2,6 @@ package study
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
@@ -19,8 +18,8 @@ type Summary struct {
 	// Compared has the runs of each case that wins are counted over. Measured is those that the means
 	// are over: all but the cases in which blocks were spilled.
 	Compared, Measured [][]*Row
-	// Notes say which cases were left out, and why.
-	Notes []string
+	// LeftOut counts the other cases, by cause: "2 cases that no policy completed".
+	LeftOut []string
 }
 
 // Standing is how one policy, with its options, did. Its Series has all its runs.
@@ -105,7 +104,7 @@ func none(holds func(*Row) bool) func([]*Row) bool {
 func (s *Summary) keep(cases [][]*Row, passes func([]*Row) bool, others string) [][]*Row {
 	kept := Filter(cases, passes)
 	if dropped := len(cases) - len(kept); dropped > 0 {
-		s.Notes = append(s.Notes, fmt.Sprintf("The means leave out %s %s.", Count(dropped, "case"), others))
+		s.LeftOut = append(s.LeftOut, Count(dropped, "case")+" "+others)
 	}
 	return kept
 }

@@ -43,12 +43,10 @@ func TestAFailureImprovesNoFigure(t *testing.T) {
 	assert.InDelta(t, math.Cbrt(1.1*1.3*3), *lasts.GeomeanOverBound, 1e-12)
 	assert.Equal(t, []*float64{nil, new(1.2), nil, nil}, []*float64{quits.GeomeanOverBound, quits.MedianOverBound, quits.WorstOverBound, quits.MeanStallNs})
 	assert.Equal(t, []int64{4, 2, 3}, []int64{quits.Cases, quits.Completed, quits.ComparedCases})
-	assert.Equal(t, []string{"The means leave out 1 case that no policy completed."}, sum.Notes)
+	assert.Equal(t, []string{"1 case that no policy completed"}, sum.LeftOut)
 }
 
-func repack(r *result.Run) {
-	r.Estimate, r.Warnings = true, []string{"The run starts from its 3 live blocks packed afresh."}
-}
+func repack(r *result.Run) { r.Estimate, r.Repacked = true, true }
 
 func TestAnInexactRivalLeavesTheBaselineRanked(t *testing.T) {
 	rows := bySpec(of(rt.Run("torch", 100, rt.Baseline), rt.Run("inexact", 150, rt.Estimate)))

@@ -32,18 +32,10 @@ type Series struct {
 }
 
 // Marked is the label, followed by the marks of the caveats that apply to any of the runs.
-func (s Series) Marked() string {
-	marks := " "
-	for _, caveat := range CaveatsOf(s.Runs) {
-		marks += caveat.Mark
-	}
-	return s.Label + strings.TrimRight(marks, " ")
-}
+func (s Series) Marked() string { return s.markedWith(Caveats) }
 
 // Runs returns the runs of all the series.
-func (s Sweep) Runs() []*Row {
-	return slices.Concat(Map(s.Series, func(series Series) []*Row { return series.Runs })...)
-}
+func (s Sweep) Runs() []*Row { return RunsOf(s.Series) }
 
 // At returns those of the runs that are at a level.
 func (s Sweep) At(level Level, runs []*Row) []*Row {

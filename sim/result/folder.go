@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -43,10 +45,19 @@ func Read(dir string) (_ *Folder, err error) {
 	if err != nil && (len(kv) == 0 || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, err
 	}
+	for i := range folder.Runs {
+		folder.Runs[i].inferRepacked()
+	}
 	for _, row := range kv {
 		folder.Runs = append(folder.Runs, row.AsRun())
 	}
 	return folder, nil
+}
+
+// inferRepacked fills the column for the first release, which stored it only as this warning.
+func (r *Run) inferRepacked() {
+	says := func(warning string) bool { return strings.Contains(warning, "live blocks packed afresh, so its footprint is an estimate") }
+	r.Repacked = r.Repacked || r.Estimate && slices.ContainsFunc(r.Warnings, says)
 }
 
 // readDescribed reads a table of runs, and what it says of its folder.

@@ -77,6 +77,8 @@ type Identity struct {
 	// Estimate marks a run that began from repacked blocks, had its kernel times scaled, or used a
 	// predicted trace or an inexact model of an allocator.
 	Estimate bool `parquet:"estimate" json:"estimate"`
+	// Repacked marks a run that began mid-history from live blocks that were packed afresh.
+	Repacked bool `parquet:"repacked" json:"repacked" added:"true"`
 	// TimeBasis and PowerBasis are the weakest kind of hardware figure that the run's times and
 	// its power rest on: "measured", "published" or "assumed".
 	TimeBasis  string   `parquet:"time_basis" json:"time_basis"`

@@ -32,6 +32,8 @@ type outcome struct {
 	// estimate says that the row rests on an assumption. warnedScaled spares each kernel after the
 	// first the cost of wording a warning.
 	estimate, warnedScaled bool
+	// Repacked says that the blocks older than the history were placed afresh.
+	Repacked bool
 }
 
 // Warn adds a sentence to the run's warnings, once.

@@ -17,7 +17,7 @@ func (e *Engine) Finish() result.Run {
 	e.Guard(func() { own, other = e.policyStats() })
 	row.Outcome = e.outcomeRow()
 	row.CrossStreamReuses, row.StreamWaitNs = e.streamWaits()
-	row.Estimate, row.Warnings, row.PolicyStats = e.estimate, e.warnings, other
+	row.Estimate, row.Repacked, row.Warnings, row.PolicyStats = e.estimate, e.Repacked, e.warnings, other
 	addPolicyStats(&row, &own)
 	return row
 }

@@ -240,6 +240,7 @@ func (p *Player) preload(resume bool) {
 	start := p.trace.Start
 	restorer, canRestore := p.Allocator().(policies.Restorer)
 	if resume = resume && canRestore; !resume {
+		p.Repacked = true
 		p.Assume(fmt.Sprintf("The history starts mid-run, and the run starts from its %d live blocks packed afresh, "+
 			"so its footprint is an estimate that is likely to be low.", len(start.Blocks)))
 	} else if err := p.Driver.Adopt(start.Segments); err != nil {
