@@ -93,7 +93,7 @@ func TestTableNeutralisesControlCharacters(t *testing.T) {
 func TestTableSumsUpALargeSweep(t *testing.T) {
 	text := tableOf(t, false, thousandRuns()...)
 	assert.Less(t, strings.Count(text, "\n"), 50)
-	assert.Regexp(t, `a:rows=0,columns=0 +20/20 +20 +\+3\.0% +\+5\.0%`, text)
+	assert.Regexp(t, `a:rows=0,columns=0 +20/20 +20 +\+3\.0% +\+3\.0% +\+5\.0%`, text)
 	assert.Contains(t, text, "1,000 runs in 20 cases")
 
 	var oneCase []result.Run
