@@ -72,7 +72,7 @@ func heatMaps(name, subtitle string, allRows, allColumns []study.Series) (figure
 		for _, columns := range inParts(allColumns, maxHeatColumns) {
 			p := page{subtitle: subtitle, marks: study.MarksOf(rows), legend: scale.keys()}
 			h := heatMap{rows: study.Map(rows, p.marks.Series), scale: scale}
-			h.columns = study.Map(columns, func(s study.Series) string { return s.Label })
+			h.columns = columnLabels(&p, columns)
 			h.fill(&p, by, rows, columns)
 			p.body = h.layOut
 			figures = append(figures, Figure{
@@ -82,6 +82,24 @@ func heatMaps(name, subtitle string, allRows, allColumns []study.Series) (figure
 		}
 	}
 	return numbered(figures)
+}
+
+// columnLabels marks the columns that hold estimates, if only some do: an estimate is more often due
+// to the trace than to the policy.
+func columnLabels(p *page, columns []study.Series) []string {
+	estimated := func(s study.Series) bool {
+		return slices.ContainsFunc(s.Runs, func(r *study.Row) bool { return r.Estimate })
+	}
+	some := len(study.Filter(columns, estimated))%len(columns) > 0
+	if some {
+		p.say("~ marks a column with estimates.")
+	}
+	return study.Map(columns, func(s study.Series) string {
+		if some && estimated(s) {
+			return s.Label + " ~"
+		}
+		return s.Label
+	})
 }
 
 func (h *heatMap) fill(p *page, by study.Measure, rows, columns []study.Series) {
@@ -162,7 +180,7 @@ func (s heatScale) colours(v float64) (fill, text color.NRGBA) {
 	if fill, text = blend(rgb(0xfffaec), unusedInk, share/0.4), ink; share > 0.4 {
 		fill = blend(unusedInk, rgb(0x8c2d04), (share-0.4)/0.6)
 	}
-	if share > 0.75 {
+	if share > 0.7 {
 		text = paper
 	}
 	return fill, text

@@ -64,6 +64,9 @@ func sweepLines(sweep study.Sweep, colours palette) Figure {
 		p.legend = append(p.legend, c.key(cmp.Or(series.Label, series.Runs[0].Case.Family)+c.marks(series.Runs, false), c.looks[i]))
 	}
 	p.marks = study.MarksOfRuns(sweep.Runs())
+	if resumed := len(study.Filter(sweep.Runs(), func(r *study.Row) bool { return r.Resumed })); resumed > 0 {
+		p.say("Not drawn: %s of the resumed baseline.", study.Count(resumed, "run"))
+	}
 	if seeds := c.mostRunsAtAPoint(); seeds > 1 {
 		p.say("Each point is the mean of up to %d seeds, and fails if any does.", seeds)
 	}

@@ -56,7 +56,9 @@ func Read(dir string) (_ *Folder, err error) {
 
 // inferRepacked fills the column for the first release, which stored it only as this warning.
 func (r *Run) inferRepacked() {
-	says := func(warning string) bool { return strings.Contains(warning, "live blocks packed afresh, so its footprint is an estimate") }
+	says := func(warning string) bool {
+		return strings.Contains(warning, "live blocks packed afresh, so its footprint is an estimate")
+	}
 	r.Repacked = r.Repacked || r.Estimate && slices.ContainsFunc(r.Warnings, says)
 }
 
