@@ -134,8 +134,8 @@ func (t *Tuned) score(side string, rows []result.Run, mostStall float64) TunedSc
 	for i, runs := range summary.Measured {
 		scores.Cases = append(scores.Cases, TunedCase{Case: runs[0].Describe(telling), Default: ratio(given, i), Tuned: ratio(best, i)})
 	}
-	for _, note := range summary.Notes {
-		t.warnf("On the %s traces: %s", side, note)
+	for _, cases := range summary.LeftOut {
+		t.warnf("On the %s traces, the means leave out %s.", side, cases)
 	}
 	for _, r := range best.Runs {
 		if r.Failed() {
