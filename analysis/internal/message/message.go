@@ -72,9 +72,11 @@ func (r *reader) take(raw []byte) {
 	if bytes.IndexByte(raw, 0x1b) >= 0 {
 		raw = colours.ReplaceAll(raw, nil)
 	}
-	line := string(raw)
+	line := strings.ReplaceAll(string(raw), "\u00a0", " ") // as text from a web page has
 	r.takeTorch(line)
-	r.takeDump(line)
+	for part := range strings.SplitSeq(line, "\r") {
+		r.takeDump(part)
+	}
 	r.takeFrame(line)
 	r.jax = r.jax || strings.Contains(line, "jax") || strings.Contains(line, "pjrt")
 	r.tensorflow = r.tensorflow || strings.Contains(line, "tensorflow") || strings.Contains(line, "keras")

@@ -63,7 +63,7 @@ func TestAMessageReadsTheSameHoweverItWasCopied(t *testing.T) {
 	require.Equal(t, 15*units.GiB, want.Limit)
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(newWording, ""), "\x00") + "\x00"
 	copies := []string{
-		utf16, "\ufeff" + newWording, `{"level": "error", "text": "` + strings.TrimSpace(newWording) + `\n"}`,
+		utf16, strings.ReplaceAll(newWording, " ", "\u00a0"), "\ufeff" + newWording, `{"level": "error", "text": "` + strings.TrimSpace(newWording) + `\n"}`,
 		strings.ReplaceAll(newWording, "2.00", "\x1b[1;36m2.00\x1b[0m"), strings.ReplaceAll(newWording, ".00", ",00"),
 		strings.ReplaceAll(newWording, "GiB ", "GiB\r\n> "), strings.Repeat("50%|###\r", 200_000) + newWording,
 	}
@@ -90,6 +90,7 @@ func TestADumpsChunksCountOnlyIfTheyAddUp(t *testing.T) {
 	assert.Equal(t, []advice.Holder{{Source: new("dense/kernel"), Bytes: 1536, Blocks: 1}}, m.Holders)
 	assert.Equal(t, "bfc:preallocate=false", m.Policy)
 	assert.True(t, m.Job.TensorFlow)
+	assert.Equal(t, m, read(t, strings.ReplaceAll(chunks, "\n", "\r")))
 
 	lines := strings.SplitAfter(chunks, "\n")
 	cut := read(t, strings.Join(lines[:3], "")+"...\n"+strings.Join(lines[6:], ""))

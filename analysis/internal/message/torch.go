@@ -16,7 +16,7 @@ var (
 	torchStart = regexp.MustCompile(`(CUDA|HIP|XPU|NPU|MLU|MUSA) +out of memory`)
 	// filler is what wrapping or quoting puts into a message. A terminal breaks a line anywhere, even
 	// in a number, so the phrases are matched with all blank space taken out.
-	filler = regexp.MustCompile(`\[rank\d+\]:|(?m:^E )|\\n|[\s>#*│\x{a0}]`)
+	filler = regexp.MustCompile(`\[rank\d+\]:|(?m:^E )|\\n|[\s>#*│]`)
 
 	requested = phrase(`Tried to allocate SIZE`)
 	allowed   = phrase(`SIZE allowed`)
