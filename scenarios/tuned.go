@@ -96,9 +96,9 @@ func newTuned(search tune.Search, found tune.Outcome, cases int, test []result.R
 	if t.Best != t.Policy {
 		train = slices.Concat(train, found.Best.Runs)
 	}
-	t.Train = t.score("training", train, found.MostStall)
+	t.Train = t.score("training", train, search.Cap)
 	if len(test) > 0 {
-		t.Test = new(t.score("held-out", test, found.MostStall))
+		t.Test = new(t.score("held-out", test, search.Cap))
 	} else {
 		t.warnf("The scenario has only one distinct trace, so none was held out, and nothing shows whether the settings suit any other.")
 	}
@@ -115,7 +115,7 @@ func (t *Tuned) warnf(format string, args ...any) {
 }
 
 // score sums up the rows of the defaults and the best settings on one side of the split.
-func (t *Tuned) score(side string, rows []result.Run, mostStall float64) TunedScores {
+func (t *Tuned) score(side string, rows []result.Run, limit tune.Cap) TunedScores {
 	summary, both := tune.Standings(rows, t.Policy, t.Best)
 	given, best := both[0], both[1]
 	scores := TunedScores{
@@ -129,7 +129,7 @@ func (t *Tuned) score(side string, rows []result.Run, mostStall float64) TunedSc
 		return &p.OverBound[i]
 	}
 	telling := study.Filter([]study.Setting{study.Trace, study.Seed, study.Hardware, study.Limit}, func(axis study.Setting) bool {
-		return axis == study.Trace || study.Distinct(given.Runs, func(r *study.Row) study.Level { return r.Settings[axis] }) > 1
+		return axis <= study.Seed || study.Distinct(given.Runs, func(r *study.Row) study.Level { return r.Settings[axis] }) > 1
 	})
 	for i, runs := range summary.Measured {
 		scores.Cases = append(scores.Cases, TunedCase{Case: runs[0].Describe(telling), Default: ratio(given, i), Tuned: ratio(best, i)})
@@ -148,9 +148,9 @@ func (t *Tuned) score(side string, rows []result.Run, mostStall float64) TunedSc
 			t.warnf("%s", warning)
 		}
 	}
-	if stall := study.Value(best.MeanStallNs); stall > mostStall {
+	if stall, most := study.Value(best.MeanStallNs), limit.For(given); stall > most {
 		t.warnf("On the %s traces the best settings stall for %s, which is above the cap of %s.",
-			side, study.Nanoseconds.Format(stall), study.Nanoseconds.Format(mostStall))
+			side, study.Nanoseconds.Format(stall), study.Nanoseconds.Format(most))
 	}
 	return scores
 }

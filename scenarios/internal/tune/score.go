@@ -11,19 +11,20 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// Cap bounds the mean stall, by a time or by a multiple of the first trial's. The zero value is no cap.
+// Cap bounds the mean stall, by a time or by a multiple of the defaults'. The zero value is no cap.
 type Cap struct {
 	Time     units.Nanos
 	Multiple float64
 }
 
-func (c Cap) of(first *Trial) float64 {
+// For returns the cap in nanoseconds, or +Inf, on the traces where the defaults have this standing.
+func (c Cap) For(defaults study.Standing) float64 {
 	most := math.Inf(1)
 	if c.Time > 0 {
 		most = float64(c.Time)
 	}
-	if _, standings := Standings(first.Runs, first.Spec.String()); c.Multiple > 0 && standings[0].MeanStallNs != nil {
-		most = min(most, c.Multiple**standings[0].MeanStallNs)
+	if stall := defaults.MeanStallNs; c.Multiple > 0 && stall != nil {
+		most = min(most, *stall*c.Multiple)
 	}
 	return most
 }

@@ -64,8 +64,6 @@ type Outcome struct {
 	Best *Trial
 	// Trials are in the order in which they ran, from the policy as it was given.
 	Trials []*Trial
-	// MostStall is the cap on the mean stall, in nanoseconds, or +Inf.
-	MostStall float64
 }
 
 // Find searches.
@@ -78,7 +76,8 @@ func (s Search) Find(ctx context.Context) (Outcome, error) {
 	if err := fault(c.Best); err != nil {
 		return Outcome{}, err
 	}
-	c.MostStall = s.Cap.of(c.Best)
+	_, standings := Standings(c.Best.Runs, s.Policy.String())
+	c.mostStall = s.Cap.For(standings[0])
 	s.Improved(c.Best, 1)
 	err := c.explore(ctx)
 	if err == nil {
@@ -91,7 +90,8 @@ func (s Search) Find(ctx context.Context) (Outcome, error) {
 type climb struct {
 	Search
 	Outcome
-	random random.Stream
+	random    random.Stream
+	mostStall float64
 	// known has the trials that have run, or are about to, by SPEC.
 	known map[string]*Trial
 	// turns orders the options, by key: the least comes next.
@@ -123,14 +123,14 @@ func (c *climb) explore(ctx context.Context) error {
 		}
 		merged = nil
 		for _, t := range round {
-			switch order := compare(t, from, c.MostStall); {
+			switch order := compare(t, from, c.mostStall); {
 			case order < 0:
 				c.turns[t.varied]--
 				merged = append(merged, changes(from, t)...)
 			case order == 0:
 				c.turns[t.varied]++
 			}
-			if compare(t, c.Best, c.MostStall) < 0 {
+			if compare(t, c.Best, c.mostStall) < 0 {
 				c.Best = t
 			}
 		}
@@ -240,7 +240,7 @@ func (c *climb) simplify(ctx context.Context) error {
 		} else if err := c.run(ctx, t); err != nil {
 			return err
 		}
-		if compare(t, c.Best, c.MostStall) <= 0 {
+		if compare(t, c.Best, c.mostStall) <= 0 {
 			c.Best = t
 		}
 	}
