@@ -34,7 +34,7 @@ const Name = "cuda-async"
 
 // Options are those that a framework adds to the driver's pool.
 type Options struct {
-	Fraction float64 `option:"per_process_memory_fraction" help:"limit as a share of the device's memory; 1 for none" min:"0" max:"1"`
+	Fraction float64 `option:"per_process_memory_fraction" help:"limit as a share of the device's memory; 1 for none" min:"0" max:"1" tune:"-"`
 }
 
 // Tuning says how the limit is set. The pool itself has nothing to tune.
