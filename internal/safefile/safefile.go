@@ -29,8 +29,10 @@ func Create(path string) (*File, error) {
 		return nil, fmt.Errorf("write %s: that names a folder, not a file", path)
 	}
 	// Renaming over a link, a device or a pipe would replace it instead of writing to it.
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		if info, err := os.Stat(target); err == nil && !info.Mode().IsRegular() {
+	if _, err := os.Lstat(path); err == nil {
+		// A link may lead nowhere, or to something without a name, as /dev/stdout does to a pipe.
+		target, err := filepath.EvalSymlinks(path)
+		if info, statErr := os.Stat(target); err != nil || statErr != nil || !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("write %s: it is not a regular file", path)
 		}
 		path = target

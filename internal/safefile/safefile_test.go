@@ -37,6 +37,11 @@ func TestALinkIsWrittenThroughAndAFolderRefused(t *testing.T) {
 	require.NoError(t, WriteBytes(link, []byte("new")))
 	assert.True(t, Same(link, target))
 	require.ErrorContains(t, WriteBytes(dir, nil), "not a regular file")
+
+	require.NoError(t, os.Remove(target))
+	require.ErrorContains(t, WriteBytes(link, nil), "not a regular file")
+	_, err := os.Readlink(link)
+	assert.NoError(t, err, "a link that leads to no file stays a link")
 }
 
 func TestAPathThatEndsInASlashMakesNothing(t *testing.T) {
