@@ -42,9 +42,9 @@ func decode(data []byte) (*config, error) {
 	} else if err != nil {
 		return nil, errors.New("it is not a model's config.json, which is one JSON object")
 	}
-	// A model that also sees or hears keeps its language model apart.
-	for _, key := range []string{"text_config", "llm_config", "language_config"} {
-		inner, _ := c.values[key].(map[string]any)
+	// A model that also sees or hears keeps its language model apart, and MPT and DBRX their attention.
+	for _, key := range []string{"text_config", "llm_config", "language_config", "attn_config"} {
+		inner := c.object(key).values
 		maps.DeleteFunc(inner, func(_ string, value any) bool { return value == nil })
 		maps.Copy(c.values, inner)
 	}
@@ -81,6 +81,12 @@ func (c *config) text(key string) string {
 	return text
 }
 
+// object is empty unless the key has one.
+func (c *config) object(key string) *config {
+	values, _ := c.values[key].(map[string]any)
+	return &config{values: values}
+}
+
 // has reports whether a key has a value other than null, false, zero or empty.
 func (c *config) has(key string) bool {
 	if list, ok := c.values[key].([]any); ok {
@@ -99,11 +105,14 @@ var uncovered = []struct {
 		[]string{"mamba", "falcon_mamba", "falcon_h1", "jamba", "bamba", "zamba", "nemotron_h"}},
 	{"linear attention", []string{"linear_attn", "linear_conv", "linear_key", "full_attention_interval"}, []string{"qwen3_next", "minimax_text"}},
 	{"recurrent layers", []string{"lru_width"}, []string{"rwkv", "recurrent_gemma", "xlstm"}},
-	{"sliding window attention", nil, []string{"gemma2", "gemma3", "gpt_oss", "cohere2"}},
+	{"convolution layers", []string{"conv_L_cache", "full_attn_idxs"}, []string{"lfm2"}},
+	{"block-sparse attention", []string{"blocksparse_"}, nil},
+	{"sliding window attention", []string{"interleaved_sliding_window"}, []string{"gemma2", "gemma3", "gpt_oss", "cohere2"}},
 	{"chunked local attention", []string{"attention_chunk_size"}, []string{"llama4"}},
 	{"cross-attention", []string{"is_encoder_decoder", "cross_attention_layers"}, []string{"mllama"}},
-	{"layers that share a cache", []string{"num_kv_shared_layers"}, nil},
+	{"layers that share a cache", []string{"num_kv_shared_layers", "use_cla"}, nil},
 	{"sparse attention with a cache for its indexer", []string{"index_topk"}, nil},
+	{"only an encoder", nil, []string{"bert", "roberta", "xlm-roberta", "modernbert"}},
 	{"layers of different shapes", []string{"block_configs", "num_key_value_heads_per_layer"}, nil},
 }
 
@@ -121,7 +130,8 @@ func (c *config) uncoveredDesign(context int64) string {
 	// A window that is switched off, or that holds the whole context, drops nothing.
 	for _, key := range []string{"sliding_window", "sliding_window_size"} {
 		window, isNumber := c.values[key].(float64)
-		if c.has(key) && c.values["use_sliding_window"] != false && (!isNumber || context == 0 || window < float64(context)) {
+		off := c.values["use_sliding_window"] == false || window < 0
+		if c.has(key) && !off && (!isNumber || context == 0 || window < float64(context)) {
 			return fmt.Sprintf("sliding window attention (%s is %v)", key, c.values[key])
 		}
 	}

@@ -37,7 +37,7 @@ func Parse(data []byte) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{Type: c.text("model_type"), Context: c.count("max_position_embeddings", "n_positions", "seq_length", "max_seq_len")}
+	m := &Model{Type: c.text("model_type"), Context: c.count("max_position_embeddings", "n_positions", "seq_length", "max_seq_len", "max_sequence_length", "model_max_length")}
 	if design := c.uncoveredDesign(m.Context); design != "" {
 		return nil, fmt.Errorf("%s has %s, which the rules here do not cover: they hold for full attention in every layer",
 			cmp.Or(m.Type, "the model"), design)
@@ -55,7 +55,13 @@ func Parse(data []byte) (*Model, error) {
 	return m, nil
 }
 
-var hiddenKeys = []string{"hidden_size", "n_embd", "d_model"}
+// Families have names of their own for these.
+var (
+	hiddenKeys = []string{"hidden_size", "n_embd", "d_model", "dim"}
+	kvHeadKeys = []string{
+		"num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads", "kv_n_heads", "multi_query_group_num", "num_query_groups", "num_attention_groups",
+	}
+)
 
 func (m *Model) readAttention(c *config) {
 	headKeys := []string{"num_attention_heads", "n_head", "n_heads"}
@@ -64,8 +70,9 @@ func (m *Model) readAttention(c *config) {
 		m.HeadSize = c.count("qk_nope_head_dim") + c.count("qk_rope_head_dim")
 		return
 	}
-	switch m.KVHeads = c.count("num_key_value_heads", "num_kv_heads", "n_head_kv", "multi_query_group_num"); {
-	case c.has("multi_query") && !c.has("new_decoder_architecture"): // Later Falcons keep the key, and group their heads.
+	switch m.KVHeads = c.count(kvHeadKeys...); {
+	case c.has("multi_query") && !c.has("new_decoder_architecture"), // Later Falcons keep the key, and group their heads.
+		c.text("attn_type") == "multiquery_attention":
 		m.KVHeads = 1
 	case m.KVHeads == 0:
 		m.KVHeads = c.require(headKeys...)
@@ -90,16 +97,28 @@ func (m *Model) readElement(c *config) {
 	}
 	m.ParameterBytes = float64(m.ElementBytes)
 	if quantized, ok := c.values["quantization_config"].(map[string]any); ok {
-		q := &config{values: quantized}
-		switch bits := q.count("bits", "w_bit"); {
-		case bits > 0:
+		if bits := weightBits(&config{values: quantized}); bits > 0 {
 			m.ParameterBytes = float64(bits) / 8
-		case strings.Contains(q.text("quant_method"), "fp8"):
-			m.ParameterBytes = 1
-		default:
+		} else {
 			m.Warnings = append(m.Warnings, "The model's quantization_config gives no width, so its weights are counted at the width of its dtype.")
 		}
 	}
+}
+
+// weightBits reads a quantization_config, and returns 0 if it gives no width. Of several it takes the widest.
+func weightBits(q *config) int64 {
+	switch {
+	case q.has("load_in_4bit"):
+		return 4
+	case q.has("load_in_8bit"), strings.Contains(q.text("quant_method"), "fp8"):
+		return 8
+	}
+	bits := q.count("bits", "w_bit")
+	groups := q.object("config_groups")
+	for name := range groups.values {
+		bits = max(bits, groups.object(name).object("weights").count("num_bits"))
+	}
+	return bits
 }
 
 // ungated are the families whose feed-forward layers have two matrices, where later ones have three.
@@ -124,12 +143,12 @@ func (m *Model) estimateWeights(c *config) {
 		attention = query + hidden*float64(m.Latent) + heads*(count("kv_lora_rank")*(count("qk_nope_head_dim")+value)+value*hidden)
 	}
 	feedForward, routed, share := layers*inner, 0.0, 0.0
-	if experts := count("n_routed_experts", "num_local_experts", "num_experts"); experts > 0 {
+	if experts := count("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts"); experts > 0 {
 		expert, plain := cmp.Or(count("moe_intermediate_size"), inner), min(count("first_k_dense_replace"), layers)
-		feedForward = plain*inner + (layers-plain)*(count("n_shared_experts")*expert+count("shared_expert_intermediate_size"))
-		routed, share = (layers-plain)*experts*expert, min(max(count("num_experts_per_tok"), 1)/experts, 1)
+		feedForward = plain*inner + (layers-plain)*(count("n_shared_experts", "moe_num_shared_experts")*expert+count("shared_expert_intermediate_size"))
+		routed, share = (layers-plain)*experts*expert, min(max(count("num_experts_per_tok", "moe_k", "moe_top_k"), 1)/experts, 1)
 	}
-	vocabulary := hidden * count("vocab_size")
+	vocabulary := hidden * count("vocab_size", "padded_vocab_size")
 	if hidden == 0 || feedForward+routed == 0 || c.err != nil {
 		return
 	}

@@ -36,6 +36,9 @@ func TestBytesOfAToken(t *testing.T) {
 		{llama + `, "sliding_window": 262144`, 1, 1, 131072},
 		{`"model_type": "llava", "vision_config": {"num_hidden_layers": 2}, "text_config": {` + llama + `}`, 1, 1, 131072},
 		{`"n_layer": 12, "n_head": 12, "n_embd": 768, "torch_dtype": "float32"`, 1, 1, 73728},
+		{`"model_type": "dbrx", "n_layers": 40, "n_heads": 48, "d_model": 6144, "attn_config": {"kv_n_heads": 8}`, 1, 1, 163840},
+		{`"model_type": "mpt", "n_layers": 2, "n_heads": 8, "d_model": 1024, "attn_config": {"attn_type": "multiquery_attention", "sliding_window_size": -1}`, 1, 1, 1024},
+		{`"dim": 4096, "n_layers": 32, "n_heads": 32, "n_kv_heads": 8`, 1, 1, 131072},
 	} {
 		m, err := parse(c.keys)
 		require.NoError(t, err, c.keys)
@@ -53,7 +56,26 @@ func TestWeightsAreNearThePublishedCounts(t *testing.T) {
 	assert.InEpsilon(t, 37e9, m.Dense+m.Experts*m.ExpertShare, 0.02)
 }
 
+func TestQuantizedWeights(t *testing.T) {
+	for quantization, want := range map[string]float64{
+		`"quant_method": "awq", "bits": 4`:                                                                 0.5,
+		`"quant_method": "bitsandbytes", "load_in_4bit": true, "load_in_8bit": false`:                      0.5,
+		`"quant_method": "compressed-tensors", "config_groups": {"group_0": {"weights": {"num_bits": 8}}}`: 1,
+		`"quant_method": "other"`: 2,
+	} {
+		m, err := parse(llama + `, "quantization_config": {` + quantization + `}`)
+		require.NoError(t, err)
+		assert.Equal(t, want, m.ParameterBytes, quantization)
+	}
+}
+
 var refused = map[string]string{
+	llama + `, "conv_L_cache": 3`:                                              "convolution layers",
+	llama + `, "interleaved_sliding_window": [null, 32768]`:                    "sliding window attention",
+	llama + `, "attn_config": {"sliding_window_size": 512}`:                    "sliding window attention",
+	llama + `, "blocksparse_block_size": 64`:                                   "block-sparse",
+	llama + `, "use_cla": true`:                                                "share a cache",
+	llama + `, "model_type": "bert"`:                                           "only an encoder",
 	llama + `, "model_type": "mistral", "sliding_window": 4096`:                "mistral has sliding window attention (sliding_window is 4096)",
 	llama + `, "layer_types": ["full_attention", "sliding_attention"]`:         "layers of type sliding_attention",
 	`"model_type": "gemma3", "text_config": {` + llama + `}`:                   "gemma3 has sliding window attention",
