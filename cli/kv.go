@@ -59,11 +59,16 @@ can be repeated, and each combination is run.`,
 			if err != nil {
 				return err
 			}
-			if err := c.ShowRuns(runs, f.asJSON); err != nil || !f.out.Given() {
+			if len(runs) == 1 && runs[0].Error != nil {
+				return errors.New(*runs[0].Error)
+			}
+			if err := c.ShowRuns(runs, f.asJSON); err != nil {
 				return err
 			}
-			c.NoteFolder(f.out.All[0])
-			return nil
+			if f.out.Given() {
+				c.NoteFolder(f.out.All[0])
+			}
+			return console.FaultOf(runs)
 		},
 	}
 	f.model.Define(cmd, "model", flags.Repeated, flags.ParsePath, "the model's Hugging Face config.json, `FILE`")

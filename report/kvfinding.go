@@ -6,16 +6,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/internal/study"
 )
 
 // kvFinding says how much cache the first series needs and, if there are others, how they compare.
 func kvFinding(c *study.KVCase) finding {
 	series := c.Series[0]
+	if cause := series[0].Error; cause != nil {
+		return finding{study.Count(len(series), "run") + " ended in an error, without figures.", "The first cause: " + plaintext.Line(*cause) + "."}
+	}
 	if !slices.ContainsFunc(c.Runs, func(r *study.KVRow) bool { return r.Requests > 0 }) {
 		return finding{"No request could be served."}
 	}
-	need := []string{enoughMemory(series), enoughForReuse(series), onTheDevice(series), beyondMemory(series)}
+	need := []string{enoughMemory(series), enoughForReuse(series), onTheDevice(series), beyondMemory(series), leftOut(c)}
 	if len(c.Series) == 1 {
 		return newFinding(need)
 	}
@@ -37,7 +41,7 @@ func enoughMemory(series []*study.KVRow) string {
 	case from == len(series):
 		return fmt.Sprintf("With %s, %s of the steps lack memory for a request", largest.Pool, study.Ratio.Format(study.Value(largest.MemoryBoundShare)))
 	case largest.NumBlocks != nil:
-		return fmt.Sprintf("With %s, no request waits for memory or is preempted", series[from].Pool)
+		return fmt.Sprintf("With %s, no %s waits for memory or is preempted", series[from].Pool, servedRequest(largest))
 	}
 	peak := study.Count(int(largest.PeakUsedBlocks), "block")
 	if largest.BlockBytes != nil {
@@ -46,7 +50,28 @@ func enoughMemory(series []*study.KVRow) string {
 	if text := "Running requests hold up to " + peak + " of an unlimited cache"; series[from] == largest {
 		return text
 	}
-	return fmt.Sprintf("With %s, no request waits for memory or is preempted; running requests hold up to %s of an unlimited cache", series[from].Pool, peak)
+	return fmt.Sprintf("With %s, no %s waits for memory or is preempted; running requests hold up to %s of an unlimited cache",
+		series[from].Pool, servedRequest(largest), peak)
+}
+
+func servedRequest(r *study.KVRow) string {
+	if r.RejectedRequests > 0 {
+		return "request that can be served"
+	}
+	return "request"
+}
+
+// leftOut warns that a run looks better for the long requests that it rejected.
+func leftOut(c *study.KVCase) string {
+	rejected := study.Map(c.Runs, func(r *study.KVRow) int64 { return r.RejectedRequests })
+	least, most := slices.Min(rejected), slices.Max(rejected)
+	switch {
+	case most == 0:
+		return ""
+	case least == most:
+		return study.Count(int(most), "request") + " can never be served, and the figures are of the rest"
+	}
+	return "Some runs can never serve up to " + study.Count(int(most), "request") + ", so their figures are not of the same traffic as the others'"
 }
 
 func enoughForReuse(series []*study.KVRow) string {
@@ -105,6 +130,9 @@ func amongSeries(c *study.KVCase) string {
 		runs := study.Filter(c.Runs, func(r *study.KVRow) bool { return r.Pool == pool.Pool && r.NumBlocks != nil && !math.IsNaN(of(r)) })
 		if values := study.Map(runs, of); len(runs) > 1 && slices.Max(values)-slices.Min(values) > widest {
 			parts := study.Map(runs[:min(len(runs), named)], func(r *study.KVRow) string { return format(of(r)) + " under " + r.Label })
+			if len(runs) > named {
+				parts = append(parts, "the table has "+study.Grouped(int64(len(runs)-named))+" more")
+			}
 			text, widest = "With "+pool.Pool+", "+name+" is "+strings.Join(parts, "; "), slices.Max(values)-slices.Min(values)
 		}
 	}

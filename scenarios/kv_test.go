@@ -47,6 +47,39 @@ func TestTheFarthestNextUseIsTheBestOrderInTheShippedScenario(t *testing.T) {
 	assert.IsIncreasing(t, []float64{*rows[1].Reuse, *rows[0].Reuse, *rows[3].Reuse, *rows[3].ReuseCeiling}, "fifo, lru, farthest, unlimited")
 }
 
+func TestAKVSweepGoesOnPastAnUnreadableLogAndAPoolThatIsTooSmall(t *testing.T) {
+	dir := t.TempDir()
+	write := func(name, text string) string {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666))
+		return filepath.Join(dir, name)
+	}
+	write("bad.jsonl", `{"timestamp": 0}`)
+	write("good.jsonl", `{"timestamp": 0, "input_length": 20, "output_length": 1}`)
+	const logs = "[[requests]]\npath = \"*.jsonl\"\n"
+	out := filepath.Join(dir, "out")
+	runs, err := scenarios.Run(t.Context(), write("s.toml", "max_model_len = 160\nnum_blocks = [10, 11]\n"+logs), scenarios.Options{Out: out})
+	require.NoError(t, err)
+	require.Len(t, runs, 4)
+	for i, cause := range []string{"line 1: input_length is missing", "line 1: input_length is missing", "needs 11 with the null block"} {
+		require.Equal(t, result.StatusError, runs[i].Status)
+		assert.Contains(t, *runs[i].Error, cause)
+		assert.EqualValues(t, 10+i%2, *runs[i].KV.NumBlocks)
+	}
+	assert.Equal(t, result.StatusOK, runs[3].Status)
+	folder, err := result.Read(out)
+	require.NoError(t, err)
+	assert.Equal(t, runs, folder.Runs)
+	page, err := os.ReadFile(filepath.Join(out, "report.md"))
+	require.NoError(t, err)
+	assert.Contains(t, string(page), "2 runs ended in an error")
+
+	runs, err = scenarios.Run(t.Context(), write("s.toml", logs), scenarios.Options{})
+	require.NoError(t, err, "the sizes are those of the log that can be read")
+	assert.Equal(t, result.StatusOK, runs[len(runs)-1].Status)
+	_, err = scenarios.Run(t.Context(), write("s.toml", "num_blocks = 11\nkv_cache_dtype = \"fp8\"\n"+logs), scenarios.Options{})
+	assert.ErrorContains(t, err, "no effect without a model", "no pool would mend this")
+}
+
 type reuseCounter struct{ atomic.Int64 }
 
 func (*reuseCounter) Begin(string, int) {}

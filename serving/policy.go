@@ -54,11 +54,11 @@ type definition struct {
 	defaults      func() policyOptions
 }
 
-const pagedName = "vllm"
+const pagedName, maxName = "vllm", "max"
 
 var definitions = []definition{
 	{pagedName, "vLLM's paged cache, with prefix caching and preemption", func() policyOptions { return &pagedOptions{Eviction: leastRecentName} }},
-	{"max", "one contiguous range for a request, as long as max_model_len", reserving(reserveMax)},
+	{maxName, "one contiguous range for a request, as long as max_model_len", reserving(reserveMax)},
 	{"pow2", "one contiguous range for the prompt and the output rounded up to a power of two", reserving(reservePow2)},
 	{"oracle", "one contiguous range for exactly the prompt and the output", reserving(reserveExact)},
 	{"vattention", "a virtual range for a request, which the driver fills page by page", func() policyOptions { return &virtualOptions{Tensors: "separate"} }},

@@ -3,6 +3,7 @@ package serving
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -140,7 +141,7 @@ func (s *scheduler) receive() {
 		case reason != "":
 			s.meter.reject(r, reason)
 		case !s.cache.canHold(r):
-			s.meter.reject(r, tooLargeForPool)
+			s.meter.reject(r, s.tooLarge())
 		default:
 			s.waiting = append(s.waiting, r)
 		}
@@ -148,7 +149,13 @@ func (s *scheduler) receive() {
 	s.coming = s.coming[count:]
 }
 
-const tooLargeForPool = "they do not fit the pool even alone"
+// tooLarge is the reason for rejecting a request that the cache cannot hold.
+func (s *setup) tooLarge() string {
+	if s.Policy.name == maxName {
+		return fmt.Sprintf("a range for max_model_len, %d tokens, does not fit the pool", s.Settings.MaxModelLen)
+	}
+	return "they do not fit the pool even alone"
+}
 
 // refusal says why no pool could serve a request, or returns "".
 func (s *setup) refusal(e *entry) string {
@@ -244,7 +251,7 @@ func (s *scheduler) admitWaiting() {
 			s.waiting[0], s.waiting = nil, s.waiting[1:]
 		}
 		if !fits { // An allocator may never get back to the state in which it had room.
-			s.meter.reject(r, tooLargeForPool)
+			s.meter.reject(r, "the allocator finds no room for them even when nothing else runs")
 			continue
 		}
 		if !r.admitted {

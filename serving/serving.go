@@ -9,6 +9,7 @@
 package serving
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -43,6 +44,24 @@ func (c Config) RunID() (string, error) {
 		return "", err
 	}
 	return s.row.RunID, nil
+}
+
+// ErrorRow returns the row that stands in a sweep for a run that failed. It says as much of the run
+// as is known, and has no figures. Of the Traffic it needs only the Name.
+func (c Config) ErrorRow(cause error) result.KVRun {
+	c.Traffic = cmp.Or(c.Traffic, &Traffic{})
+	s := newSetup(c)
+	if s.Settings.Validate() != nil {
+		s.Settings = DefaultSettings()
+	}
+	// Each fills in what it can before it fails, and the cause is known already.
+	for _, step := range s.steps() {
+		_ = step()
+	}
+	row := s.row
+	row.RunID = digest(fmt.Append(nil, row.RunID, c.Pool, cause))[:16]
+	row.Status, row.Error, row.Warnings = result.StatusError, new(cause.Error()), []string{}
+	return row
 }
 
 // Run serves every request. One that can never be served is counted in the row, with a warning.

@@ -137,7 +137,9 @@ func TestRequestsThatCanNeverBeServedAreReported(t *testing.T) {
 			assert.Contains(t, strings.Join(row.Warnings, "\n"), want, policy)
 		}
 	}
-	assert.Zero(t, run(t, configure(t, traffic, "max", 64, "")).Requests)
+	reserving := run(t, configure(t, traffic, "max", 64, ""))
+	assert.Zero(t, reserving.Requests)
+	assert.Contains(t, strings.Join(reserving.Warnings, "\n"), "a range for max_model_len")
 
 	// vLLM starts with 10 blocks, one of which is the null block.
 	_, err := serving.Run(t.Context(), configure(t, traffic, "vllm", 10, "max_model_len=160"))

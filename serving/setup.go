@@ -45,10 +45,8 @@ func (s *setup) paged() *pagedOptions {
 	return o
 }
 
-func (c Config) resolve() (*setup, error) {
-	if c.Traffic == nil {
-		return nil, errors.New("a run needs traffic")
-	}
+// newSetup fills in the parts of a Config that were left out.
+func newSetup(c Config) *setup {
 	c.Settings = cmp.Or(c.Settings, DefaultSettings())
 	if c.Policy.options == nil {
 		c.Policy, _ = ParsePolicy(pagedName) // It has no options to be wrong.
@@ -58,9 +56,15 @@ func (c Config) resolve() (*setup, error) {
 	}
 	s := &setup{Config: c}
 	s.row.Warnings = append([]string{}, c.Traffic.Warnings...)
-	for _, step := range []func() error{
-		c.Settings.Validate, c.Hardware.Validate, s.resolveTraffic, s.resolveModel, s.resolvePool, s.resolveLimits, s.describe,
-	} {
+	return s
+}
+
+func (c Config) resolve() (*setup, error) {
+	if c.Traffic == nil {
+		return nil, errors.New("a run needs traffic")
+	}
+	s := newSetup(c)
+	for _, step := range s.steps() {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -69,6 +73,13 @@ func (c Config) resolve() (*setup, error) {
 		return nil, errors.New("a log of the steps lists block ids, so it needs the policy vllm and a pool of limited size")
 	}
 	return s, nil
+}
+
+// steps check the Config and fill in the defaults, in order.
+func (s *setup) steps() []func() error {
+	return []func() error{
+		s.Settings.Validate, s.Hardware.Validate, s.resolveTraffic, s.checkModelSettings, s.resolveModel, s.resolvePool, s.resolveLimits, s.describe,
+	}
 }
 
 func (s *setup) resolveTraffic() error {
@@ -99,21 +110,26 @@ func (s *setup) resolveTraffic() error {
 	return nil
 }
 
+func (s *setup) checkModelSettings() error {
+	if s.Model != nil {
+		return nil
+	}
+	defaults := DefaultSettings()
+	for _, changed := range options.Changed(options.Describe(&defaults), options.Describe(&s.Settings)) {
+		if slices.Contains([]string{"tensor_parallel_size", "pipeline_parallel_size", "kv_cache_dtype", "gpu_memory_utilization"}, changed.Key) {
+			return fmt.Errorf("%s has no effect without a model", changed.Key)
+		}
+	}
+	return nil
+}
+
 func (s *setup) resolveModel() error {
 	set, shape := &s.Settings, &llm.Llama31
 	if s.Model != nil {
 		shape = s.Model.shape
 		s.row.Warnings = append(s.row.Warnings, shape.Warnings...)
-	} else {
-		defaults := DefaultSettings()
-		for _, changed := range options.Changed(options.Describe(&defaults), options.Describe(set)) {
-			if slices.Contains([]string{"tensor_parallel_size", "pipeline_parallel_size", "kv_cache_dtype", "gpu_memory_utilization"}, changed.Key) {
-				return fmt.Errorf("%s has no effect without a model", changed.Key)
-			}
-		}
-		if s.paged() == nil {
-			s.warnf("Policies other than vllm work in bytes. Without a model, a token takes the 128 KiB of Llama-3.1-8B.")
-		}
+	} else if s.paged() == nil {
+		s.warnf("Policies other than vllm work in bytes. Without a model, a token takes the 128 KiB of Llama-3.1-8B.")
 	}
 	s.shard = llm.Shard{
 		Model: shape, TensorParallel: int64(set.TensorParallelSize), PipelineParallel: int64(set.PipelineParallelSize), CacheElementBytes: 1,
@@ -212,6 +228,7 @@ func (s *setup) includes(e *entry) bool {
 func (s *setup) describe() error {
 	set, row := s.Settings, &s.row
 	row.Traffic, row.TrafficHash, row.Hardware = s.Traffic.Name, s.Traffic.hash, s.Hardware.Name
+	row.Status = result.StatusOK
 	row.Policy, row.Spec, row.Scheduling, row.StepBasis = s.Policy.name, s.Policy.text, "synchronous", "roofline"
 	row.KVSettings = result.KVSettings{
 		HashBlockTokens: int64(set.HashBlockTokens), BlockSize: int64(set.BlockSize), MaxNumBatchedTokens: int64(set.MaxNumBatchedTokens),

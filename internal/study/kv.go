@@ -29,28 +29,46 @@ type KVRow struct {
 	Label, Pool string
 }
 
-// KVCases groups the rows, in their order.
+// KVCases groups the rows, in their order. Runs that failed come last, in cases without Pools.
 func KVCases(runs []result.KVRun) []*KVCase {
 	rows := make([]*KVRow, len(runs))
 	for i := range runs {
 		rows[i] = &KVRow{KVRun: &runs[i], Label: plaintext.Line(runs[i].Spec), Pool: poolName(&runs[i])}
 	}
-	title := func(r *KVRow) string {
-		if r.Model == nil {
-			return plaintext.Line(r.Traffic + " · " + r.Hardware)
-		}
-		return plaintext.Line(r.Traffic + " · " + *r.Model + " · " + r.Hardware)
-	}
-	return Map(GroupBy(rows, func(r *KVRow) string { return title(r) + r.TrafficHash }), func(rows []*KVRow) *KVCase {
+	var served, failed []*KVCase
+	for _, rows := range GroupBy(rows, func(r *KVRow) string { return r.title() + r.TrafficHash }) {
 		labelSettings(rows)
-		bySize := slices.SortedStableFunc(slices.Values(rows), func(a, b *KVRow) int { return cmp.Compare(a.size(), b.size()) })
-		c := &KVCase{Title: title(rows[0]), Runs: rows}
-		for _, series := range GroupBy(rows, func(r *KVRow) string { return r.Label }) {
-			c.Series = append(c.Series, Filter(bySize, func(r *KVRow) bool { return r.Label == series[0].Label }))
+		if slices.ContainsFunc(rows, (*KVRow).hasFigures) {
+			served = append(served, newKVCase(rows))
 		}
-		c.Pools = Map(GroupBy(bySize, func(r *KVRow) string { return r.Pool }), func(same []*KVRow) *KVRow { return same[0] })
-		return c
-	})
+		if runs := Filter(rows, func(r *KVRow) bool { return r.Error != nil }); len(runs) > 0 {
+			failed = append(failed, &KVCase{Title: runs[0].title() + " · failed", Runs: runs, Series: [][]*KVRow{runs}})
+		}
+	}
+	return append(served, failed...)
+}
+
+func (r *KVRow) title() string {
+	if r.Model == nil {
+		return plaintext.Line(r.Traffic + " · " + r.Hardware)
+	}
+	return plaintext.Line(r.Traffic + " · " + *r.Model + " · " + r.Hardware)
+}
+
+func (r *KVRow) hasFigures() bool { return r.Error == nil }
+
+// newKVCase leaves out the runs that failed, which still count for the order of the series.
+func newKVCase(all []*KVRow) *KVCase {
+	rows := Filter(all, (*KVRow).hasFigures)
+	bySize := slices.SortedStableFunc(slices.Values(rows), func(a, b *KVRow) int { return cmp.Compare(a.size(), b.size()) })
+	c := &KVCase{Title: rows[0].title(), Runs: rows}
+	for _, series := range GroupBy(all, func(r *KVRow) string { return r.Label }) {
+		if runs := Filter(bySize, func(r *KVRow) bool { return r.Label == series[0].Label }); len(runs) > 0 {
+			c.Series = append(c.Series, runs)
+		}
+	}
+	c.Pools = Map(GroupBy(bySize, func(r *KVRow) string { return r.Pool }), func(same []*KVRow) *KVRow { return same[0] })
+	return c
 }
 
 // labelSettings adds to each label the settings in which the rows that have them differ.
@@ -81,6 +99,8 @@ func labelSettings(rows []*KVRow) {
 
 func poolName(r *result.KVRun) string {
 	switch {
+	case r.NumBlocks == nil && r.Error != nil:
+		return "unknown or unlimited"
 	case r.NumBlocks == nil:
 		return "unlimited"
 	case r.CapacityBytes == nil:
@@ -109,13 +129,17 @@ func (r *KVRow) MarkedPool() string {
 	return r.Pool
 }
 
-// KVMarks explains the marks that the rows have.
+// KVMarks explains the marks that the rows have, and says which of them did not serve all the traffic.
 func KVMarks(rows []*KVRow) (notes []string) {
 	if slices.ContainsFunc(rows, (*KVRow).FillsDevice) {
 		notes = append(notes, "* what the device has room for beside the weights, before working memory")
 	}
 	if slices.ContainsFunc(rows, func(r *KVRow) bool { return r.NeedsFuture }) {
 		notes = append(notes, "† knows the future: a yardstick")
+	}
+	if short := Filter(rows, func(r *KVRow) bool { return r.RejectedRequests > 0 }); len(short) > 0 {
+		largest := slices.MaxFunc(short, func(a, b *KVRow) int { return cmp.Compare(a.size(), b.size()) })
+		notes = append(notes, "pools up to "+largest.Pool+" leave out requests")
 	}
 	return notes
 }

@@ -34,6 +34,9 @@ type KVIdentity struct {
 	Scheduling string   `parquet:"scheduling" json:"scheduling"`
 	StepBasis  string   `parquet:"step_basis" json:"step_basis"`
 	Warnings   []string `parquet:"warnings,list" json:"warnings"`
+	// Status is StatusOK, or StatusError with the cause in Error. Such a run has no figures.
+	Status Status  `parquet:"status" json:"status"`
+	Error  *string `parquet:"error" json:"error"`
 }
 
 // KVSettings are the server's settings, with every default filled in.
@@ -137,7 +140,7 @@ func (kv KVRun) AsRun() Run {
 			RunID: kv.RunID, Trace: kv.Traffic, TraceHash: kv.TrafficHash, Policy: kv.Policy, Spec: kv.Spec,
 			Hardware: kv.Hardware, NeedsFuture: kv.NeedsFuture, Warnings: kv.Warnings,
 		},
-		Outcome: Outcome{Status: StatusOK},
+		Outcome: Outcome{Status: kv.Status, Error: kv.Error},
 		KV:      &kv,
 	}
 }
@@ -145,7 +148,7 @@ func (kv KVRun) AsRun() Run {
 // withValidText mends the text that comes from users' files, as for any other row.
 func (kv KVRun) withValidText() KVRun {
 	kv.Traffic, kv.Hardware = plaintext.Valid(kv.Traffic), plaintext.Valid(kv.Hardware)
-	for _, text := range []**string{&kv.Model, &kv.OnlyModel} {
+	for _, text := range []**string{&kv.Model, &kv.OnlyModel, &kv.Error} {
 		if *text != nil {
 			*text = new(plaintext.Valid(**text))
 		}

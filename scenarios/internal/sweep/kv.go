@@ -3,10 +3,15 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"os"
+	"slices"
+	"strings"
 
+	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/serving"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
@@ -39,12 +44,21 @@ func (g *KVGrid) resolve(warnings *[]string) error {
 			return err
 		}
 	}
-	named := map[string]string{}
-	for _, m := range g.Models {
-		if other, taken := named[m.Name]; taken {
-			return fmt.Errorf("the models %s and %s would both be called %q: give the files names of their own", other, m.Path, m.Name)
+	paged := func(p serving.Policy) bool {
+		name, _, _ := strings.Cut(p.String(), ":")
+		return name == "vllm" || name == ""
+	}
+	if !slices.ContainsFunc(orDefault(g.Policies), paged) && slices.ContainsFunc(g.Settings, func(s serving.Settings) bool { return s.Watermark > 0 }) {
+		*warnings = append(*warnings, "Only the policy vllm has a watermark, so it has no effect here.")
+	}
+	// Models of one family all have a config.json of one type.
+	for _, same := range study.GroupBy(g.Models, func(m *serving.Model) string { return m.Name }) {
+		if len(same) > 1 {
+			names := tracename.Apart(study.Map(same, func(m *serving.Model) string { return m.Path }))
+			for _, m := range same {
+				m.Name = cmp.Or(names[m.Path], m.Path)
+			}
 		}
-		named[m.Name] = m.Path
 	}
 	return nil
 }
@@ -75,14 +89,24 @@ func (g *Grid) kvSettings() []serving.Config {
 	return configs
 }
 
-// ChoosePools gives a resolved grid of KV caches the range of sizes that suits its first run.
-func (g *Grid) ChoosePools(ctx context.Context, limits trace.Limits) (err error) {
+// ChoosePools gives a resolved grid of KV caches the range of sizes that suits the first run of the
+// first log that can be read.
+func (g *Grid) ChoosePools(ctx context.Context, limits trace.Limits) error {
 	config := g.kvSettings()[0]
-	if config.Traffic, err = g.traffic(0, limits); err == nil {
-		g.KV.First = config.Traffic
+	var unreadable error
+	for i := range g.Sources {
+		var err error
+		if config.Traffic, err = g.traffic(i, limits); err != nil {
+			unreadable = cmp.Or(unreadable, err)
+			continue
+		}
+		if i == 0 {
+			g.KV.First = config.Traffic
+		}
 		g.KV.Pools, err = serving.PoolSizes(ctx, config)
+		return err
 	}
-	return err
+	return unreadable
 }
 
 func (g *Grid) traffic(index int, limits trace.Limits) (traffic *serving.Traffic, err error) {
@@ -109,13 +133,16 @@ func (g *Grid) kvBatches(opts Options) []batch {
 		if info, err := os.Stat(source.Path); err == nil {
 			batches[i].fileSize = units.Bytes(info.Size())
 		}
-		batches[i].read = func(context.Context) (func(int) job, error) {
+		batches[i].read = func(ctx context.Context) (func(int) job, error) {
 			traffic, err := g.traffic(i, opts.Limits)
 			return func(n int) job {
 				config := settings[n]
-				config.Traffic = traffic
-				return serve{config}
-			}, err
+				if config.Traffic = traffic; err != nil {
+					config.Traffic = &serving.Traffic{Name: source.name()}
+					return failed{config.ErrorRow(errors.New(hint.Text(err, opts.OptionName))).AsRun()}
+				}
+				return serveOrFail(config)
+			}, ctx.Err()
 		}
 	}
 	return batches
@@ -124,12 +151,28 @@ func (g *Grid) kvBatches(opts Options) []batch {
 // serve is the job of one KV cache under one log of requests.
 type serve struct{ serving.Config }
 
+// serveOrFail gives an error row to a pool that does not suit the other settings, which some pool of
+// a sweep may well not. A setting that no pool would mend is a mistake, and stops the sweep.
+func serveOrFail(config serving.Config) job {
+	unlimited := config
+	unlimited.Pool = serving.Pool{Blocks: serving.Unlimited}
+	if _, err := config.RunID(); err != nil {
+		if _, mistake := unlimited.RunID(); mistake == nil {
+			return failed{config.ErrorRow(err).AsRun()}
+		}
+	}
+	return serve{config}
+}
+
 func (s serve) identity() (string, error) {
 	id, err := s.RunID()
 	return "kv " + id, err
 }
 
 func (s serve) run(ctx context.Context, advance func(float64)) (result.Record, error) {
+	if _, mistake := s.RunID(); mistake != nil {
+		return result.Record{}, mistake
+	}
 	left := 1.0
 	s.Progress = func(share float64) {
 		left -= share
@@ -137,5 +180,8 @@ func (s serve) run(ctx context.Context, advance func(float64)) (result.Record, e
 	}
 	defer func() { advance(max(left, 0)) }()
 	row, err := serving.Run(ctx, s.Config)
+	if err != nil && ctx.Err() == nil {
+		row, err = s.ErrorRow(err), nil
+	}
 	return result.Record{Run: row.AsRun()}, err
 }
