@@ -50,7 +50,7 @@ func TestBothAppearInHelpScenariosAndReports(t *testing.T) {
 
 func TestTuneSearchesTheOptionsOfBoth(t *testing.T) {
 	for spec, option := range map[string]string{"two-ends": "small=", "best-fit:defrag=top-down": "max_moves="} {
-		answer := simulate(t, "tune", "scenario.toml", "--policy", spec, "--json", "--out", filepath.Join(t.TempDir(), "results"))
+		answer := simulate(t, "tune", "scenario.toml", "--policy", spec, "--budget", "24", "--json", "--out", filepath.Join(t.TempDir(), "results"))
 		assert.Contains(t, answer, option, spec)
 	}
 }
