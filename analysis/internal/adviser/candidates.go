@@ -120,6 +120,10 @@ func (a *adviser) cureUntried() string {
 	const inCode = "make long-lived blocks before large temporary ones."
 	passedOver := ""
 	for _, c := range a.candidates(slices.Concat(a.tuning.Groups...)) {
+		// Only a replay can show that it helps to take one of the job's own settings away.
+		if c.Policy == "" && !slices.ContainsFunc(c.Settings, func(s api.Setting) bool { return s.Value != nil }) {
+			continue
+		}
 		if !c.Unlikely {
 			return sentences("Try "+c.Line+" or, in the code, "+inCode, c.Note, passedOver, a.tuning.Note)
 		}

@@ -90,6 +90,14 @@ func (a *adviser) judgeMessage(context.Context) error {
 		a.assume("The figures leave room for the request, so something else refused it: the driver, the system or another process. "+
 			"The memory is taken to be the %v that was reserved.", a.Reserved)
 		a.Memory, a.Limited, a.Unproven = a.Reserved, false, true
+		if m.DeviceFree != nil {
+			a.Causes = append(a.Causes, advice.Cause{
+				Kind: advice.KindFull, Bytes: request,
+				Summary: fmt.Sprintf("the driver refused %v although the device had %v free.", request, *m.DeviceFree),
+				Cure: "Look outside the allocator first: for another process that held the device for a moment, " +
+					"for a cap on this process or its container, and for a host that is short of memory or, on Windows, of page file.",
+			})
+		}
 	case spare >= 0:
 		a.Memory -= spare + 1
 	}
@@ -108,7 +116,9 @@ func (a *adviser) judgeMessage(context.Context) error {
 func (a *adviser) blameMessage(context.Context) error {
 	switch {
 	case a.Verdict == advice.Full:
-		a.blameDemand()
+		if len(a.Causes) == 0 { // or else the device had room, and the job's demand is not to blame
+			a.blameDemand()
+		}
 		a.need = a.Memory + *a.Shortfall
 	case a.Verdict == advice.Fragmented && !a.Undecided:
 		a.blameFreeMemory()
@@ -125,6 +135,10 @@ func (a *adviser) blameMessage(context.Context) error {
 	} else if m.DeviceFree != nil && m.Pool != nil && a.asRecorded {
 		if outside := m.DeviceBytes - *m.DeviceFree - a.Reserved; outside > max(2*units.GiB, scale(m.DeviceBytes, matterShare)) {
 			addf(&a.Remedies, "%v of the device is taken outside this allocator, by other processes or by libraries; nvidia-smi or its like shows which.", outside)
+			if a.Verdict == advice.Full && !a.Unproven && !a.Limited && outside > a.Reserved && outside > *a.Shortfall {
+				a.Causes[0].Summary += fmt.Sprintf(" Other processes or libraries hold %v of the device.", outside)
+				a.Causes[0].Cure = fmt.Sprintf("No setting is the cure. Make them give back at least %v, or run on a device of the job's own.", *a.Shortfall)
+			}
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/message"
 	"github.com/allocsim/allocsim/analysis/internal/origin"
 	"github.com/allocsim/allocsim/internal/testenv"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/units"
 )
@@ -48,6 +49,26 @@ func TestAMessageGetsItsVerdictByArithmetic(t *testing.T) {
 	roomy := askOfText(t, strings.NewReplacer("0 bytes", "20.00 GiB", "16.00", "40.00").Replace(text), advice.Question{})
 	assert.Equal(t, advice.Fragmented, roomy.Verdict)
 	assert.Contains(t, said(roomy), "something else refused it")
+}
+
+func TestAMessageCanPointOutsideTheAllocator(t *testing.T) {
+	const start = "CUDA out of memory. Tried to allocate 2.00 GiB (GPU 0; 80.00 GiB total capacity; 7.00 GiB already allocated; "
+	for end, cause := range map[string]string{
+		"60.00 GiB free; 7.50 GiB reserved in total by PyTorch)":  "the driver refused 2 GiB although the device had 60 GiB free",
+		"60.00 GiB free; 10.00 GiB reserved in total by PyTorch)": "the driver refused 2 GiB although the device had 60 GiB free",
+		"0 bytes free; 8.00 GiB reserved in total by PyTorch)":    "Other processes or libraries hold 72 GiB",
+	} {
+		answer := askOfText(t, start+end, advice.Question{})
+		assert.Contains(t, answer.Causes[0].Summary, cause)
+		assert.NotContains(t, answer.Causes[0].Cure, "smaller batch")
+	}
+}
+
+func TestAnUntriedCureIsNeverAnEmptyLine(t *testing.T) {
+	spec, err := policies.Parse("torch:expandable_segments=true")
+	require.NoError(t, err)
+	answer := askOfText(t, textOf(t, "testdata/oom-message-fragmented.txt"), advice.Question{Config: sim.Config{Policy: spec}})
+	assert.Regexp(t, `ALLOC_CONF=\S*expandable_segments:True`, answer.Causes[0].Cure)
 }
 
 func TestADumpShowsItsHoles(t *testing.T) {
