@@ -169,31 +169,26 @@ func showFits(c *console.Console, rows []analysis.Need, asJSON bool) error {
 	if asJSON {
 		return cmp.Or(c.JSON(rows), console.FaultOf(runs))
 	}
+	marks := study.MarksOfRuns(study.New(runs).Runs)
 	byTrace := study.GroupBy(rows, func(row analysis.Need) string { return row.Trace })
 	if len(byTrace) == 1 {
-		showFitTable(c, rows, true)
+		showFitTable(c, rows, marks, marks.Legend())
 		return console.FaultOf(runs)
 	}
 	for _, rows := range byTrace {
 		c.Printf("%s", rows[0].Trace)
-		showFitTable(c, rows, false)
+		showFitTable(c, rows, marks, nil)
 		c.Printf("")
 	}
 	return cmp.Or(c.ShowSummary("", runsOf(distinctRuns(rows)), false), console.FaultOf(runs))
 }
 
-func showFitTable(c *console.Console, rows []analysis.Need, explainMarks bool) {
+func showFitTable(c *console.Console, rows []analysis.Need, marks study.Marks, notes []string) {
 	table := [][]string{{"policy", "smallest capacity", "over the lower bound", "no failure above", "fits"}}
-	shown := study.Map(runsOf(rows), func(run result.Run) *study.Row { return &study.Row{Run: &run} })
-	for i, row := range rows {
-		marks := study.Map(study.CaveatsOf(shown[i:i+1]), func(caveat study.Caveat) string { return caveat.Mark })
-		table = append(table, append([]string{row.Spec + " " + strings.Join(marks, "")}, fitCells(&row)...))
+	for _, row := range rows {
+		table = append(table, append([]string{marks.Run(&study.Row{Run: &row.Run, Label: row.Spec})}, fitCells(&row)...))
 	}
 	c.Columns(table)
-	var notes []string
-	if explainMarks {
-		notes = study.Map(study.CaveatsOf(shown), study.Caveat.String)
-	}
 	for _, row := range rows {
 		if row.MinCapacityBytes != nil && row.LimitBytes == nil && row.BytesLimit != nil && *row.BytesLimit < row.CapacityBytes {
 			notes = append(notes, fmt.Sprintf("%s limits itself to %v of its %v.", row.Spec, units.Bytes(*row.BytesLimit), *row.MinCapacityBytes))

@@ -75,7 +75,6 @@ func newGrid[T any](items []T, columns []column[T]) grid {
 }
 
 var (
-	policyColumn  = words("policy", (*study.Row).Marked)
 	statusColumn  = words("status", status)
 	memoryColumns = []column[*study.Row]{
 		measured("needed", "capacity", study.Needed),
@@ -102,6 +101,11 @@ var (
 		measured("modelled", "energy", study.Energy),
 	}
 )
+
+// policyColumn names each of the runs, with the marks that tell it from the others.
+func policyColumn(runs []*study.Row) column[*study.Row] {
+	return words("policy", study.MarksOfRuns(runs).Run)
+}
 
 func fraction(v float64) string {
 	if math.IsNaN(v) {
@@ -150,8 +154,8 @@ func runGrid(cases []*study.Case, perCase int, columns []column[*study.Row]) gri
 }
 
 // legend explains the marks and statuses that occur among the runs.
-func legend(runs []*study.Row) []string {
-	lines := study.Map(study.CaveatsOf(runs), study.Caveat.String)
+func legend(marks study.Marks, runs []*study.Row) []string {
+	lines := marks.Legend()
 	if slices.ContainsFunc(runs, (*study.Row).Failed) {
 		lines = append(lines, "A run that is not ok is not ranked, as its figures are incomplete; in brackets is the request that failed.")
 	}

@@ -73,7 +73,7 @@ func newDocument(about result.About, s *study.Study, pictures []picture, omitted
 		Scope: strings.Join([]string{
 			study.Count(len(s.Runs), "run"), study.Count(study.Distinct(s.Runs, (*study.Row).Name), "policy"), study.Count(len(s.Cases), "case"),
 		}, " · "),
-		Legend: legend(s.Runs), Assumptions: assumptions(s), Warnings: warnings(s), Omitted: omitted,
+		Legend: legend(study.MarksOfRuns(s.Runs), s.Runs), Assumptions: assumptions(s), Warnings: warnings(s), Omitted: omitted,
 		Failed:  slices.ContainsFunc(s.Runs, (*study.Row).Failed),
 		Special: slices.ContainsFunc(s.Runs, func(r *study.Row) bool { return !r.Ordinary() }),
 	}
@@ -88,7 +88,7 @@ func newDocument(about result.About, s *study.Study, pictures []picture, omitted
 		var e excerpt
 		e.addSummary(s, maxPageRows/5)
 		d.Standings, d.StandingsTitle = e.Summary, e.SummaryTitle
-		d.StandingsNotes = append(study.Map(study.CaveatsOf(s.Runs), study.Caveat.String), e.Notes...)
+		d.StandingsNotes = append(e.summaryMarks.Legend(), e.Notes...)
 		sumsUp := func(p picture) bool { return summaryFigure.MatchString(p.Name) }
 		d.SummaryFigures = study.Map(study.Filter(pictures, sumsUp), func(p picture) figure { return figure{picture: p} })
 		pictures = study.Filter(pictures, func(p picture) bool { return !sumsUp(p) })
@@ -103,7 +103,7 @@ func newDocument(about result.About, s *study.Study, pictures []picture, omitted
 }
 
 func (d *document) addRuns(s *study.Study) {
-	columns := []column[*study.Row]{policyColumn, statusColumn}
+	columns := []column[*study.Row]{policyColumn(s.Runs), statusColumn}
 	if len(s.Cases) > 1 {
 		columns = slices.Insert(columns, 0, words("case", func(r *study.Row) string { return r.Case.Label }))
 	}

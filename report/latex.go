@@ -43,12 +43,7 @@ func latexTables(s *study.Study) (tables []latexTable) {
 	if hasSummary(s) {
 		var e excerpt
 		e.addSummary(s, len(s.Runs))
-		series := study.Map(s.Summary().Standings, func(p study.Standing) study.Series { return p.Series })
-		marks := study.MarksOf(series)
-		for i, one := range series {
-			e.Summary.Rows[i].Cells[0].Text = marks.Series(one)
-		}
-		return []latexTable{{e.Summary, slices.Concat([]string{e.SummaryTitle}, marks.Notes(), e.Notes)}}
+		return []latexTable{{e.Summary, slices.Concat([]string{e.SummaryTitle}, e.summaryMarks.Notes(), e.Notes)}}
 	}
 	for _, c := range s.Cases {
 		marks := study.MarksOfRuns(c.Runs)

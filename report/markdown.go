@@ -24,7 +24,7 @@ func markdown(about result.About, s *study.Study) []byte {
 	if about.Answer != "" {
 		out.WriteString(verbatim(plaintext.Block(about.Answer)) + "\n")
 	}
-	e := newExcerpt(s, slices.Concat([]column[*study.Row]{policyColumn, statusColumn}, memoryColumns, []column[*study.Row]{baselineColumn}, costColumns))
+	e := newExcerpt(s, slices.Concat([]column[*study.Row]{policyColumn(s.Runs), statusColumn}, memoryColumns, []column[*study.Row]{baselineColumn}, costColumns))
 	for _, rows := range study.GroupBy(e.Rows, func(r row) *study.Case { return r.Case }) {
 		if c := rows[0].Case; c != nil {
 			fmt.Fprintf(&out, "### %s\n\n", escapeMarkdown(c.Title+" · "+c.BoundText()))
@@ -35,7 +35,7 @@ func markdown(about result.About, s *study.Study) []byte {
 		fmt.Fprintf(&out, "### %s\n\n", escapeMarkdown(e.SummaryTitle))
 		markdownTable(&out, e.Summary.Columns, e.Summary.Rows)
 	}
-	for _, note := range slices.Concat(legend(s.Runs), e.Notes, hardwareBases(s), warnings(s)) {
+	for _, note := range slices.Concat(e.legend(s), e.Notes, hardwareBases(s), warnings(s)) {
 		fmt.Fprintf(&out, "- %s\n", escapeMarkdown(note))
 	}
 	if about.Command != "" {

@@ -13,6 +13,7 @@ type excerpt struct {
 	grid
 	SummaryTitle string
 	Summary      grid
+	summaryMarks study.Marks
 	// Notes say what was left out.
 	Notes []string
 }
@@ -41,6 +42,14 @@ func newExcerpt(s *study.Study, columns []column[*study.Row]) (e excerpt) {
 	return e
 }
 
+// legend explains the marks of the runs if they are listed, which include the summary's.
+func (e *excerpt) legend(s *study.Study) []string {
+	if len(e.Rows) == 0 {
+		return legend(e.summaryMarks, s.Runs)
+	}
+	return legend(study.MarksOfRuns(s.Runs), s.Runs)
+}
+
 // hasSummary reports whether a report leads with the summary.
 func hasSummary(s *study.Study) bool { return s.Traces() > 1 || len(s.Cases) > 3 }
 
@@ -66,7 +75,8 @@ func (e *excerpt) addSummary(s *study.Study, limit int) {
 			e.SummaryTitle += fmt.Sprintf(", in the %s that it completed", study.Count(int(first.BaselineCases), "case"))
 		}
 	}
-	e.Summary = standingsGrid(standings)
+	e.summaryMarks = study.MarksOf(study.Map(standings, func(p study.Standing) study.Series { return p.Series }))
+	e.Summary = standingsGrid(standings, e.summaryMarks)
 	e.Notes = append(e.Notes, "Means of ratios are geometric. A case is won by the best policy that neither moves data nor needs the future.")
 	if slices.ContainsFunc(standings, func(p study.Standing) bool { return slices.Contains(p.OverBound, math.Inf(1)) }) {
 		e.Notes = append(e.Notes, "A failure counts as infinitely bad, so a policy that fails a case has no mean.")
@@ -80,13 +90,13 @@ func (e *excerpt) addSummary(s *study.Study, limit int) {
 }
 
 // standingsGrid sums up each policy over all cases.
-func standingsGrid(standings []study.Standing) grid {
+func standingsGrid(standings []study.Standing, marks study.Marks) grid {
 	type standing = study.Standing
 	over := func(top, bottom string, ratio func(standing) *float64) column[standing] {
 		return numbers(top, bottom, study.Signed, func(s standing) float64 { return study.Value(ratio(s)) - 1 })
 	}
 	return newGrid(standings, []column[standing]{
-		words("policy", standing.Marked),
+		words("policy", func(s standing) string { return marks.Series(s.Series) }),
 		{heading{Bottom: "ok"}, func(s standing) cell { return cell{fmt.Sprintf("%d/%d", s.Completed, s.Cases), float64(s.Completed)} }},
 		{heading{Bottom: "wins"}, func(s standing) cell {
 			if s.Wins == nil {
@@ -121,7 +131,7 @@ func seedGrid(groups []study.Series) grid {
 		}}
 	}
 	return newGrid(groups, []column[study.Series]{
-		words("policy", study.Series.Marked),
+		words("policy", study.MarksOf(groups).Series),
 		{heading{Top: "seeds", Bottom: "completed"}, completedCell},
 		spread("needed", "capacity", study.Needed),
 		spread("peak", "footprint", study.Footprint),

@@ -41,7 +41,7 @@ func (o Options) Table(w io.Writer, runs []result.Run, colour bool) error {
 	s := study.Against(o.Baseline, runs)
 	t := &terminal{colour: colour}
 	if len(runs) > 0 {
-		columns := slices.Concat([]column[*study.Row]{policyColumn}, memoryColumns, costColumns, []column[*study.Row]{statusColumn})
+		columns := slices.Concat([]column[*study.Row]{policyColumn(s.Runs)}, memoryColumns, costColumns, []column[*study.Row]{statusColumn})
 		if s.Baseline != "" {
 			columns = slices.Insert(columns, 1+len(memoryColumns), baselineColumn)
 		}
@@ -81,7 +81,7 @@ func (t *terminal) excerpt(e excerpt, s *study.Study) {
 		t.paragraph(bold, "", e.SummaryTitle)
 		t.grid(e.Summary)
 	}
-	if notes := append(legend(s.Runs), e.Notes...); len(notes) > 0 {
+	if notes := append(e.legend(s), e.Notes...); len(notes) > 0 {
 		t.line(plain, "")
 		for _, note := range notes {
 			t.paragraph(faint, "", note)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/plaintext"
 	rt "github.com/allocsim/allocsim/internal/resulttest"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -67,6 +68,20 @@ On job, tlsf has the smallest peak footprint without moving data: 120 MiB, 20.0%
 	coloured := tableOf(t, true, mixedRuns()...)
 	assert.Contains(t, coloured, "\x1b[32m  tlsf  ")
 	assert.Equal(t, want[1:], regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(coloured, ""))
+}
+
+func TestAMarkThatEveryRowWouldCarryIsStatedOnce(t *testing.T) {
+	estimate := func(r *result.Run) { r.Estimate = true }
+	runs := []result.Run{rt.Run("tlsf", 120, estimate), rt.Run("tlsf:defrag=compact", 101, rt.Moves, estimate)}
+	s := study.New(runs)
+	var summary, page strings.Builder
+	require.NoError(t, Options{}.Summary(&summary, runs, false))
+	require.NoError(t, newDocument(result.About{}, s, nil, nil).render(&page))
+	for _, text := range []string{tableOf(t, false, runs...), summary.String(), string(markdown(result.About{}, s)), page.String()} {
+		assert.Contains(t, text, "defrag=compact †")
+		assert.NotRegexp(t, `(tlsf |†)\\?~`, text)
+		assert.Contains(t, text, "Every run: estimate")
+	}
 }
 
 func TestTableWithEveryColumnFitsAndKeepsLongNames(t *testing.T) {

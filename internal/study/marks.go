@@ -52,7 +52,20 @@ func (s Series) markedWith(caveats []Caveat) string {
 	return s.Label + strings.TrimRight(marks, " ")
 }
 
-// Notes explains the marks, and states the caveats that have none.
+// Legend gives the meaning of each mark, and of the caveats that have none.
+func (m Marks) Legend() []string {
+	lines := Map(m.telling, Caveat.String)
+	for _, caveat := range m.shared {
+		if n := len(Filter(m.runs, caveat.Applies)); n < len(m.runs) {
+			lines = append(lines, caveat.String()+" ("+Grouped(int64(n))+" of the "+Count(len(m.runs), "run")+")")
+		} else {
+			lines = append(lines, "Every run: "+caveat.Name+" ("+caveat.Meaning+").")
+		}
+	}
+	return lines
+}
+
+// Notes names the marks briefly, and states the caveats that have none.
 func (m Marks) Notes() []string {
 	notes := []string{join(Map(m.telling, func(c Caveat) string { return c.Mark + " " + c.Name })...)}
 	for _, caveat := range m.shared {
