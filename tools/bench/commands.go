@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/trace"
 )
 
 func seconds(s float64) string   { return fmt.Sprintf("%.3g s", s) }
@@ -54,6 +55,28 @@ func (b *bench) reading(path string, rounds int) {
 	b.ratio(name+", memory", megabytes(ourMemory), "`pickle.load` "+megabytes(theirMemory), ourMemory/theirMemory, 0.5)
 }
 
+// wholeCommand times compare from start to exit, on one core and some 6 million events of Parquet.
+func (b *bench) wholeCommand() {
+	path := b.path("gpt2.parquet")
+	b.execute(b.simulate, "convert", gpt2Path, path, "--repeat", "208")
+	defer os.Remove(path)
+	training := must(trace.Open(path, trace.Options{}))
+	events := float64(len(requestsOf(training)))
+	targets := []struct {
+		policy string
+		bound  float64
+	}{{"tlsf", 3}, {"buddy", 3.5}, {"torch", 3}, {"bfc", 3}}
+	measures := []func() float64{b.peer(training)}
+	for _, target := range targets {
+		measures = append(measures, b.timing("env", "GOMAXPROCS=1", b.simulate, "compare", path, "--policy", target.policy))
+	}
+	m := sideBySide(5, measures...)
+	for i, target := range targets {
+		each := m[i+1] * 1e9 / events
+		b.ratio("Whole command, `"+target.policy+"`, GPT-2", nanos(each), "VMA "+nanos(m[0]), each/m[0], target.bound)
+	}
+}
+
 func (b *bench) streaming() {
 	var last usage
 	compare := func(events int) func() float64 {
@@ -68,6 +91,7 @@ func (b *bench) streaming() {
 	short := compare(10_000_000)
 	m := sideBySide(2, func() float64 { return (short() + short() + short() + short() + short()) / 5 }, compare(100_000_000))
 	b.resident("100 million events in Parquet, `compare` with three policies", last, 500)
+	b.row("The same, time", seconds(m[1]), "", seconds(m[1]), "≤ 20 s", m[1] <= 20)
 	b.ratio("Ten times the events", seconds(m[1]), "10 million: "+seconds(m[0]), m[1]/m[0], 11)
 }
 

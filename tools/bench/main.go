@@ -37,6 +37,7 @@ var sections = []struct {
 	measure func(*bench)
 }{
 	{"replay", (*bench).replay},
+	{"process", (*bench).wholeCommand},
 	{"live", (*bench).liveBlocks},
 	{"snapshot", (*bench).snapshots},
 	{"stream", (*bench).streaming},
@@ -62,7 +63,7 @@ func must[T any](value T, err error) T {
 func main() {
 	log.SetFlags(0)
 	vma := flag.String("vma", "/usr/include", "the folder that holds vk_mem_alloc.h")
-	only := flag.String("only", "", "run only the sections that match: replay, live, snapshot, stream, sweep, commands, kv")
+	only := flag.String("only", "", "run only the sections that match: replay, process, live, snapshot, stream, sweep, commands, kv")
 	mooncake := flag.String("mooncake", "../shared/public/requests/mooncake-conversation.jsonl.zst", "Mooncake's conversation trace")
 	flag.Parse()
 	if err := run(*vma, *mooncake, *only); err != nil {
