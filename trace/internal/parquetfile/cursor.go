@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	json "github.com/go-json-experiment/json/v1"
 	"github.com/parquet-go/parquet-go"
@@ -27,14 +28,13 @@ type cursor struct {
 
 	pages parquet.Pages
 	page  parquet.Page
-	// values are the page's, or its dictionary's if indexes is set. Nulls are not among them.
-	values  *values
-	indexes []int32
-	// levels has an entry for each row, or is nil if no row is null.
-	levels            []byte
+	// values are the page's or its dictionary's. Nulls are not among them.
+	values *values
+	// at has for each row of the page the index of its value, or -1 for a null.
+	at                []int32
 	plain, dictionary values
 	dictionaryOf      parquet.Dictionary
-	row, rows, value  int
+	row, rows         int
 }
 
 func newCursor(file *parquet.File, field *parquet.Column, cell *table.Cell) (*cursor, error) {
@@ -56,16 +56,10 @@ func newCursor(file *parquet.File, field *parquet.Column, cell *table.Cell) (*cu
 
 // advance moves to the page's next row. nextPage has checked every index that it uses.
 func (c *cursor) advance() {
-	row := c.row
-	c.row++
-	if c.levels != nil && c.levels[row] != c.defined {
+	at := c.at[c.row]
+	if c.row++; at < 0 {
 		c.cell.Kind = table.EmptyCell
 		return
-	}
-	at := c.value
-	c.value++
-	if c.indexes != nil {
-		at = int(c.indexes[at])
 	}
 	switch v, cell := c.values, c.cell; v.kind {
 	case table.IntCell:
@@ -87,7 +81,7 @@ func (c *cursor) advance() {
 
 func (c *cursor) nextPage() (err error) {
 	defer catch(&err)
-	for c.row, c.rows, c.value = 0, 0, 0; c.rows == 0; {
+	for c.row, c.rows = 0, 0; c.rows == 0; {
 		c.release()
 		if c.page, err = c.pages.ReadPage(); errors.Is(err, io.EOF) {
 			err = errors.New("it has fewer values than the file has rows")
@@ -103,14 +97,15 @@ func (c *cursor) nextPage() (err error) {
 }
 
 func (c *cursor) decodePage() error {
-	c.rows, c.levels, c.indexes, c.values = int(c.page.NumValues()), c.page.DefinitionLevels(), nil, &c.plain
-	count := c.rows
+	c.rows, c.values = int(c.page.NumValues()), &values{}
+	count, levels := c.rows, c.page.DefinitionLevels()
 	if c.defined > 0 {
-		if len(c.levels) != c.rows {
+		if len(levels) != c.rows {
 			return errors.New("a page does not say which values are null")
 		}
-		count = bytes.Count(c.levels, []byte{c.defined})
+		count = bytes.Count(levels, []byte{c.defined})
 	}
+	c.number(levels, count)
 	// A page of nulls may have no type to decode by.
 	if count > 0 {
 		if err := c.decodeValues(count); err != nil {
@@ -123,6 +118,23 @@ func (c *cursor) decodePage() error {
 	return nil
 }
 
+// number sets at as if the page stored its count values in order, without a dictionary.
+func (c *cursor) number(levels []byte, count int) {
+	at := slices.Grow(c.at[:0], c.rows)[:c.rows]
+	if c.at = at; count == c.rows {
+		for row := range at {
+			at[row] = int32(row)
+		}
+		return
+	}
+	next, defined := int32(0), c.defined
+	for row, level := range levels {
+		null := -int32(level^defined) >> 31 // all ones or all zeros, since nulls fall at random and a branch would be slow
+		at[row] = next | null
+		next += 1 + null
+	}
+}
+
 func (c *cursor) decodeValues(count int) error {
 	data, stored := c.page.Data(), 0
 	if dictionary := c.page.Dictionary(); dictionary != nil {
@@ -131,22 +143,32 @@ func (c *cursor) decodeValues(count int) error {
 			c.dictionary.set(c.leaf.Type(), dictionary.Page().Data(), dictionary.Len())
 			c.dictionary.scale(c.tick)
 		}
-		c.values, c.indexes = &c.dictionary, data.Int32()
-		stored = len(c.indexes)
-		for _, index := range c.indexes[:min(count, stored)] {
-			if index < 0 || int(index) >= c.dictionary.length {
-				return errors.New("a page refers past its dictionary")
-			}
+		indexes := data.Int32()
+		c.values, stored = &c.dictionary, len(indexes)
+		length := uint(c.dictionary.length)
+		if slices.ContainsFunc(indexes[:min(count, stored)], func(index int32) bool { return uint(index) >= length }) {
+			return errors.New("a page refers past its dictionary")
+		}
+		if stored >= count {
+			lookUp(c.at, indexes)
 		}
 	} else {
 		c.plain.set(c.leaf.Type(), data, count)
 		c.plain.scale(c.tick)
-		stored = c.plain.length
+		c.values, stored = &c.plain, c.plain.length
 	}
 	if stored < count {
 		return errors.New("a page lacks some of its values")
 	}
 	return nil
+}
+
+// lookUp replaces each position that is not null by the dictionary index that is stored there.
+func lookUp(positions, indexes []int32) {
+	for row, at := range positions {
+		null := at >> 31
+		positions[row] = indexes[at&^null] | null
+	}
 }
 
 // joinLists replaces a page of list elements by one of texts, a row each.
@@ -171,7 +193,8 @@ func (c *cursor) joinLists() error {
 			joined.texts[i], _ = json.Marshal(list) // Strings always marshal.
 		}
 	}
-	c.values, c.indexes, c.levels, c.row, c.rows, c.value = joined, nil, nil, 0, len(lists), 0
+	c.values, c.row, c.rows = joined, 0, len(lists)
+	c.number(nil, c.rows)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -66,6 +67,7 @@ func (p *File) Rows(columns []table.Column) (reader *table.Reader, err error) {
 	return table.NewReader(titles, columns, &rows{File: p})
 }
 
+// rows is a table.ColumnSource.
 type rows struct {
 	*File
 	cursors []*cursor
@@ -100,6 +102,26 @@ func (p *rows) Next() (int64, error) {
 		c.advance()
 	}
 	return p.row, nil
+}
+
+func (p *rows) Ahead() int {
+	ahead := p.left
+	for _, c := range p.cursors {
+		ahead = min(ahead, int64(c.rows-c.row))
+	}
+	return int(ahead)
+}
+
+func (p *rows) Vector(cell *table.Cell, rows int) table.Vector {
+	c := p.cursors[slices.IndexFunc(p.cursors, func(c *cursor) bool { return c.cell == cell })]
+	return table.Vector{Kind: c.values.kind, At: c.at[c.row : c.row+rows], Wholes: c.values.ints, Texts: c.values.texts}
+}
+
+func (p *rows) Skip(rows int) {
+	p.row, p.left = p.row+int64(rows), p.left-int64(rows)
+	for _, c := range p.cursors {
+		c.row += rows
+	}
 }
 
 func (p *rows) beginGroup() (err error) {

@@ -140,7 +140,15 @@ func (t *eventTable) walk(out *input.Batcher) error {
 }
 
 func decodeRows(rows *eventRows, decoder *eventDecoder) error {
-	for row := &rows.row; rows.Next() && !decoder.out.Stopped; {
+	next := rows.Next
+	if rows.ByColumn() {
+		plain := &plainRows{eventRows: rows}
+		next = func() bool {
+			plain.decode(decoder)
+			return rows.Next()
+		}
+	}
+	for row := &rows.row; next() && !decoder.out.Stopped; {
 		err := rows.parse()
 		// If the file ends inside this row, its size or name may have lost characters, so the row is
 		// left out. A shortened id needs no test of its own: it fails as one that is not live.
