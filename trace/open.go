@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/trace/internal/chrome"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot"
+	"github.com/allocsim/allocsim/trace/internal/spool"
 	"github.com/allocsim/allocsim/trace/internal/tables"
 	"github.com/allocsim/allocsim/trace/internal/tflite"
 	"github.com/allocsim/allocsim/trace/internal/xplane"
@@ -25,7 +27,8 @@ type Options struct {
 	// Limits bound what reading may cost.
 	Limits Limits
 	// MemoryBudget is how much memory the events of a CSV or Parquet trace may take before they are
-	// read from the file again for each walk. Zero means 128 MiB.
+	// read from the file again for each walk. With zero the file is decoded only once: events that
+	// take more than 128 MiB are packed into as much, and the rest into a temporary file.
 	MemoryBudget units.Bytes
 }
 
@@ -74,6 +77,9 @@ var formats = []format{
 	{"ascend-totals", tables.IsAscendTotals, tables.RefuseAscendTotals},
 }
 
+// streamedFormats are those whose readers hold no events, and would decode the file again for each walk.
+var streamedFormats = []string{"parquet", "event-csv", "rmm-log"}
+
 // Open reads and validates the trace in a file, a pipe or a profiler's folder. It tells the format, and
 // gzip or zstd compression, from the content. Every error names the file.
 func Open(path string, opts Options) (*Trace, error) {
@@ -86,6 +92,9 @@ func Open(path string, opts Options) (*Trace, error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	header.Path, header.Name = path, tracename.Of(path)
+	if opts.MemoryBudget == 0 && slices.Contains(streamedFormats, header.Format) {
+		source = spool.Once(source, 128*units.MiB)
+	}
 	return model.NewWithBudget(header, naming(file, source), opts.MemoryBudget)
 }
 
