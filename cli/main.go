@@ -5,6 +5,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -163,13 +164,13 @@ func explainFlag(command *cobra.Command, err error) error {
 	return err
 }
 
-// unknownFlagHint keys a command's annotation that is shown for a flag like none of its own.
+// unknownFlagHint keys a command's annotation that is shown for a flag which it lacks.
 const unknownFlagHint = "unknown flag hint"
 
 // flagHint helps with a flag that the command lacks, or returns "".
 func flagHint(command *cobra.Command, name string) string {
 	if slices.ContainsFunc(command.Root().Commands(), func(other *cobra.Command) bool { return other.Flags().Lookup(name) != nil }) {
-		return "it does not apply to " + command.Name()
+		return cmp.Or(command.Annotations[unknownFlagHint], "it does not apply to "+command.Name())
 	}
 	var known []string
 	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })

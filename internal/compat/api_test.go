@@ -66,8 +66,8 @@ func describeType(name string, t types.Type) []string {
 		}
 	case *types.Interface:
 		methods = types.NewMethodSet(t)
-		// A new method breaks every implementation. The manual reserves that right for these two.
-		if !strings.HasSuffix(name, ".Driver") && !strings.HasSuffix(name, ".Host") {
+		// A new method breaks every implementation. The manual reserves that right for these three.
+		if !strings.HasSuffix(name, ".Driver") && !strings.HasSuffix(name, ".Host") && !strings.HasSuffix(name, ".Trial") {
 			facts = append(facts, fmt.Sprintf("%s interface of %d methods", name, methods.Len()))
 		}
 	default:
