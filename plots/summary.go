@@ -104,13 +104,14 @@ func (s summary) distribution(colours palette) (figures []Figure) {
 				y, l := -float64(i), look{colour: colours[one.Label].colour}
 				low, high := extent(one.overheads)
 				pen.line(look{colour: blend(l.colour, paper, 0.6)}, 1, xy{low, y}, xy{high, y})
-				for j, v := range one.overheads { // neighbours take turns in three lanes, so that none hides another
-					l.mark(pen.Canvas, pen.at(v, y+0.22*float64(j%3-1)), 1.7)
-				}
 				if last := s.cases - 1; (last+1)/2 < len(one.overheads) {
 					median(pen.Canvas, pen.at((one.overheads[last/2]+one.overheads[(last+1)/2])/2, y))
 				}
 				pen.marker(meanLook, one.mean, y)
+				// The dots come last, since the mean is filled white and would hide one.
+				for j, v := range one.overheads { // neighbours take turns in three lanes, so that none hides another
+					l.mark(pen.Canvas, pen.at(v, y+0.22*float64(j%3-1)), 1.7)
+				}
 			}
 		})
 		p.setPanels(1, rowsHeight(len(spreads)), pn)
