@@ -3,6 +3,7 @@ package plots_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/plots"
@@ -18,10 +19,11 @@ func ExampleFigures() {
 	if err != nil {
 		panic(err)
 	}
+	footprint := figures[slices.IndexFunc(figures, func(f plots.Figure) bool { return strings.HasPrefix(f.Name, "footprint-") })]
 	var svg bytes.Buffer
-	if err := figures[0].WriteSVG(&svg); err != nil {
+	if err := footprint.WriteSVG(&svg); err != nil {
 		panic(err)
 	}
-	fmt.Println(strings.HasPrefix(figures[0].Name, "footprint-"), strings.Contains(svg.String(), figures[0].Title))
-	// Output: true true
+	fmt.Println(strings.Contains(svg.String(), footprint.Title))
+	// Output: true
 }
