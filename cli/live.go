@@ -53,7 +53,7 @@ Without --hw, the model is the GPU's shipped profile, and the capacity is the me
 		Args: someTraces,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts := f.Options()
-			opts.Replay = m.measure
+			opts.Replayer = &m
 			if !callsFile.Given() {
 				return compare(c, cmd, &f, args, opts)
 			}
@@ -100,8 +100,8 @@ func (m *measurer) logTo(path string, work func() error) error {
 	return cmp.Or(file.Commit(), err) // the calls that led up to a failure are worth keeping
 }
 
-// measure returns the replay with the median stall, or the first that ends in an error.
-func (m *measurer) measure(ctx context.Context, config sim.Config) (result.Record, error) {
+// Replay returns the replay with the median stall, or the first that ends in an error.
+func (m *measurer) Replay(ctx context.Context, config sim.Config) (result.Record, error) {
 	var records []result.Record
 	for range m.replays.Or(1) {
 		record, err := m.once(ctx, config)

@@ -94,7 +94,10 @@ func (e *Experiment) Len() int { return e.grid.Len() }
 // Run replays the experiment, and returns its rows as the function [Run] describes them.
 func (e *Experiment) Run(ctx context.Context) ([]result.Run, error) {
 	opts := e.Options
-	how := sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress, OptionName: e.OptionName, Replay: opts.Replay}
+	how := sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress, OptionName: e.OptionName}
+	if opts.Replayer != nil {
+		how.Replay = opts.Replayer.Replay
+	}
 	if kv := e.grid.KV; kv != nil && len(kv.Pools) == 0 {
 		opts.begin("choosing sizes", 0)
 		if err := e.grid.ChoosePools(ctx, opts.Limits); err != nil {

@@ -34,9 +34,14 @@ type Options struct {
 	Shard *Shard
 	// Progress may be nil.
 	Progress Progress
-	// Replay, if set, takes the place of sim.Run, to make each run on a real GPU. Runs are then made
+	// Replayer, if set, takes the place of sim.Run, to make each run on a real GPU. Runs are then made
 	// one at a time, and none is taken from an earlier experiment.
-	Replay func(context.Context, sim.Config) (result.Record, error)
+	Replayer Replayer
+}
+
+// Replayer makes one run, as sim.Run does. It is no func type, because Options must stay comparable.
+type Replayer interface {
+	Replay(context.Context, sim.Config) (result.Record, error)
 }
 
 func (o Options) maxRuns() int { return cmp.Or(max(o.MaxRuns, 0), DefaultMaxRuns) }

@@ -54,7 +54,7 @@ func (e *Experiment) tune(ctx context.Context, opts TuneOptions) (*Tuned, error)
 	switch count := len(e.grid.Policies); {
 	case e.grid.KV != nil:
 		return nil, hint.Usagef("tuning needs traces, and this scenario has logs of requests")
-	case e.Options.Shard != nil || e.Options.Replay != nil:
+	case e.Options.Shard != nil || e.Options.Replayer != nil:
 		return nil, hint.Usagef("a search can neither be cut into shards nor run on a real GPU")
 	case count != 1:
 		return nil, hint.Usagef("one policy is tuned at a time, and the scenario has %d: name it with %s", count, hint.Policy)
