@@ -147,7 +147,9 @@ func fill(v reflect.Value, id string, n *int64) {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			// The stored samples are older than a column that was added.
-			if tag := v.Type().Field(i).Tag; tag.Get("added") == "" && tag.Get("parquet") != "-" {
+			field := v.Type().Field(i)
+			added := field.Tag.Get("added") != "" || field.Type == reflect.TypeFor[result.Measured]()
+			if !added && field.Tag.Get("parquet") != "-" {
 				fill(v.Field(i), id, n)
 			}
 		}
