@@ -156,7 +156,10 @@ func showVerdict(c *console.Console, a *advice.Advice) {
 
 // showFailure words the moment of a message, which may lack any figure but the request.
 func showFailure(c *console.Console, a *advice.Advice) {
-	m, text := a.Message, "A request for "+a.FailedRequest.String()+" failed"
+	m, text := a.Message, "A request for "+a.Message.Request.String()+" failed"
+	if *a.FailedRequest != m.Request {
+		text = fmt.Sprintf("The verdict is for %v, in place of the %v that failed", *a.FailedRequest, m.Request)
+	}
 	if m.Source != "" {
 		text += " in " + m.Source
 	}
@@ -170,7 +173,12 @@ func showFailure(c *console.Console, a *advice.Advice) {
 		text += fmt.Sprintf(", %v left on the device", *m.DeviceFree)
 	}
 	c.Paragraph("", text+".")
-	if a.Reserved > 0 {
+	showParts(c, a)
+}
+
+// showParts leaves the table out where it would only say again that all is live.
+func showParts(c *console.Console, a *advice.Advice) {
+	if a.Reserved > a.Accounting.Live || len(a.Accounting.Shares) > 1 {
 		c.Columns(accountingRows(&a.Accounting, a.Reserved))
 	}
 }
@@ -195,9 +203,7 @@ func showAccounting(c *console.Console, a *advice.Advice) {
 		moment = "In the snapshot"
 	}
 	c.Printf("%s: %v live, %v reserved, largest hole %s.", moment, a.Live, a.Reserved, hole)
-	if a.Reserved > 0 {
-		c.Columns(accountingRows(&a.Accounting, a.Reserved))
-	}
+	showParts(c, a)
 	switch parts := a.Accounting; {
 	case a.Verdict != advice.Fragmented || a.FailedRequest == nil || a.Run.NeedsFuture:
 	case a.LargestHole >= *a.FailedRequest && max(parts.Pending, parts.IdleStream, parts.IdlePool) < a.LargestHole:

@@ -16,6 +16,8 @@ type Message struct {
 	// Line is where the error stands in the text, and Errors is how many the text has.
 	Line   int `json:"line"`
 	Errors int `json:"errors"`
+	// Ranks is how many ranks or devices those errors are from. Of several, this is the worst one's last.
+	Ranks int `json:"-"`
 	// Policy is the SPEC of the allocator that wrote it, and Job what the text suggests of the software.
 	Policy string    `json:"-"`
 	Job    model.Job `json:"-"`

@@ -51,6 +51,12 @@ func (a *adviser) blameDemand() {
 		Cure: fmt.Sprintf("No setting is the cure. Hold at least %v less, as with a smaller batch, activation checkpointing or a lower precision, "+
 			"or use more memory.", *a.Shortfall),
 	}
+	if oom := a.Config.Trace.Recorded.OOM; a.bracketed() && oom != nil && oom.DeviceFree >= max(oom.Size, *a.Shortfall) {
+		cause.Summary = fmt.Sprintf("a memory fraction, the driver or the system refused %v although the device had %v free; %s",
+			oom.Size, oom.DeviceFree, cause.Summary)
+		cause.Cure = fmt.Sprintf("Look for a fraction that the job sets, a cap on its process or container, or a host short of memory or page file. "+
+			"If the limit must stay, no setting is the cure: hold at least %v less, as with a smaller batch.", *a.Shortfall)
+	}
 	a.blame(&cause, &a.scene.holding)
 	a.Causes = append(a.Causes, cause)
 }

@@ -99,6 +99,8 @@ func TestARefusalIsNotBlamedOnAFractionAlone(t *testing.T) {
 	answer := askOf(t, "refused-with-free.pickle", advice.Question{})
 	assert.Contains(t, said(answer), "a fraction, the driver or the system")
 	require.Len(t, answer.Causes, 1)
+	assert.Regexp(t, `^a memory fraction, the driver or the system refused 960 MiB`, answer.Causes[0].Summary)
+	assert.Regexp(t, `^Look for a fraction`, answer.Causes[0].Cure)
 	assert.Equal(t, advice.KindFull, answer.Causes[0].Kind)
 }
 

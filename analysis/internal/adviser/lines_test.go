@@ -142,3 +142,8 @@ func TestASettingSuitsEveryRank(t *testing.T) {
 		}
 	}
 }
+
+func TestACautionSaysThatItsSettingIsLeftOut(t *testing.T) {
+	answer := askOf(t, "windows-fragmented.pickle", advice.Question{})
+	assert.Contains(t, answer.Cautions[0], "The popular max_split_size_mb:128 is left out: it reserves")
+}

@@ -40,7 +40,9 @@ func (a *adviser) takeMessage(context.Context) (err error) {
 	if m.LargestHole != nil {
 		a.LargestHole = *m.LargestHole
 	}
-	if m.Errors > 1 {
+	if m.Ranks > 1 {
+		a.assume("The text has such errors from %d ranks or devices. This is the worst one's last, on line %d.", m.Ranks, m.Line)
+	} else if m.Errors > 1 {
 		a.assume("The text has %d such errors. This is the last, on line %d.", m.Errors, m.Line)
 	}
 	if a.Config.Policy.Name() == "" {

@@ -55,9 +55,12 @@ func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
 		name := cmp.Or(c.Name, c.Line)
 		growth := float64(roomy.PeakPoolBytes) / float64(max(reference.PeakPoolBytes, 1))
 		listed := slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Env == c.Line })
+		if !listed {
+			name = "The popular " + name + " is left out: it"
+		}
 		switch swells := growth > 1+harmShare; {
 		case c.Unlikely && !listed:
-			a.Cautions = append(a.Cautions, c.Note)
+			a.Cautions = append(a.Cautions, sentences(name+" may do nothing here.", c.Note))
 		case own.OOM && swells:
 			addf(&a.Cautions, "%s runs out of memory here, and with memory to spare it reserves %.1f times as much.", name, growth)
 		case own.OOM:
@@ -65,7 +68,7 @@ func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
 		case swells && listed:
 			addf(&a.Cautions, "%s suits only tight memory: with memory to spare it reserves %.1f times as much.", name, growth)
 		case swells:
-			addf(&a.Cautions, "%s reserves %.1f times as much as the present settings when no limit holds it back.", name, growth)
+			addf(&a.Cautions, "%s reserves %.1f times as much with memory to spare.", name, growth)
 		}
 	}
 	return nil

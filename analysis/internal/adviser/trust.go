@@ -62,7 +62,7 @@ func (a *adviser) allowForOthers(context.Context) error {
 	whole, device := config.Capacity, config.Profile()
 	if shown := config.Trace.Recorded.Capacity; whole == 0 && config.Hardware == nil && shown > 0 {
 		whole, a.capacityShown = shown, true
-		a.assume("The capacity is what the allocator held at the OOM plus what the driver had left, so the context and NCCL are allowed for.")
+		a.assume("The capacity is what was reserved at the OOM plus what was free, so the context and NCCL are allowed for.")
 	}
 	switch {
 	case a.Outside != nil:
@@ -128,7 +128,7 @@ func (a *adviser) qualify(ctx context.Context) error {
 		a.assume("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
 			a.caught, t.Summary.Failures)
 	case a.Verdict != advice.Full && !a.leaks:
-		a.assume("The trace ends at its OOM: a replay shows only that this request gets through, and the job may need more later.")
+		a.assume("The trace ends at its OOM: a replay only gets this request through, and the job may need more later.")
 	}
 	return nil
 }
@@ -163,13 +163,13 @@ func (a *adviser) qualifySearch() {
 	}
 	listed := len(a.Recommendations)+len(a.Savings) > 0
 	if t.Start.MidRun() && (listed || a.Verdict != advice.Fits || len(t.Start.Segments) == 0 || !a.Run.Baseline) {
-		a.assume("The history starts mid-run, so each setting starts from the live blocks packed afresh, and its need is a low estimate.")
+		a.assume("The history starts mid-run, so each setting starts from live blocks packed afresh, and may need more.")
 	}
 	if a.Run.OOM && a.controlPasses && t.Start.MidRun() {
-		a.assume("The present settings also pass when packed afresh, so passing proves nothing: settings are ranked against them by need.")
+		a.assume("The present settings also pass when packed afresh, so passing proves nothing: only a lower need counts.")
 	}
 	if slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Estimate }) {
-		a.assume("A setting marked as an estimate has an inexact model: the job may need %.0f%% more, and the ranking allows for that.", 100*estimateShare)
+		a.assume("An estimate has an inexact model: the job may need %.0f%% more, and the ranking allows for that.", 100*estimateShare)
 	}
 	if listed {
 		text := fmt.Sprintf("Times rest on %s figures for %s", a.Run.TimeBasis, a.Run.Hardware)

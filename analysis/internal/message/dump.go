@@ -116,5 +116,5 @@ func (r *reader) endDump() {
 	if p := d.Pool; p != nil && (p.Live+p.Pinned+p.IdleCache+p.Unseen+d.Slack+units.MiB < d.Limit || d.regions > d.regionSize) {
 		d.Policy = "bfc:preallocate=false"
 	}
-	r.keep(d.Message)
+	r.keep(d.Message, "")
 }

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -37,8 +39,11 @@ var (
 // reader keeps what the lines so far have shown.
 type reader struct {
 	line int
-	// best is the last error that has the pool's figures or, if none has, the last error.
-	best *advice.Message
+	// previous is the line before the present one.
+	previous string
+	// ranks has each rank's last error with the pool's figures, and bare is the last error without them.
+	ranks map[string]*advice.Message
+	bare  *advice.Message
 	// errors counts those that have the pool's figures.
 	errors int
 	// torch and dump are errors whose lines are still being read.
@@ -49,13 +54,16 @@ type reader struct {
 	windows, jax, tensorflow bool
 	// mention is the last line that speaks of running out of memory.
 	mention int
+	// exhausted is the last line with TensorFlow's or XLA's exception.
+	exhausted int
 	// summary has the first figure of each row of a memory_summary().
 	summary map[string]string
 }
 
-// Read returns the last error in a text that has figures. It reads a log of any length in little memory.
+// Read returns the last error in a text that has figures or, if several ranks failed, the worst of
+// their last errors. It reads a log of any length in little memory.
 func Read(text io.Reader) (*advice.Message, error) {
-	r, lines := reader{line: 1}, bufio.NewReaderSize(plaintext.Decode(text), 1<<20)
+	r, lines := reader{line: 1, ranks: map[string]*advice.Message{}}, bufio.NewReaderSize(plaintext.Decode(text), 1<<20)
 	for {
 		line, err := lines.ReadSlice('\n')
 		if r.take(line); err == nil {
@@ -80,12 +88,15 @@ func (r *reader) take(raw []byte) {
 	r.takeFrame(line)
 	r.jax = r.jax || strings.Contains(line, "jax") || strings.Contains(line, "pjrt")
 	r.tensorflow = r.tensorflow || strings.Contains(line, "tensorflow") || strings.Contains(line, "keras")
-	if strings.Contains(line, "ut of memory") || strings.Contains(line, "OOM when") || strings.Contains(line, "RESOURCE_EXHAUSTED") {
+	if strings.Contains(line, "OOM when") || strings.Contains(line, "RESOURCE_EXHAUSTED") || strings.Contains(line, "ResourceExhaustedError") {
+		r.exhausted = r.line
+	}
+	if strings.Contains(line, "ut of memory") || r.exhausted == r.line {
 		r.mention = r.line
 		if found := xlaException.FindStringSubmatch(line); found != nil {
 			m := r.begin("bfc")
 			m.Request = size(m, found[1], found[2])
-			r.keep(m)
+			r.keep(m, "")
 		}
 	}
 	if strings.Contains(line, " memory ") {
@@ -117,24 +128,48 @@ func (r *reader) begin(policy string) *advice.Message {
 	return &advice.Message{Line: r.line, Policy: policy, Source: r.source}
 }
 
-func (r *reader) keep(m *advice.Message) {
+func (r *reader) keep(m *advice.Message, rank string) {
 	if m.Request == 0 {
 		return
 	}
-	if m.Pool != nil {
-		r.errors++
+	if m.Pool == nil {
+		r.bare = m
+		return
 	}
-	if r.best == nil || m.Pool != nil || r.best.Pool == nil {
-		r.best = m
+	r.errors++
+	r.ranks[rank] = m
+}
+
+// worst returns the error of the rank whose live bytes are furthest over its memory or, if all fit,
+// of the one that lacked most for its request. It is nil if there is no error.
+func (r *reader) worst() *advice.Message {
+	if len(r.ranks) == 0 {
+		return r.bare
 	}
+	return slices.MaxFunc(slices.Collect(maps.Values(r.ranks)), func(x, y *advice.Message) int {
+		xOver, xLacks := shortfalls(x)
+		yOver, yLacks := shortfalls(y)
+		return cmp.Or(cmp.Compare(xOver, yOver), cmp.Compare(xLacks, yLacks), cmp.Compare(x.Line, y.Line), cmp.Compare(x.Request, y.Request))
+	})
+}
+
+// shortfalls returns how far the request takes the live bytes, and the reserved bytes, over the memory.
+func shortfalls(m *advice.Message) (live, reserved units.Bytes) {
+	p := m.Pool
+	held := p.Live + p.Pinned + p.IdleCache + p.IdlePool + p.Unseen
+	memory := cmp.Or(m.Limit, held)
+	if m.DeviceFree != nil {
+		memory = min(held+*m.DeviceFree, cmp.Or(m.Limit, units.MaxBytes))
+	}
+	return max(p.Live+m.Request-memory, 0), held + m.Request - memory
 }
 
 func (r *reader) finish() (*advice.Message, error) {
 	r.endTorch()
 	r.endDump()
-	switch m := r.best; {
+	switch m := r.worst(); {
 	case m != nil:
-		m.Errors, m.Job.Windows = max(r.errors, 1), r.windows
+		m.Errors, m.Ranks, m.Job.Windows = max(r.errors, 1), max(len(r.ranks), 1), r.windows
 		m.Job.TensorFlow = !m.FromTorch && !r.jax && (m.Job.TensorFlow || r.tensorflow)
 		return m, nil
 	case r.summary != nil:
@@ -142,6 +177,9 @@ func (r *reader) finish() (*advice.Message, error) {
 		return nil, fmt.Errorf("it is PyTorch's memory_summary(), with %s allocated, %s reserved and %s free but pinned. "+
 			"It has no failed request, so there is no verdict. Give the text of the error itself or, better, %s",
 			figure("Allocated"), figure("GPU reserved"), figure("Non-releasable"), ToRecordTorch)
+	case r.exhausted > 0:
+		return nil, fmt.Errorf("line %d has TensorFlow's or XLA's exception, without the allocator's figures. Give the log before it too, "+
+			"from \"ran out of memory\" to the allocator's totals; TF_CPP_MIN_LOG_LEVEL=0 makes it appear. Or %s", r.exhausted, ToRecordXLA)
 	case r.mention > 0:
 		return nil, fmt.Errorf("line %d speaks of running out of memory, but not in the words of PyTorch's caching allocator or of XLA's, "+
 			"so it has no figures to judge. The driver, a library or the host may have run out. With PyTorch, %s", r.mention, ToRecordTorch)

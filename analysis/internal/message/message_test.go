@@ -66,8 +66,9 @@ func TestAMessageReadsTheSameHoweverItWasCopied(t *testing.T) {
 		utf16, strings.ReplaceAll(newWording, " ", "\u00a0"), "\ufeff" + newWording, `{"level": "error", "text": "` + strings.TrimSpace(newWording) + `\n"}`,
 		strings.ReplaceAll(newWording, "2.00", "\x1b[1;36m2.00\x1b[0m"), strings.ReplaceAll(newWording, ".00", ",00"),
 		strings.ReplaceAll(newWording, "GiB ", "GiB\r\n> "), strings.Repeat("50%|###\r", 200_000) + newWording,
+		newWording[strings.Index(newWording, "Tried"):],
 	}
-	for at := len("torch.OutOfMemoryError: CUDA out of memory"); at < len(newWording); at++ {
+	for at := len("torch.OutOfMemoryError: C"); at < len(newWording); at++ {
 		copies = append(copies, newWording[:at]+"\n"+newWording[at:])
 	}
 	for _, text := range copies {
@@ -81,6 +82,24 @@ func TestTheLastWholeErrorOfALogCounts(t *testing.T) {
 	assert.Equal(t, 2*units.GiB, m.Request)
 	assert.Equal(t, `C:\job\train.py:7 in step`, m.Source)
 	assert.True(t, m.Job.Windows)
+}
+
+func TestAWrappedOpeningKeepsItsVendor(t *testing.T) {
+	m := read(t, newWording+strings.Replace(newWording, "CUDA out of", "HIP out\n[rank0]: of", 1))
+	assert.Equal(t, model.AMD, m.Job.Vendor)
+	assert.Equal(t, []int{2, 2}, []int{m.Line, m.Errors})
+}
+
+func TestTheWorstRankOfALogCounts(t *testing.T) {
+	asking := func(size string) string { return strings.Replace(newWording, "2.00 GiB", size, 1) }
+	for _, log := range []string{
+		"[rank0]: " + asking("9.00 GiB") + "[rank1]: " + asking("7.00 GiB") + "[rank0]: " + newWording,
+		asking("9.00 GiB") + strings.Replace(asking("7.00 GiB"), "GPU 0", "GPU 1", 1) + newWording,
+	} {
+		m := read(t, log)
+		assert.Equal(t, 7*units.GiB, m.Request, "rank 0 went on after its first error")
+		assert.Equal(t, []int{2, 3, 2}, []int{m.Line, m.Errors, m.Ranks})
+	}
 }
 
 func TestADumpsChunksCountOnlyIfTheyAddUp(t *testing.T) {
@@ -101,8 +120,11 @@ func TestADumpsChunksCountOnlyIfTheyAddUp(t *testing.T) {
 
 func TestATextWithoutFiguresSaysWhy(t *testing.T) {
 	for text, want := range map[string]string{
-		"step 1\nRuntimeError: CUDA error: out of memory":             "line 2 speaks of running out of memory",
-		"CUDA out of memory. Tried to allocate more than 1EB memory.": "line 1 speaks",
+		"step 1\nRuntimeError: CUDA error: out of memory":                                                  "line 2 speaks of running out of memory",
+		"CUDA out of memory. Tried to allocate more than 1EB memory.":                                      "line 1 speaks",
+		"MPS backend out of memory (MPS allocated: 9.00 GiB). Tried to allocate 2.00 GiB on private pool.": "line 1 speaks",
+		"ResourceExhaustedError: OOM when allocating tensor with shape[64,64] and type float":              "tf.profiler",
+		"ResourceExhaustedError: failed to allocate memory [Op:AddV2]":                                     "TF_CPP_MIN_LOG_LEVEL",
 		"all is well": advice.ErrNoMessage.Error(),
 	} {
 		_, err := Read(strings.NewReader(text))

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -9,16 +10,24 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
+const (
+	devices      = `(CUDA|HIP|XPU|NPU|MLU|MUSA)`
+	requestWords = "Tried to allocate"
+)
+
 // passageLength is more than PyTorch's message takes, with a sentence for each of dozens of processes.
 const passageLength = 4 << 10
 
 var (
-	torchStart = regexp.MustCompile(`(CUDA|HIP|XPU|NPU|MLU|MUSA) +out of memory`)
+	torchStart   = regexp.MustCompile(devices + ` +out of memory|` + requestWords)
+	wrappedStart = phrase(devices + `out of memory\.$`)
+	rankLabel    = regexp.MustCompile(`\[rank\d{1,5}\]`)
+	deviceIndex  = regexp.MustCompile(`[GN]PU\d{1,3}`)
 	// filler is what wrapping or quoting puts into a message. A terminal breaks a line anywhere, even
 	// in a number, so the phrases are matched with all blank space taken out.
 	filler = regexp.MustCompile(`\[rank\d+\]:|(?m:^E )|\\n|[\s>#*│]`)
 
-	requested = phrase(`Tried to allocate SIZE`)
+	requested = phrase(requestWords + ` SIZE`)
 	allowed   = phrase(`SIZE allowed`)
 	// From PyTorch 2.1, which spelt "capacty".
 	hasTotal    = phrase(`total capaci?ty of SIZE`)
@@ -42,23 +51,54 @@ func phrase(words string) *regexp.Regexp {
 type passage struct {
 	*advice.Message
 	text strings.Builder
+	// device is the first of the opening words, or "" if they were not copied. rank is the launcher's label of the line.
+	device, rank string
 }
 
+func (p *passage) squeezed() string { return filler.ReplaceAllString(p.text.String(), "") }
+
 func (r *reader) takeTorch(line string) {
-	for strings.Contains(line, "out of memory") {
-		at := torchStart.FindStringSubmatchIndex(line)
+	rest := line
+	for strings.Contains(rest, "out of memory") || strings.Contains(rest, requestWords) {
+		at := torchStart.FindStringSubmatchIndex(rest)
 		if at == nil {
 			break
 		}
-		r.extendTorch(line[:at[0]])
-		r.endTorch()
-		r.takeFrame(line[:at[0]])
-		r.torch = &passage{Message: r.begin("torch")}
-		r.torch.FromTorch = true
-		r.torch.Job.Vendor = map[string]model.Vendor{"HIP": model.AMD, "XPU": model.Intel, "NPU": model.Huawei}[line[at[2]:at[3]]]
-		line = line[at[1]:]
+		before := rest[:at[0]]
+		r.extendTorch(before)
+		switch {
+		case at[2] >= 0:
+			r.beginTorch(before, rest[at[2]:at[3]])
+		case r.torch == nil || requested.MatchString(r.torch.squeezed()):
+			r.beginAtRequest(before)
+		}
+		r.extendTorch(rest[at[0]:at[1]])
+		rest = rest[at[1]:]
 	}
-	r.extendTorch(line)
+	r.extendTorch(rest)
+	r.previous = line
+}
+
+// beginTorch starts a message. before is what precedes it on its line.
+func (r *reader) beginTorch(before, device string) {
+	r.endTorch()
+	r.takeFrame(before)
+	r.torch = &passage{Message: r.begin("torch"), device: device, rank: rankLabel.FindString(before)}
+	r.torch.FromTorch = true
+	r.torch.Job.Vendor = map[string]model.Vendor{"HIP": model.AMD, "XPU": model.Intel, "NPU": model.Huawei}[device]
+}
+
+// beginAtRequest starts a message whose opening words are missing, or were wrapped from the line before.
+func (r *reader) beginAtRequest(before string) {
+	joined := r.previous + before
+	found := wrappedStart.FindStringSubmatch(filler.ReplaceAllString(joined[max(len(joined)-passageLength, 0):], ""))
+	if found == nil {
+		r.beginTorch(before, "")
+		return
+	}
+	if r.beginTorch(joined, found[1]); !strings.Contains(before, found[1]) {
+		r.torch.Line = max(r.line-1, 1)
+	}
 }
 
 func (r *reader) extendTorch(text string) {
@@ -71,10 +111,14 @@ func (r *reader) extendTorch(text string) {
 }
 
 func (r *reader) endTorch() {
-	if r.torch != nil {
-		readTorch(r.torch.Message, filler.ReplaceAllString(r.torch.text.String(), ""))
-		r.keep(r.torch.Message)
-		r.torch = nil
+	p := r.torch
+	if r.torch = nil; p == nil {
+		return
+	}
+	text := p.squeezed()
+	// Other allocators say "Tried to allocate" too, so without the opening words it takes PyTorch's figures.
+	if readTorch(p.Message, text); p.device != "" || p.DeviceBytes > 0 {
+		r.keep(p.Message, cmp.Or(p.rank, deviceIndex.FindString(text)))
 	}
 }
 
