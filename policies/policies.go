@@ -18,6 +18,8 @@ import (
 )
 
 // The interface of a policy. Package [api] documents every field and method.
+//
+//nolint:revive // each alias is documented where its type is defined
 type (
 	Policy            = api.Policy
 	Request           = api.Request

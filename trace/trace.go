@@ -8,6 +8,8 @@ package trace
 import "github.com/allocsim/allocsim/trace/model"
 
 // The types of a trace.
+//
+//nolint:revive // each alias is documented where its type is defined
 type (
 	Trace    = model.Trace    // a validated trace
 	Summary  = model.Summary  // what one walk over a trace tells

@@ -9,6 +9,8 @@ import (
 )
 
 // Package infile describes these. Logs of requests are read through it too.
+//
+//nolint:revive // each alias is documented where its type is defined
 type (
 	File   = infile.File
 	Limits = infile.Limits
