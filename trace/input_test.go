@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -43,9 +43,9 @@ const oneBlock = "op,id,size\nalloc,a,100\n"
 
 func TestAPipeOfSomethingElseIsRefusedByItsHead(t *testing.T) {
 	var zeros endless
-	_, err := input.FromPipe("pipe", &zeros, input.Limits{}, checkFormat)
+	_, err := infile.FromPipe("pipe", &zeros, infile.Limits{}, checkFormat)
 	require.ErrorContains(t, err, "binary data")
-	assert.Equal(t, input.HeadLength, zeros.given)
+	assert.Equal(t, infile.HeadLength, zeros.given)
 }
 
 func TestAnEndlessPipeIsRefusedInLittleMemory(t *testing.T) {
@@ -54,7 +54,7 @@ func TestAnEndlessPipeIsRefusedInLittleMemory(t *testing.T) {
 	}
 	spent := allocatedBy(func() {
 		pipe := io.MultiReader(strings.NewReader(oneBlock), &endless{value: '\n'})
-		_, err := input.FromPipe("pipe", pipe, input.Limits{Decompressed: 32 * units.MiB}, checkFormat)
+		_, err := infile.FromPipe("pipe", pipe, infile.Limits{Decompressed: 32 * units.MiB}, checkFormat)
 		require.ErrorContains(t, err, "Limits.Decompressed")
 	})
 	assert.Less(t, spent, 8*units.MiB)
@@ -64,7 +64,7 @@ func TestAPipeIsReadWithOrWithoutATemporaryFolder(t *testing.T) {
 	dir := t.TempDir()
 	for _, temporary := range []string{dir, filepath.Join(dir, "absent")} {
 		t.Setenv("TMPDIR", temporary)
-		in, err := input.FromPipe("pipe", strings.NewReader(oneBlock), input.Limits{}, checkFormat)
+		in, err := infile.FromPipe("pipe", strings.NewReader(oneBlock), infile.Limits{}, checkFormat)
 		require.NoError(t, err)
 		header, source, err := readInput(in, nil)
 		require.NoError(t, err)
@@ -86,7 +86,7 @@ func TestAZstdWindowIsAllocatedOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, packer.Close())
 	spent := allocatedBy(func() {
-		_, _, err := readInput(input.FromBytes("packed", packed.Bytes(), input.Limits{}), nil)
+		_, _, err := readInput(infile.FromBytes("packed", packed.Bytes(), infile.Limits{}), nil)
 		require.NoError(t, err)
 	})
 	assert.Greater(t, spent, window)

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/trace/internal/chrome"
-	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot"
 	"github.com/allocsim/allocsim/trace/internal/spool"
 	"github.com/allocsim/allocsim/trace/internal/tables"
@@ -57,7 +57,7 @@ type format struct {
 	detect func(head []byte) bool
 	// read takes the device that was asked for, or nil. Open completes the header's Name, Path,
 	// Hash and Format, and puts the path before errors, those of the source too.
-	read func(in *input.File, device *int) (*Header, Source, error)
+	read func(in *infile.File, device *int) (*Header, Source, error)
 }
 
 // formats are tried in order.
@@ -99,14 +99,14 @@ func Open(path string, opts Options) (*Trace, error) {
 }
 
 func readFile(path string, opts Options) (*Header, Source, error) {
-	in, err := input.New(path, input.Limits(opts.Limits), checkFormat)
+	in, err := infile.New(path, infile.Limits(opts.Limits), checkFormat)
 	if err != nil {
 		return nil, nil, err
 	}
 	return readInput(in, opts.Device)
 }
 
-func readInput(in *input.File, asked *int) (*Header, Source, error) {
+func readInput(in *infile.File, asked *int) (*Header, Source, error) {
 	head, err := in.Head()
 	if err != nil {
 		return nil, nil, err

@@ -7,13 +7,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/internal/tables"
 	"github.com/allocsim/allocsim/units"
 )
 
 func openBytes(data []byte) (*Trace, error) {
-	header, source, err := readInput(input.FromBytes("fuzz", data, input.Limits{Decompressed: 4 * units.MiB}), nil)
+	header, source, err := readInput(infile.FromBytes("fuzz", data, infile.Limits{Decompressed: 4 * units.MiB}), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/plaintext"
-	"github.com/allocsim/allocsim/trace/internal/input"
 )
 
 const knownFormats = "allocsim reads PyTorch memory snapshots, PyTorch profiler traces, JAX profiles, " +
@@ -20,8 +20,8 @@ var otherKinds = []struct{ signature, advice string }{
 	{"BZh", "compressed with bzip2: decompress it, or use gzip or zstd"},
 	{"\x04\x22\x4d\x18", "compressed with lz4: decompress it, or use gzip or zstd"},
 	{"7z\xbc\xaf", "a 7-Zip archive: unpack it"},
-	{input.GzipSignature, "compressed twice: decompress it once"},
-	{input.ZstdSignature, "compressed twice: decompress it once"},
+	{infile.GzipSignature, "compressed twice: decompress it once"},
+	{infile.ZstdSignature, "compressed twice: decompress it once"},
 	{"SQLite format 3", "an SQLite database, not a trace"},
 	{"ARROW1", "an Arrow file: save the table as Parquet"},
 	{"\x89PNG", "a picture, not a trace"},

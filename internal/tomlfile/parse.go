@@ -43,8 +43,10 @@ func ParseUpTo(name string, data []byte, limit units.Bytes) (*Value, error) {
 // builder makes the tree. The library's parser checks the syntax; its decoder, which would check
 // that no key is defined twice, keeps neither order nor lines, so the builder checks that itself.
 type builder struct {
-	root   *Value
+	root *Value
+	// text is the document, and parsed the same with a stand-in for each byte that is not UTF-8.
 	text   string
+	parsed []byte
 	starts []int // the offset of each line
 }
 
@@ -104,7 +106,7 @@ func printable(text string) string {
 }
 
 func (b *builder) build(data []byte) (*Value, error) {
-	b.text, b.starts = string(data), []int{0}
+	b.text, b.parsed, b.starts = string(data), data, []int{0}
 	for i, r := range b.text {
 		if r == '\n' {
 			b.starts = append(b.starts, i+1)
@@ -151,12 +153,11 @@ const standIn = '?'
 // textOf returns a string or a key with the file's own bytes put back for their stand-ins, written
 // as escapes like those of a trace's ids.
 func (b *builder) textOf(node *unstable.Node) string {
-	raw, text := b.text[node.Raw.Offset:][:node.Raw.Length], bytes.Clone(node.Data)
-	next := 0
-	for i, r := range raw {
-		if r == standIn || r == utf8.RuneError && !strings.HasPrefix(raw[i:], "\ufffd") {
+	text, next := bytes.Clone(node.Data), 0
+	for i := node.Raw.Offset; i < node.Raw.Offset+node.Raw.Length; i++ {
+		if b.parsed[i] == standIn {
 			next += bytes.IndexByte(text[next:], standIn) + 1
-			text[next-1] = raw[i]
+			text[next-1] = b.text[i]
 		}
 	}
 	return plaintext.Valid(string(text))

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/ledger"
 	"github.com/allocsim/allocsim/trace/model"
@@ -33,7 +34,7 @@ func Detect(head []byte) bool {
 }
 
 // Read returns the trace of the device that was asked for, or else of the likeliest one.
-func Read(in *input.File, asked *int) (*model.Header, model.Source, error) {
+func Read(in *infile.File, asked *int) (*model.Header, model.Source, error) {
 	profile, err := readProfile(in)
 	if err != nil {
 		return nil, nil, err
@@ -79,8 +80,8 @@ func Read(in *input.File, asked *int) (*model.Header, model.Source, error) {
 }
 
 // readProfile returns a profile with at least one memory event, in order of time.
-func readProfile(in *input.File) (*profile, error) {
-	profile, err := input.Scan(in, func(content io.Reader) (*profile, error) {
+func readProfile(in *infile.File) (*profile, error) {
+	profile, err := infile.Scan(in, func(content io.Reader) (*profile, error) {
 		text := transform.NewReader(bufio.NewReaderSize(content, 1<<16), unicode.BOMOverride(transform.Nop))
 		return decode(text, in.Limits)
 	})

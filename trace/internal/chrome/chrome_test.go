@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/internal/readertest"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
@@ -187,7 +187,7 @@ func TestBadChromeTraces(t *testing.T) {
 		_, err := reader.Open([]byte(file), nil)
 		assert.ErrorContains(t, err, want)
 	}
-	_, _, err := Read(input.FromBytes("deep", []byte(`{"x":`+deep+`,`+string(chromeSample()[1:])), input.Limits{Nesting: 400}), nil)
+	_, _, err := Read(infile.FromBytes("deep", []byte(`{"x":`+deep+`,`+string(chromeSample()[1:])), infile.Limits{Nesting: 400}), nil)
 	assert.NoError(t, err)
 }
 

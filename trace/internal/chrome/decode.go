@@ -10,15 +10,15 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/units"
 )
 
 // The profiler copies names into the file byte for byte, and repeats some keys.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-// decode reads a trace, and keeps only what a replay needs. Its errors are of type *input.Fault.
-func decode(r io.Reader, limits input.Limits) (*profile, error) {
+// decode reads a trace, and keeps only what a replay needs. Its errors are of type *infile.Fault.
+func decode(r io.Reader, limits infile.Limits) (*profile, error) {
 	source := &boundedSource{reader: r}
 	source.json = jsontext.NewDecoder(source, lenient)
 	d := &decoder{json: source.json, maxDepth: limits.Nesting, collector: newCollector()}
@@ -62,8 +62,8 @@ type event struct {
 }
 
 // locate gives an error its offset and plain words.
-func (d *decoder) locate(err error, limits input.Limits) error {
-	if located, ok := errors.AsType[*input.Fault](err); ok {
+func (d *decoder) locate(err error, limits infile.Limits) error {
+	if located, ok := errors.AsType[*infile.Fault](err); ok {
 		return located
 	}
 	offset := d.json.InputOffset()
@@ -82,7 +82,7 @@ func (d *decoder) locate(err error, limits input.Limits) error {
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		err = errors.New("the file is cut off before the end of the JSON; was the export still running?")
 	}
-	return &input.Fault{Offset: offset, Err: err}
+	return &infile.Fault{Offset: offset, Err: err}
 }
 
 func (d *decoder) document() error {
@@ -106,11 +106,11 @@ func (d *decoder) document() error {
 		return err
 	}
 	if !found {
-		return &input.Fault{Err: errors.New(`this is JSON, but not a Chrome trace: it has no "traceEvents"`)}
+		return &infile.Fault{Err: errors.New(`this is JSON, but not a Chrome trace: it has no "traceEvents"`)}
 	}
 	end := d.json.InputOffset()
 	if _, err = d.json.ReadToken(); err == nil {
-		return &input.Fault{Offset: end, Err: errors.New("more JSON follows the trace; give one trace to a file")}
+		return &infile.Fault{Offset: end, Err: errors.New("more JSON follows the trace; give one trace to a file")}
 	} else if errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -208,7 +208,7 @@ func (d *decoder) readEvent() error {
 		return err
 	}
 	if err := d.collect(e); err != nil {
-		return &input.Fault{Offset: offset, Err: fmt.Errorf("event %.60q: %w", e.name, err)}
+		return &infile.Fault{Offset: offset, Err: fmt.Errorf("event %.60q: %w", e.name, err)}
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -31,7 +31,7 @@ func document(events ...string) string { return `{"traceEvents":[` + strings.Joi
 
 func read(t *testing.T, events ...string) *profile {
 	t.Helper()
-	profile, err := decode(strings.NewReader(document(events...)), input.Limits{Nesting: 200})
+	profile, err := decode(strings.NewReader(document(events...)), infile.Limits{Nesting: 200})
 	require.NoError(t, err)
 	return profile
 }
@@ -111,7 +111,7 @@ func TestOccupancy(t *testing.T) {
 		`"est. achieved occupancy %":0,"warps per SM":0.25`:    100.0 / 256,
 	} {
 		p, err := decode(strings.NewReader(`{"traceEvents":[{"ph":"X","cat":"kernel","ts":1,"dur":1,"args":{`+args+`}}],`+
-			`"deviceProperties":[{"id":0,"warpSize":32,"maxThreadsPerMultiprocessor":2048}]}`), input.Limits{Nesting: 200})
+			`"deviceProperties":[{"id":0,"warpSize":32,"maxThreadsPerMultiprocessor":2048}]}`), infile.Limits{Nesting: 200})
 		require.NoError(t, err)
 		assert.InDelta(t, want, p.Work[0].Occupancy, 1e-12, args)
 	}
@@ -134,10 +134,10 @@ func TestTimesKeepEveryNanosecond(t *testing.T) {
 func TestOneValueIsBounded(t *testing.T) {
 	long := strings.Repeat("a", int(3*longestValue))
 	for _, text := range []string{document(`{"name":"` + long + `"}`), `{"traceName":"` + long + `"}`} {
-		_, err := decode(strings.NewReader(text), input.Limits{Nesting: 200})
+		_, err := decode(strings.NewReader(text), infile.Limits{Nesting: 200})
 		assert.ErrorIs(t, err, errLongValue)
 	}
-	_, err := decode(strings.NewReader(document(`{"args":`+strings.Repeat("[", 20000))), input.Limits{Nesting: 200})
+	_, err := decode(strings.NewReader(document(`{"args":`+strings.Repeat("[", 20000))), infile.Limits{Nesting: 200})
 	assert.ErrorContains(t, err, "nests deeper than 200")
 }
 
@@ -147,9 +147,9 @@ func FuzzRead(f *testing.F) {
 	f.Add(document(op("convolution_backward", 10, 10, `[[1,6,4],[1,4,8],[6,2,3]]`, ""), launch(1, 12, 3)))
 	f.Add(document(op("_scaled_dot_product_flash_attention", 10, 10, `[[1,1,2,2],[1,1,2,2],[1,1,2,2]]`, ""), launch(1, 12, 3)))
 	f.Fuzz(func(t *testing.T, text string) {
-		profile, err := decode(strings.NewReader(text), input.Limits{Nesting: 200})
+		profile, err := decode(strings.NewReader(text), infile.Limits{Nesting: 200})
 		if err != nil {
-			var fault *input.Fault
+			var fault *infile.Fault
 			require.ErrorAs(t, err, &fault)
 			return
 		}

@@ -1,3 +1,5 @@
+// Package input holds what the readers of all formats share: the choice of a device, the tally of
+// warnings, and the packing of events into batches.
 package input
 
 import (

@@ -8,16 +8,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/model"
 )
 
 // Reader is a format's Read.
-type Reader func(in *input.File, device *int) (*model.Header, model.Source, error)
+type Reader func(in *infile.File, device *int) (*model.Header, model.Source, error)
 
 // Open reads and validates a file that holds data.
 func (read Reader) Open(data []byte, device *int) (*model.Trace, error) {
-	header, source, err := read(input.FromBytes("profile", data, input.Limits{}), device)
+	header, source, err := read(infile.FromBytes("profile", data, infile.Limits{}), device)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (read Reader) MustOpen(t *testing.T, data []byte) *model.Trace {
 // Fuzz checks that what the reader accepts is a valid trace, unless the file's sizes or times are
 // beyond those of any trace.
 func (read Reader) Fuzz(t *testing.T, data []byte) {
-	if header, source, err := read(input.FromBytes("profile", data, input.Limits{}), nil); err == nil {
+	if header, source, err := read(infile.FromBytes("profile", data, infile.Limits{}), nil); err == nil {
 		if _, err := model.New(header, source); err != nil {
 			require.Regexp(t, "live at once|too far from|out of range|is not between 1 and", err.Error())
 		}

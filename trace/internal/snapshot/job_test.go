@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot"
 	"github.com/allocsim/allocsim/trace/model"
 )
@@ -70,7 +70,7 @@ func FuzzJSON(f *testing.F) {
 	text, _ := json.Marshal(plainSnapshot())
 	f.Add(text)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if header, source, err := snapshot.Read(input.FromBytes("run.json", data, input.Limits{}), nil); err == nil {
+		if header, source, err := snapshot.Read(infile.FromBytes("run.json", data, infile.Limits{}), nil); err == nil {
 			_, err = trace.New(header, source)
 			require.NoError(t, err)
 		}

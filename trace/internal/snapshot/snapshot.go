@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/trace/internal/allocator"
 	"github.com/allocsim/allocsim/trace/internal/input"
@@ -37,7 +38,7 @@ var beginsAsJSON = regexp.MustCompile(`^\s*(\{\s*"(segments|device_traces|alloca
 	`\[\s*\{\s*"(active_size"|device"\s*:\s*\d+\s*,\s*"address"))`)
 
 // Read reads one device of a snapshot. If device is nil, input.ChooseDevice picks it.
-func Read(in *input.File, device *int) (*model.Header, model.Source, error) {
+func Read(in *infile.File, device *int) (*model.Header, model.Source, error) {
 	header := &model.Header{}
 	decoded, err := dump.Read(in, device, header)
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
 	"github.com/allocsim/allocsim/trace/model"
@@ -200,13 +200,13 @@ func TestRefusals(t *testing.T) {
 	for i := range byte(60) {
 		bomb = append(bomb, 'h', i, 0x86, 0x94)
 	}
-	_, _, err := snapshot.Read(input.FromBytes("bomb", append(bomb, '.'), input.Limits{}), nil)
+	_, _, err := snapshot.Read(infile.FromBytes("bomb", append(bomb, '.'), infile.Limits{}), nil)
 	assert.ErrorContains(t, err, "Limits.Expansion")
 }
 
 // assertSound checks that whatever the reader accepts is a valid trace.
 func assertSound(t *testing.T, data []byte) {
-	in := input.FromBytes("fuzz", data, input.Limits{})
+	in := infile.FromBytes("fuzz", data, infile.Limits{})
 	if header, source, err := snapshot.Read(in, nil); err == nil {
 		if _, err = trace.New(header, source); err != nil {
 			require.ErrorContains(t, err, "is live at once")

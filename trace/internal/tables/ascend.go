@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/ledger"
@@ -49,7 +50,7 @@ var ascendTotalsColumns = []table.Column{
 }
 
 // RefuseAscendTotals is the reader of a memory_record.csv.
-func RefuseAscendTotals(*input.File, *int) (*model.Header, model.Source, error) {
+func RefuseAscendTotals(*infile.File, *int) (*model.Header, model.Source, error) {
 	return nil, nil, errors.New("it is the Ascend profiler's memory_record.csv, which has only totals and no blocks: give the operator_memory.csv beside it")
 }
 
@@ -76,7 +77,7 @@ type ascendCall struct {
 func (b *ascendBlock) ofCANN() bool { return strings.HasPrefix(b.operator, "cann::") }
 
 // ReadAscendCSV reads an operator_memory.csv.
-func ReadAscendCSV(in *input.File, asked *int) (*model.Header, model.Source, error) {
+func ReadAscendCSV(in *infile.File, asked *int) (*model.Header, model.Source, error) {
 	var notes input.Tally
 	blocks, uses := map[int][]*ascendBlock{}, map[int]input.DeviceUse{}
 	err := csvFile(in, ascendColumns)(func(rows *table.Reader) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/model"
@@ -16,7 +17,7 @@ import (
 // tableFile opens a file's table at its first row, for the length of one call.
 type tableFile func(use func(*table.Reader) error) error
 
-func csvFile(in *input.File, columns []table.Column) tableFile {
+func csvFile(in *infile.File, columns []table.Column) tableFile {
 	return func(use func(*table.Reader) error) error {
 		content, err := in.Open()
 		if err != nil {
@@ -57,7 +58,7 @@ func isTableOf(columns []table.Column) func(head []byte) bool {
 func atRow(rows *table.Reader, err error) error { return fmt.Errorf("row %d: %w", rows.Row(), err) }
 
 // ReadEventCSV reads a CSV with a row for each event.
-func ReadEventCSV(in *input.File, _ *int) (*model.Header, model.Source, error) {
+func ReadEventCSV(in *infile.File, _ *int) (*model.Header, model.Source, error) {
 	return readEventTable(csvFile(in, eventColumns), nil)
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/model"
@@ -45,7 +46,7 @@ type lifetime struct {
 }
 
 // ReadLifetimeCSV reads a CSV with a row for each buffer and the steps during which it is live.
-func ReadLifetimeCSV(in *input.File, _ *int) (*model.Header, model.Source, error) {
+func ReadLifetimeCSV(in *infile.File, _ *int) (*model.Header, model.Source, error) {
 	header := &model.Header{Clock: model.TickClock}
 	var buffers []lifetime
 	var total units.Bytes

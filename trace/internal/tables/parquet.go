@@ -8,8 +8,8 @@ import (
 
 	json "github.com/go-json-experiment/json/v1"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/table"
-	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/parquetfile"
 	"github.com/allocsim/allocsim/trace/model"
 )
@@ -26,7 +26,7 @@ const (
 func IsParquet(head []byte) bool { return bytes.HasPrefix(head, []byte("PAR1")) }
 
 // ReadParquet reads the event table from Parquet, whichever program wrote it.
-func ReadParquet(in *input.File, _ *int) (*model.Header, model.Source, error) {
+func ReadParquet(in *infile.File, _ *int) (*model.Header, model.Source, error) {
 	in, err := in.Seekable()
 	if err != nil {
 		return nil, nil, err
@@ -50,7 +50,7 @@ func ReadParquet(in *input.File, _ *int) (*model.Header, model.Source, error) {
 	}, header)
 }
 
-func withParquet(in *input.File, use func(*parquetfile.File) error) error {
+func withParquet(in *infile.File, use func(*parquetfile.File) error) error {
 	stored, err := in.Stored()
 	if err != nil {
 		return err

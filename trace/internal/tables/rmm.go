@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace/internal/allocator"
 	"github.com/allocsim/allocsim/trace/internal/input"
@@ -40,7 +41,7 @@ var rmmDevice = regexp.MustCompile(`\.dev(\d{1,3})(\.|$)`)
 
 // ReadRMMLog reads the log twice: a first pass checks it and finds the blocks that were allocated
 // before it began, which show only when they are freed; each walk then streams it.
-func ReadRMMLog(in *input.File, _ *int) (*model.Header, model.Source, error) {
+func ReadRMMLog(in *infile.File, _ *int) (*model.Header, model.Source, error) {
 	file := csvFile(in, rmmColumns)
 	header := &model.Header{Clock: model.HostClock, Recorded: model.Recorded{
 		Presumed:     allocator.RMMPool,

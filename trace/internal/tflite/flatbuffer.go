@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 )
 
 // flatBuffer reads a FlatBuffer and checks every bound. After the first fault all reads give zero
@@ -15,10 +15,10 @@ type flatBuffer struct {
 	// Tables can share their parts, so a small file can stand for a huge model. visits is how many
 	// more items may be read.
 	visits int64
-	limits input.Limits
+	limits infile.Limits
 }
 
-func newFlatBuffer(data []byte, limits input.Limits) *flatBuffer {
+func newFlatBuffer(data []byte, limits infile.Limits) *flatBuffer {
 	return &flatBuffer{data: data, limits: limits, visits: int64(len(data)) * int64(min(limits.Expansion, 1<<20))}
 }
 
@@ -32,7 +32,7 @@ func (f *flatBuffer) visit(items int64) bool {
 
 func (f *flatBuffer) bytes(at, length int64) []byte {
 	if f.err == nil && (at < 0 || at+length > int64(len(f.data))) {
-		f.err = &input.Fault{Offset: at, Err: fmt.Errorf("%w, which has %d bytes: it is cut off or damaged", errOutside, len(f.data))}
+		f.err = &infile.Fault{Offset: at, Err: fmt.Errorf("%w, which has %d bytes: it is cut off or damaged", errOutside, len(f.data))}
 	}
 	if f.err != nil {
 		return nil

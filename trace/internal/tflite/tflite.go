@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/internal/tensorid"
 	"github.com/allocsim/allocsim/trace/internal/allocator"
@@ -30,8 +31,8 @@ const notTheArena = "The figures are of planned tensors alone, and a TensorFlow 
 func Detect(head []byte) bool { return len(head) >= 8 && string(head[4:8]) == "TFL3" }
 
 // Read returns the trace of a model.
-func Read(in *input.File, _ *int) (*model.Header, model.Source, error) {
-	data, err := input.Scan(in, io.ReadAll)
+func Read(in *infile.File, _ *int) (*model.Header, model.Source, error) {
+	data, err := infile.Scan(in, io.ReadAll)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/ledger"
 	"github.com/allocsim/allocsim/units"
@@ -52,8 +53,8 @@ type jaxRetrySpan struct {
 	start, end units.Nanos
 }
 
-func readJAXProfile(in *input.File) (*jaxProfile, error) {
-	space, err := input.Scan(in, readSpace)
+func readJAXProfile(in *infile.File) (*jaxProfile, error) {
+	space, err := infile.Scan(in, readSpace)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +106,7 @@ func (p *jaxProfile) take(e *xEvent) error {
 		return nil
 	}
 	if err := device.take(e, &p.tally, &p.operators); err != nil {
-		return &input.Fault{Offset: e.Offset, Err: fmt.Errorf("%s event: %w", e.Name, err)}
+		return &infile.Fault{Offset: e.Offset, Err: fmt.Errorf("%s event: %w", e.Name, err)}
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -76,7 +76,7 @@ func Detect(head []byte) bool {
 	return strings.HasPrefix(name, "/") || strings.HasPrefix(name, "Task Environment")
 }
 
-// readSpace reads all of a profile but its events. Its errors are of type *input.Fault.
+// readSpace reads all of a profile but its events. Its errors are of type *infile.Fault.
 func readSpace(r io.Reader) (*xSpace, error) {
 	w, space := newWire(r), &xSpace{}
 	err := w.each(wholeFile, func(f field) error {
@@ -155,7 +155,7 @@ func readName(w *wire, entry field, names *map[uint64]string) error {
 var errChanged = errors.New("the file changed while it was being read")
 
 // readEvents reads the same file again, and calls visit for the events with one of the given
-// names, in file order. The event is valid only during the call. Its own errors are of type *input.Fault.
+// names, in file order. The event is valid only during the call. Its own errors are of type *infile.Fault.
 func (s *xSpace) readEvents(r io.Reader, names []string, visit func(*xEvent) error) error {
 	reader := eventReader{wire: newWire(r), visit: visit}
 	planes := s.Planes
@@ -237,7 +237,7 @@ func (r *eventReader) readEvent(message field, start units.Nanos) error {
 		return err
 	}
 	if start < math.MinInt64/2 || start > math.MaxInt64/2 {
-		return &input.Fault{Offset: e.Offset, Err: errors.New("the event's time is out of range")}
+		return &infile.Fault{Offset: e.Offset, Err: errors.New("the event's time is out of range")}
 	}
 	e.Stats.resolve(r.plane.statNames)
 	return r.visit(e)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 )
 
 var host = testPlane{Name: "/host:CPU", Stats: testStats{"vendor": "Nvidia"}, Lines: []testLine{
@@ -59,7 +59,7 @@ func TestEveryCutIsReported(t *testing.T) {
 	file := encode(host)
 	for length := 1; length < len(file); length++ {
 		_, _, err := read(file[:length])
-		var fault *input.Fault
+		var fault *infile.Fault
 		require.ErrorAs(t, err, &fault, "cut at %d", length)
 		require.ErrorContains(t, err, "cut off")
 		require.LessOrEqual(t, fault.Offset, int64(length))
@@ -99,7 +99,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("\x0a\xff\xff\xff\xff\xff\xff\xff\xff\x7f"))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if _, _, err := read(file); err != nil {
-			var fault *input.Fault
+			var fault *infile.Fault
 			require.ErrorAs(t, err, &fault)
 			require.LessOrEqual(t, fault.Offset, int64(len(file)))
 		}

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 )
 
 // maxText bounds the names and texts that are read into memory. Longer ones, such as compiled
@@ -52,7 +52,7 @@ func (w *wire) fault(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errCutOff
 	}
-	return &input.Fault{Offset: w.offset, Err: err}
+	return &infile.Fault{Offset: w.offset, Err: err}
 }
 
 // each calls visit for every field of a message, and skips whatever visit leaves unread.

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/xlapool"
 	"github.com/allocsim/allocsim/trace/internal/allocator"
 	"github.com/allocsim/allocsim/trace/internal/input"
@@ -23,7 +24,7 @@ import (
 )
 
 // Read returns the trace of the device that was asked for, or else of the likeliest one.
-func Read(in *input.File, asked *int) (*model.Header, model.Source, error) {
+func Read(in *infile.File, asked *int) (*model.Header, model.Source, error) {
 	profile, err := readJAXProfile(in)
 	if err != nil {
 		return nil, nil, err

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/testenv"
-	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/ledger"
 	"github.com/allocsim/allocsim/trace/internal/readertest"
 	"github.com/allocsim/allocsim/trace/model"
@@ -176,8 +176,8 @@ func (r jaxRecording) policy() string {
 	return "bfc"
 }
 
-func measuredInput(t *testing.T, path string) *input.File {
-	in, err := input.New(path, input.Limits{}, nil)
+func measuredInput(t *testing.T, path string) *infile.File {
+	in, err := infile.New(path, infile.Limits{}, nil)
 	require.NoError(t, err)
 	_, err = in.Measure()
 	require.NoError(t, err)

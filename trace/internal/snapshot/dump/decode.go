@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/plaintext"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/paged"
@@ -89,7 +90,7 @@ func (f *file) pool(id pickle.Value) model.Pool {
 	return f.poolIndex[id]
 }
 
-func decode(in *input.File) (*file, error) {
+func decode(in *infile.File) (*file, error) {
 	head, err := in.Head()
 	if err != nil {
 		return nil, err

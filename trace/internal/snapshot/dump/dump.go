@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/internal/input"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/pickle"
 	"github.com/allocsim/allocsim/trace/model"
@@ -37,7 +38,7 @@ type Annotation struct {
 }
 
 // Read decodes the device that was asked for, or else chooses one, and notes it in the header.
-func Read(in *input.File, asked *int, header *model.Header) (*Device, error) {
+func Read(in *infile.File, asked *int, header *model.Header) (*Device, error) {
 	f, err := decode(in)
 	if err != nil {
 		return nil, err

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/paged"
 )
 
@@ -15,7 +15,7 @@ type Options struct {
 	Size int64
 	// Limits.PickleMemo bounds the values that are remembered or kept. Limits.Expansion bounds those
 	// in a container if every reference in it is taken for a copy; a folded value counts as one.
-	Limits input.Limits
+	Limits infile.Limits
 	// Words are distinct strings that Value.Word will know by their positions.
 	Words  []string
 	Folder Folder
@@ -67,11 +67,11 @@ func newDecoder(source io.Reader, opts Options) *decoder {
 	return d
 }
 
-// Decode reads one pickle. It returns the offset of its end, too. The error is an *input.Fault at the opcode.
+// Decode reads one pickle. It returns the offset of its end, too. The error is an *infile.Fault at the opcode.
 func Decode(source io.Reader, opts Options) (doc *Document, end int64, err error) {
 	d := newDecoder(source, opts)
 	if err := d.run(); err != nil {
-		return nil, 0, &input.Fault{Offset: d.opOffset, Err: err}
+		return nil, 0, &infile.Fault{Offset: d.opOffset, Err: err}
 	}
 	return d.Document, d.in.offset(), nil
 }

@@ -9,10 +9,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 )
 
-// DecodeJSON reads the same plain data as Python's json.dump writes it. The error is an *input.Fault.
+// DecodeJSON reads the same plain data as Python's json.dump writes it. The error is an *infile.Fault.
 func DecodeJSON(source io.Reader, opts Options) (*Document, error) {
 	d := newDecoder(source, opts)
 	json := jsontext.NewDecoder(source, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
@@ -30,7 +30,7 @@ func DecodeJSON(source io.Reader, opts Options) (*Document, error) {
 	} else if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		offset, err = syntax.ByteOffset, fmt.Errorf("this is not valid JSON: %w", syntax.Err)
 	}
-	return nil, &input.Fault{Offset: offset, Err: err}
+	return nil, &infile.Fault{Offset: offset, Err: err}
 }
 
 func (d *decoder) jsonValue(json *jsontext.Decoder) (Value, error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/trace/internal/input"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/pickletest"
 )
 
@@ -24,7 +24,7 @@ func (keeper) FoldDict(*Document, []Value) (Value, error) { return 0, nil }
 func (keeper) FoldList(*Document, []Value) Value          { return 0 }
 
 func limitsFor(data []byte) Options {
-	return Options{Size: int64(len(data)), Limits: input.Limits{Nesting: 20, PickleMemo: 1 << 20, Expansion: 100}, Folder: keeper{}}
+	return Options{Size: int64(len(data)), Limits: infile.Limits{Nesting: 20, PickleMemo: 1 << 20, Expansion: 100}, Folder: keeper{}}
 }
 
 func decode(data string) (*Document, error) {
