@@ -20,7 +20,9 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-var measureOnce = sync.OnceValues(func() (*Results, error) { return Measure(context.Background(), testenv.Root("..", "shared")) })
+var measureOnce = sync.OnceValues(func() (*Results, error) {
+	return Measure(context.Background(), testenv.Root(), testenv.Root("..", "shared"))
+})
 
 func results(t *testing.T) *Results {
 	t.Helper()
@@ -55,7 +57,7 @@ func TestRecordingsVerify(t *testing.T) {
 	}
 }
 
-// The files in testdata are from tools/record/stress.sh, on an H200 with PyTorch 2.11.0.
+// The files in testdata are from tools/record/stress.py, on an H200 with PyTorch 2.11.0.
 func TestStressRecordingsVerify(t *testing.T) {
 	runs, err := LoadTorch("testdata")
 	require.NoError(t, err)
@@ -200,6 +202,6 @@ func TestReplayTakesTheRecordedTime(t *testing.T) {
 func TestPageIsCurrent(t *testing.T) {
 	page, err := os.ReadFile(testenv.Root(filepath.FromSlash("docs/fidelity.md")))
 	require.NoError(t, err)
-	require.Len(t, tablePlace.FindAll(page, -1), 10)
-	assert.Equal(t, Fill(string(page), results(t).Tables()), string(page), "run: go run ./tools/fidelity ../shared")
+	require.Len(t, tablePlace.FindAll(page, -1), len(results(t).Tables())+3)
+	assert.Equal(t, Fill(string(page), results(t).Tables()), string(page), "run: go run ./tools/fidelity DIR")
 }

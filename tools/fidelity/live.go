@@ -28,7 +28,8 @@ type Live struct {
 	Trainings []Training
 	Stalls    []Stall
 	Checked   []Stall
-	Extras    []Extra
+	// Extras are the times that settings of PyTorch's own allocator add to the churn workload.
+	Extras []Times
 }
 
 // measurement is a line of a file in tools/live/measurements. Each program fills some of the fields.
@@ -72,11 +73,8 @@ type Stall struct {
 // Median returns the median replay.
 func (s Stall) Median() measurement { return s.Real[len(s.Real)/2] }
 
-// Extra is the time that a setting of PyTorch's own allocator adds to the churn workload, in nanoseconds.
-type Extra struct {
-	Spec                     string
-	Measured, Shipped, Local float64
-}
+// Times are a measured time and its two simulations, as in Stall, in nanoseconds.
+type Times struct{ Measured, Shipped, Local float64 }
 
 // liveSimulator repeats real runs in the simulator.
 type liveSimulator struct {
@@ -113,16 +111,16 @@ func MeasureLive(ctx context.Context, root string) (*Live, error) {
 			l.Stalls = append(l.Stalls, stall)
 		}
 	}
-	var plain Extra
+	var plain Times
 	for i, runs := range s.read("h200-churn.jsonl", func(m measurement) string { return m.Spec }) {
 		m := runs[0]
 		m.Trace = "churn.default"
-		e := Extra{m.Spec, median(study.Map(runs, func(m measurement) float64 { return m.Elapsed })),
+		e := Times{median(study.Map(runs, func(m measurement) float64 { return m.Elapsed })),
 			float64(s.run(m, nil).ElapsedNs), float64(s.run(m, local).ElapsedNs)}
 		if i == 0 {
 			plain = e
 		} else {
-			l.Extras = append(l.Extras, Extra{e.Spec, e.Measured - plain.Measured, e.Shipped - plain.Shipped, e.Local - plain.Local})
+			l.Extras = append(l.Extras, Times{e.Measured - plain.Measured, e.Shipped - plain.Shipped, e.Local - plain.Local})
 		}
 	}
 	return &l, s.err
@@ -197,28 +195,30 @@ func median(values []float64) float64 {
 
 // Tables returns the page's tables of real runs, by name.
 func (l *Live) Tables() map[string]string {
-	ms := func(nanos float64) string { return fmt.Sprintf("%.1f", nanos/1e6) }
-	against := func(model, measured float64) string {
-		return fmt.Sprintf("%s (%+.0f%%)", ms(model), 100*(model/measured-1))
-	}
-	training := newTable("Workload", "Native", "`buddy`", "`blockpool`", "`tlsf`", "`stitch`", "Loss differs by", "Between native runs", "Warm `tlsf` ÷ native")
+	training := newTable("Workload", "Real peak less predicted", "Loss differs by", "Between native runs", "Time, `tlsf` ÷ native")
 	for _, t := range slices.SortedFunc(slices.Values(l.Trainings), func(a, b Training) int { return strings.Compare(a.Workload, b.Workload) }) {
-		cells := append([]any{"`" + t.Workload + "`"}, study.Map(t.PeakErrors, func(off units.Bytes) any { return off })...)
-		training.row(append(cells, fmt.Sprintf("%.1g", t.LossError), fmt.Sprintf("%.1g", t.NativeLossError), fmt.Sprintf("%.3f", t.WarmRatio))...)
+		peaks := slices.Compact([]string{slices.Min(t.PeakErrors).String(), slices.Max(t.PeakErrors).String()})
+		training.row("`"+t.Workload+"`", strings.Join(peaks, " to "), fmt.Sprintf("%.1g", t.LossError), fmt.Sprintf("%.1g", t.NativeLossError), fmt.Sprintf("%.2f", t.WarmRatio))
 	}
-	checked := newTable("Policy", "Status", "Bytes moved on the card", "In the simulator")
+	checked := newTable("Policy", "Data intact", "Bytes moved on the card", "Simulated less real")
 	for _, s := range l.Checked {
-		checked.row("`"+s.Median().Spec+"`", s.Median().Status, study.Grouped(s.Median().Moved), study.Grouped(s.Shipped.BytesMoved))
-	}
-	stalls := newTable("Trace and policy", "Real median, ms", "Least to most", "`h200`", "Calibrated there")
-	for _, s := range l.Stalls {
 		m := s.Median()
-		stalls.row("`"+strings.TrimSuffix(m.Trace, ".default")+"`, `"+m.Spec+"`", ms(m.Stall), ms(s.Real[0].Stall)+" to "+ms(s.Real[len(s.Real)-1].Stall),
-			against(float64(s.Shipped.StallNs), m.Stall), against(float64(s.Local.StallNs), m.Stall))
+		checked.row("`"+m.Spec+"`", yesOrNo(m.Status == "ok"), study.Grouped(m.Moved), study.Grouped(s.Shipped.BytesMoved-m.Moved))
 	}
-	extras := newTable("Setting", "Real extra time, ms", "`h200`", "Calibrated there")
-	for _, e := range l.Extras {
-		extras.row("`"+strings.TrimPrefix(e.Spec, "torch:")+"`", ms(e.Measured), against(e.Shipped, e.Measured), against(e.Local, e.Measured))
+	stalls := study.Map(l.Stalls, func(s Stall) Times {
+		return Times{s.Median().Stall, float64(s.Shipped.StallNs), float64(s.Local.StallNs)}
+	})
+	times := newTable("Time", "Profile", "Within 25%", "Errors")
+	for _, kind := range []group[Times]{{"Stall of a replay", stalls}, {"Added by a PyTorch setting", l.Extras}} {
+		row := func(profile string, ratio func(Times) float64) {
+			ratios, near := study.Map(kind.items, ratio), 0
+			for _, r := range ratios {
+				near += count(math.Abs(r-1) <= 0.25)
+			}
+			times.row(kind.label, profile, outOf(near, len(ratios)), offBy(slices.Min(ratios), 1, 0)+" to "+offBy(slices.Max(ratios), 1, 0))
+		}
+		row("calibrated there", func(t Times) float64 { return t.Local / t.Measured })
+		row("`h200`", func(t Times) float64 { return t.Shipped / t.Measured })
 	}
-	return map[string]string{"training": training.String(), "checked": checked.String(), "stalls": stalls.String(), "extras": extras.String()}
+	return map[string]string{"training": training.String(), "checked": checked.String(), "times": times.String()}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,30 +9,26 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/options"
+	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/serving"
 	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
 // VerifyJAX verifies every JAX profile in a folder, and compares the final PJRT statistics.
 func VerifyJAX(ctx context.Context, dir string) ([]Check, error) {
-	const ending = ".xplane.pb.zst"
-	paths, err := filepath.Glob(filepath.Join(dir, "*"+ending))
-	if err != nil || len(paths) == 0 {
-		return nil, fmt.Errorf("%s holds no JAX profiles", dir)
-	}
-	checks := make([]Check, len(paths))
-	for i, path := range paths {
+	return forEachFile(dir, ".xplane.pb.zst", func(stem string) (Check, error) {
 		var recorded struct {
 			Stats map[string]int64 `json:"memory_stats"`
 		}
-		if err := readJSON(strings.TrimSuffix(path, ending)+".json", &recorded); err != nil {
-			return nil, err
+		_, check, err := verifyFile(ctx, stem+".xplane.pb.zst", trace.Options{})
+		if err := cmp.Or(err, readJSON(stem+".json", &recorded)); err != nil {
+			return check, err
 		}
-		if _, checks[i], err = verifyFile(ctx, path, trace.Options{}); err != nil {
-			return nil, err
-		}
-		check, run := &checks[i], &checks[i].Run
+		run := &check.Run
 		model := map[string]*int64{
 			"num_allocs": &run.NumAllocs, "bytes_in_use": &run.BytesInUse, "peak_bytes_in_use": &run.PeakBytesInUse,
 			"largest_alloc_size": &run.LargestAllocSize, "bytes_limit": run.BytesLimit, "bytes_reserved": run.BytesReserved,
@@ -45,8 +42,71 @@ func VerifyJAX(ctx context.Context, dir string) ([]Check, error) {
 				check.compare(key, *model[key], recorded.Stats[key])
 			}
 		}
-	}
-	return checks, nil
+		return check, nil
+	})
+}
+
+// VerifyTFLM plans each model file that TensorFlow Lite Micro was recorded on, and compares the tensors' offsets.
+func VerifyTFLM(ctx context.Context, dir, models string) ([]Check, error) {
+	checks, err := forEachFile(dir, ".csv", func(stem string) (Check, error) {
+		check := Check{Name: filepath.Base(stem)}
+		if strings.HasSuffix(stem, "_vela") { // the reader refuses what Vela has compiled
+			return check, nil
+		}
+		rows, err := readRows(stem + ".csv")
+		if err != nil {
+			return check, err
+		}
+		record, err := replayFile(ctx, filepath.Join(models, check.Name+".tflite"), "tflm", sim.Config{Detail: sim.Detail{Allocations: true}})
+		if err != nil {
+			return check, err
+		}
+		lowest := slices.Min(study.Map(record.Allocations, func(a result.Allocation) uint64 { return uint64(*a.Address) }))
+		offsets := map[string]string{}
+		for _, placed := range record.Allocations {
+			id, _, _ := strings.Cut(placed.ID, ":")
+			offsets[id] = fmt.Sprint(uint64(*placed.Address) - lowest)
+		}
+		for _, row := range rows {
+			if row["kind"] == "planned" {
+				check.tally(offsets[row["id"]] == row["offset"])
+			}
+		}
+		return check, nil
+	})
+	return slices.DeleteFunc(checks, func(c Check) bool { return c.Allocations == 0 }), err
+}
+
+// VerifyVLLM serves the requests of each recording of vLLM's scheduler, and compares the logs line by line.
+// The folders in dir are named after vLLM's releases.
+func VerifyVLLM(ctx context.Context, dir string) ([]Check, error) {
+	return forEachFile(filepath.Join(dir, "*"), ".steps.txt.zst", func(stem string) (check Check, err error) {
+		var recorded struct {
+			Settings map[string]any `json:"settings"`
+		}
+		var log strings.Builder
+		config := serving.Config{Settings: serving.DefaultSettings(), Log: &log}
+		config.Settings.Release, check.Name = filepath.Base(filepath.Dir(stem)), filepath.Base(stem)
+		config.Traffic, err = serving.Open(stem+".requests.jsonl.zst", trace.Limits{})
+		err = cmp.Or(err, readJSON(stem+".json", &recorded))
+		for key, value := range recorded.Settings {
+			if blocks, ok := value.(float64); ok && key == "num_blocks" {
+				config.Pool.Blocks = int(blocks)
+			} else {
+				err = cmp.Or(err, options.Assign(&config.Settings, nil, key, value))
+			}
+		}
+		steps, unread := readFile(stem + ".steps.txt.zst")
+		if err := cmp.Or(err, unread); err != nil {
+			return check, err
+		}
+		_, err = serving.Run(ctx, config)
+		got, want := slices.Collect(strings.Lines(log.String())), slices.Collect(strings.Lines(string(steps)))
+		for i := range max(len(got), len(want)) {
+			check.tally(i < min(len(got), len(want)) && got[i] == want[i])
+		}
+		return check, err
+	})
 }
 
 func verifyFile(ctx context.Context, path string, opts trace.Options) (*trace.Trace, Check, error) {

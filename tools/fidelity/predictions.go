@@ -80,3 +80,11 @@ func Time(ctx context.Context, runs []*TorchRun) (timings []Timing, _ error) {
 	}
 	return timings, nil
 }
+
+// PeakErrors returns the mean and the largest error in peak reserved bytes.
+func PeakErrors(predictions []Prediction) (mean, worst float64) {
+	for _, p := range predictions {
+		mean, worst = mean+p.PeakError()/float64(len(predictions)), max(worst, p.PeakError())
+	}
+	return mean, worst
+}

@@ -3,11 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
@@ -27,33 +24,13 @@ type TorchRun struct {
 
 // LoadTorch reads every run in a folder that has a snapshot, by name.
 func LoadTorch(dir string) ([]*TorchRun, error) {
-	paths, err := filepath.Glob(filepath.Join(dir, "*.pickle*"))
-	if err != nil || len(paths) == 0 {
-		return nil, fmt.Errorf("%s holds no snapshots", dir)
-	}
-	runs := make([]*TorchRun, len(paths))
-	for i, path := range paths {
-		stem := path[:strings.LastIndex(path, ".pickle")]
-		runs[i] = &TorchRun{Name: filepath.Base(stem)}
-		if err := readJSON(stem+".json", runs[i]); err != nil {
+	return forEachFile(dir, ".pickle.zst", func(stem string) (run *TorchRun, err error) {
+		run = &TorchRun{Name: filepath.Base(stem)}
+		if run.Trace, err = trace.Open(stem+".pickle.zst", trace.Options{}); err != nil {
 			return nil, err
 		}
-		if runs[i].Trace, err = trace.Open(path, trace.Options{}); err != nil {
-			return nil, err
-		}
-	}
-	return runs, nil
-}
-
-func readJSON(path string, into any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+		return run, readJSON(stem+".json", run)
+	})
 }
 
 // Workload returns the first part of the run's name.
@@ -89,6 +66,11 @@ func (c *Check) compare(name string, model, recorded int64) {
 	if c.Compared = true; model != recorded {
 		c.Differences = append(c.Differences, fmt.Sprintf("%s is %d, not %d", name, model, recorded))
 	}
+}
+
+// tally counts one more of the real allocator's answers.
+func (c *Check) tally(matches bool) {
+	c.Allocations, c.MatchingAddresses = c.Allocations+1, c.MatchingAddresses+int64(count(matches))
 }
 
 // VerifyTorch verifies each of the runs.

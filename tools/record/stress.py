@@ -1,9 +1,11 @@
-"""Workloads for record_torch.py that combine the allocator's features at random, and survive running out of memory."""
+"""Workloads for record_torch.py that combine the allocator's features at random, and survive running out of memory.
+
+They made the snapshots in tools/fidelity/testdata, each with the settings and limit in its JSON file.
+"""
 
 import contextlib
 import math
 import random
-from collections.abc import Callable
 
 import torch
 
@@ -18,23 +20,6 @@ def step(live: Tensors, most_live: int = 120, largest: int = 2**28) -> None:
     size = int(math.exp(random.uniform(math.log(64), math.log(largest))))
     with contextlib.suppress(torch.OutOfMemoryError):
         live.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
-
-
-def plain(steps: int = 3000) -> Tensors:
-    """One stream."""
-    live: Tensors = []
-    for _ in range(steps):
-        step(live)
-    return live
-
-
-def full_card() -> Tensors:
-    """Tensors so large that the card itself runs out. It needs --alone."""
-    total = torch.cuda.mem_get_info()[1]
-    live: Tensors = []
-    for _ in range(1200):
-        step(live, most_live=200, largest=total // 5)
-    return live
 
 
 def emptying() -> Tensors:
@@ -100,12 +85,3 @@ def mem_pools() -> object:
             for _ in range(60):
                 step(live)
     return live, pools
-
-
-def late(start_recording: Callable[[], None]) -> object:
-    """Recording starts with memory in use on several streams."""
-    before = streams()
-    start_recording()
-    for _ in range(2000):
-        step(before)
-    return before
