@@ -3,6 +3,7 @@
 package installtest
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,7 +19,9 @@ import (
 
 var (
 	fenced = regexp.MustCompile("(?s)```(sh|text)\n(.*?)```")
-	link   = regexp.MustCompile(`(?:\]\(|src=")([^)"#:]+)[)"#]`)
+	link   = regexp.MustCompile(`(?:\]\(|src=")([^)"#:]*)(?:#([^)]+))?[)"]`)
+	// A heading's anchor is the heading in lower case, without these and with dashes for spaces.
+	notInAnchors = regexp.MustCompile(`[^\w \n#-]`)
 )
 
 // TestTheReadmesCommandsPrintWhatItShows runs each block of commands in a folder that mirrors the
@@ -57,9 +60,15 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	for _, page := range append(pages, "README.md") {
 		text, err := os.ReadFile(testenv.Root(page))
 		require.NoError(t, err)
-		for _, target := range link.FindAllSubmatch(text, -1) {
-			_, err := os.Stat(testenv.Root(filepath.Dir(page), string(target[1])))
-			assert.NoError(t, err, page)
+		for _, match := range link.FindAllStringSubmatch(string(text), -1) {
+			file, anchor := cmp.Or(match[1], filepath.Base(page)), match[2]
+			target := testenv.Root(filepath.Dir(page), file)
+			if _, err := os.Stat(target); assert.NoError(t, err, page) && anchor != "" {
+				linked, err := os.ReadFile(target)
+				require.NoError(t, err)
+				anchors := strings.ReplaceAll(notInAnchors.ReplaceAllString(strings.ToLower(string(linked)), ""), " ", "-")
+				assert.True(t, strings.Contains(anchors, "#-"+anchor+"\n"), "%s links to %s#%s", page, file, anchor)
+			}
 		}
 	}
 }
