@@ -64,11 +64,16 @@ func (c *clock) Stall(length units.Nanos) {
 	if c.frozen {
 		return
 	}
-	if length < 0 || length > Horizon-c.host {
+	c.host = after(c.host, length)
+	c.stall += length
+}
+
+// after returns when something that begins at start ends, or ends the run if that is past the Horizon.
+func after(start, length units.Nanos) units.Nanos {
+	if length < 0 || length > Horizon-start {
 		Fail("the modelled time passes %v", Horizon)
 	}
-	c.host += length
-	c.stall += length
+	return start + length
 }
 
 // Drain stalls the host until the device is idle.
@@ -85,10 +90,7 @@ func (c *clock) launch(stream trace.Stream, length, memoryTime units.Nanos) span
 	oldest := &c.launched[c.launches%launchDepth]
 	c.waitUntil(*oldest)
 	start := max(c.host, c.streams[stream])
-	if length > Horizon-start {
-		Fail("the modelled time passes %v", Horizon)
-	}
-	end := max(start+length, c.memoryServed(start, memoryTime))
+	end := max(after(start, length), c.memoryServed(start, memoryTime))
 	c.streams[stream], *oldest = end, end
 	c.deviceIdle = max(c.deviceIdle, end)
 	c.launches++
@@ -127,9 +129,9 @@ func (c *clock) startCopy(length units.Nanos) span {
 	start := max(c.host, c.deviceIdle)
 	if last := len(c.copying) - 1; last >= 0 && c.copying[last].end >= start {
 		start = c.copying[last].end
-		c.copying[last].end += length
+		c.copying[last].end = after(start, length)
 	} else {
-		c.copying = append(c.copying, span{start: start, end: start + length})
+		c.copying = append(c.copying, span{start: start, end: after(start, length)})
 	}
 	return span{start: start, end: start + length}
 }

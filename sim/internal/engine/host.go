@@ -155,7 +155,7 @@ func (e *Engine) priceMove(size units.Bytes) (units.Nanos, demand) {
 
 func (e *Engine) countMove(size units.Bytes, during span, busy demand) {
 	e.mover.moves++
-	e.mover.bytes += size
+	addTo(&e.mover.bytes, size, "bytes_moved")
 	e.mover.time += during.end - during.start
 	e.meterCopy(during, busy)
 }

@@ -48,7 +48,7 @@ func (m *meter) settle(until units.Nanos) {
 		m.monitor.RecordOperations(e.operations)
 		m.active, m.watts, m.rate = m.active+e.step, m.watts+e.watts, m.rate+e.rate
 		if m.active == 0 { // rounding errors end here
-			m.watts, m.rate, m.progress = 0, 0, float64(m.monitor.operations)
+			m.watts, m.rate, m.progress = 0, 0, m.monitor.allOperations()
 		}
 	}
 	m.hold(until)

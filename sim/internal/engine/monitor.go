@@ -11,9 +11,11 @@ import (
 type Monitor struct {
 	elapsed    units.Nanos
 	operations int64
-	watts      float64
-	peakWatts  float64
-	joules     float64
+	// excess is the operations beyond the largest int64.
+	excess    float64
+	watts     float64
+	peakWatts float64
+	joules    float64
 }
 
 // Reading is what a Monitor has seen since it was last reset. The rates are 0 until time has passed.
@@ -26,10 +28,15 @@ type Reading struct {
 	EnergyJoules    float64
 }
 
-// RecordOperations counts operations as done. The total stops at the largest int64.
+// RecordOperations counts operations as done. A Reading's TotalOperations stops at the largest int64,
+// which thus means "at least"; its throughput counts them all.
 func (m *Monitor) RecordOperations(count int64) {
-	m.operations += min(count, math.MaxInt64-max(m.operations, 0))
+	fits := min(count, math.MaxInt64-max(m.operations, 0))
+	m.operations += fits
+	m.excess += float64(count - fits)
 }
+
+func (m *Monitor) allOperations() float64 { return float64(m.operations) + m.excess }
 
 // RecordPower sets the power that is drawn from now on.
 func (m *Monitor) RecordPower(watts float64) {
@@ -48,7 +55,7 @@ func (m *Monitor) Advance(length units.Nanos) {
 func (m *Monitor) Snapshot() Reading {
 	reading := Reading{Elapsed: m.elapsed, TotalOperations: m.operations, PeakPowerWatts: m.peakWatts, EnergyJoules: m.joules}
 	if m.elapsed > 0 {
-		reading.ThroughputGOPS = float64(m.operations) / float64(m.elapsed)
+		reading.ThroughputGOPS = m.allOperations() / float64(m.elapsed)
 		reading.AvgPowerWatts = m.joules / m.elapsed.Seconds()
 	}
 	return reading

@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"fmt"
+	"math"
+
 	"github.com/go-json-experiment/json/v1"
 
 	"github.com/allocsim/allocsim/policies"
@@ -66,6 +69,11 @@ func (e *Engine) performance() result.Performance {
 	if reading.TotalOperations > 0 {
 		p.TotalOperations, p.ThroughputGOPS = &reading.TotalOperations, &reading.ThroughputGOPS
 	}
+	if monitor := &e.meter.monitor; monitor.excess > 0 {
+		p.TotalOperations = nil
+		e.Warn(fmt.Sprintf("The run's %.4g operations are more than total_operations can hold, so it is null; throughput_gops counts them all.",
+			monitor.allOperations()))
+	}
 	if e.HasPower() && reading.Elapsed > 0 {
 		p.AvgPowerWatts, p.PeakPowerWatts, p.EnergyJoules = &reading.AvgPowerWatts, &reading.PeakPowerWatts, &reading.EnergyJoules
 	}
@@ -106,6 +114,14 @@ func addPolicyStats(row *result.Run, stats *policies.Stats) {
 			Utilization: new(float64(s.Allocated) / float64(max(total, 1))),
 		}
 	}
+}
+
+// addTo adds to a column's total, and ends the run rather than let that wrap round.
+func addTo[N ~int64](total *N, amount N, column string) {
+	if amount > math.MaxInt64-*total {
+		Fail("%s passes %d, the most that it can hold", column, int64(math.MaxInt64))
+	}
+	*total += amount
 }
 
 // Known is null for the 0 that stands for no such size.

@@ -43,7 +43,7 @@ func (e *Engine) awaitOtherStreams(slot trace.Slot) {
 	}
 	if crossed {
 		h.count++
-		h.delay = min(h.delay+e.clock.holdStream(stream, until), Horizon)
+		addTo(&h.delay, e.clock.holdStream(stream, until), "stream_wait_ns")
 	}
 }
 

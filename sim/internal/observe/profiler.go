@@ -25,12 +25,11 @@ type account struct {
 	name  string
 	count int64
 	tally
-	works               int64
-	device              units.Nanos
-	traffic, operations float64
+	works int64
+	// device is in nanoseconds. Like the other sums over all streams, it can pass any integer.
+	device, traffic, operations float64
 	// occupied is occupancy times duration, over the measured time of the work that tells it.
-	occupied float64
-	measured units.Nanos
+	occupied, measured float64
 }
 
 func (a *account) addHost(from, to tally) {
@@ -41,30 +40,30 @@ func (a *account) addHost(from, to tally) {
 
 func (a *account) addWork(work *trace.Work, length units.Nanos) {
 	a.works++
-	a.device += length
+	a.device += float64(length)
 	a.traffic += float64(engine.Traffic(work))
 	a.operations += float64(work.Operations)
 	if work.Occupancy > 0 {
 		a.occupied += float64(work.Occupancy * float64(length))
-		a.measured += length
+		a.measured += float64(length)
 	}
 }
 
 func (a *account) profile(device *hw.Profile) result.Profile {
-	milliseconds := func(n units.Nanos) *float64 { return new(float64(n) / float64(units.Millisecond)) }
+	milliseconds := func(nanos float64) *float64 { return new(nanos / float64(units.Millisecond)) }
 	p := result.Profile{
-		CPUTimeMs:                   milliseconds(a.host),
+		CPUTimeMs:                   milliseconds(float64(a.host)),
 		BufferPoolHitRate:           engine.Ratio(100*float64(a.hits), float64(a.served)),
-		WorkgroupUtilizationPercent: engine.Ratio(a.occupied, float64(a.measured)),
+		WorkgroupUtilizationPercent: engine.Ratio(a.occupied, a.measured),
 	}
 	if a.works > 0 {
 		p.GPUTimeMs = milliseconds(a.device)
 	}
 	if a.traffic > 0 {
-		p.MemoryBandwidthGBs = engine.Ratio(a.traffic, float64(a.device))
+		p.MemoryBandwidthGBs = engine.Ratio(a.traffic, a.device)
 	}
 	if a.operations > 0 {
-		p.ComputeEfficiencyPercent = engine.Ratio(100*a.operations, a.device.Seconds()*device.PeakOperations)
+		p.ComputeEfficiencyPercent = engine.Ratio(100*a.operations, a.device/float64(units.Second)*device.PeakOperations)
 	}
 	return p
 }

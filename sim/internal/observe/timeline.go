@@ -174,7 +174,9 @@ func (t *Timeline) fullSample(end point, landmark bool) result.Sample {
 	if e.Metered {
 		now.operations, now.joules = e.WorkDone()
 		length := end.time - t.last.time
-		sample.TotalOperations = new(int64(min(now.operations, math.MaxInt64/2)))
+		if now.operations < math.MaxInt64 {
+			sample.TotalOperations = new(int64(now.operations))
+		}
 		sample.ThroughputGOPS = engine.Ratio(max(now.operations-t.last.operations, 0), float64(length))
 		if e.HasPower() {
 			sample.EnergyJoules, sample.PowerWatts = new(now.joules), engine.Ratio(now.joules-t.last.joules, length.Seconds())
