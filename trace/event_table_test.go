@@ -45,6 +45,22 @@ func TestVersion1Samples(t *testing.T) {
 	}
 }
 
+func TestAStreamIsANumberOrElseAName(t *testing.T) {
+	names := []string{"7", "7 (copy)", "7 copy", "(copy)", "0x7 side", "#2", "0:1", "copy"}
+	text := "op,id,size,stream\n"
+	for _, name := range names {
+		text += "alloc," + name + ",1KiB," + name + "\n"
+	}
+	streams := map[trace.Stream]bool{}
+	for _, e := range spelled(t, openText(t, text+"alloc,again,1EiB,7 (copy)\nalloc,hex,1,0x7\n")) {
+		streams[e.Stream] = true
+	}
+	assert.Len(t, streams, len(names))
+	for name, words := range map[string]string{"-1": "is negative", "1.5": "is not a whole number", "#REF!": "is not a number"} {
+		requireRefused(t, "op,id,size,stream\nalloc,a,1,"+name+"\n", `stream "`+name+`" `+words)
+	}
+}
+
 func TestEventCSVRefusals(t *testing.T) {
 	for rows, words := range map[string]string{
 		"alloc,a,1\nfree,a\n\nfree,a":               `row 5: double free of id "a", which was already freed in row 3`,

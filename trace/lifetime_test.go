@@ -58,6 +58,17 @@ func TestLifetimeRefusals(t *testing.T) {
 	requireRefused(t, "id,lower,size\na,0,4\n", `column "upper" is missing`)
 }
 
+func TestMessagesNameColumnsAsTheFileDoes(t *testing.T) {
+	for row, words := range map[string]string{
+		"a,0,9223372036854775807,4": `row 2: end "9223372036854775807" is too far from 0`,
+		"a,5,3,4":                   `end "3" is below Start, 5`,
+		"a,0,3,-4":                  `Size (bytes) "-4" is negative`,
+		",0,3,4":                    "buffer is missing",
+	} {
+		requireRefused(t, "buffer,Start,end,Size (bytes)\n"+row+"\n", words)
+	}
+}
+
 func TestPublicTablesHaveTheirPeaks(t *testing.T) {
 	peaks := map[string]units.Bytes{
 		"C.1048576.csv": 1_039_360, "D.1048576.csv": 986_112, "J.1048576.csv": 989_184, "input.12.csv": 12,

@@ -9,13 +9,13 @@ import (
 
 var sizeUnits = map[string]Bytes{
 	"": 1, "b": 1, "byte": 1, "bytes": 1,
-	"kib": KiB, "mib": MiB, "gib": GiB, "tib": TiB, "pib": 1024 * TiB,
-	"ki": KiB, "mi": MiB, "gi": GiB, "ti": TiB,
-	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "pb": 1e15,
+	"kib": KiB, "mib": MiB, "gib": GiB, "tib": TiB, "pib": TiB << 10, "eib": TiB << 20,
+	"ki": KiB, "mi": MiB, "gi": GiB, "ti": TiB, "pi": TiB << 10, "ei": TiB << 20,
+	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "pb": 1e15, "eb": 1e18,
 }
 
 // ParseBytes reads a size: a whole number of bytes, or a number with a unit, such as "512MiB" or
-// "1.5 GB". KiB, MiB, GiB and TiB are powers of 1024; KB, MB, GB and TB are powers of 1000.
+// "1.5 GB". KiB, MiB and so on to EiB are powers of 1024; KB, MB and so on to EB are powers of 1000.
 // A size with a unit is rounded to the nearest byte. The number is read by ParseAlone.
 func ParseBytes(text string) (Bytes, error) {
 	n, err := ParseAlone(text)

@@ -21,6 +21,7 @@ func TestParseBytes(t *testing.T) {
 		"5,788,663,808": 5788663808, "5.788.663.808": 5788663808, "5 788 663 808 B": 5788663808, "4,096": 4096, "4,096 B": 4096,
 		"1,5 GiB": 3 << 29, "1.500 GiB": 3 << 29, "1,024.5 KiB": 1049088, "10_24_KiB": MiB, "1\tKiB": KiB, "0x400": KiB, "010": 10,
 		"512.000": 512, "5.": 5, ".5KiB": 512, "+7": 7, "-0": 0, "-00": 0, "1_e3": 1000, "1\xa0024": KiB,
+		"1EiB": MaxBytes, "1024 PiB": MaxBytes, "0.5Ei": MaxBytes / 2, "1EB": 1e18,
 	} {
 		got, err := ParseBytes(text)
 		require.NoError(t, err, text)
@@ -28,7 +29,7 @@ func TestParseBytes(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"": "not a size", "-1": "negative", "-2GiB": "negative", "1.5": "whole number", "8G": "ambiguous", "3 furlongs": "unknown unit",
-		"1152921504606846977": "largest size", "1e99": "largest size", "NaN": "not a size",
+		"1152921504606846977": "largest size", "1e99": "largest size", "2EiB": "largest size", "1E": "ambiguous", "NaN": "not a size",
 		"1,500 GiB": "ambiguous", "1.024": "not a whole number", "-1,024": "negative", "8,16": "not a size", "4,8,16": "not a size",
 		".": "not a size", "_": "not a size", "1.2.3": "not a size", "1 2": "not a size", "1.5 5": "not a size",
 	} {

@@ -44,7 +44,7 @@ func (u Unit) Scale(top float64) (divisor float64, name string) {
 	divisor = 1
 	switch u {
 	case Bytes:
-		step, names = 1024, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
+		step, names = 1024, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
 	case Nanoseconds:
 		names = []string{"ns", "µs", "ms", "s"}
 	case Joules:

@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/allocsim/allocsim/internal/plaintext"
 )
 
 // Column is a column that a reader asks for. Titles match whatever their case, spaces and punctuation.
@@ -114,6 +116,14 @@ func newLayout(titles []string, columns []Column) (layout, error) {
 
 // Has reports whether the file has a column.
 func (l *layout) Has(column int) bool { return l.position[column] >= 0 }
+
+// Title returns a column's title as the file spells it, for messages, or its name if the file lacks it.
+func (l *layout) Title(column int) string {
+	if !l.Has(column) {
+		return l.columns[column].Name
+	}
+	return plaintext.Shorten(plaintext.Line(strings.TrimSpace(l.titles[l.position[column]])), 40)
+}
 
 // Titled reports whether a column goes by the given name or alias in the file.
 func (l *layout) Titled(column int, name string) bool {

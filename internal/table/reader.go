@@ -82,12 +82,12 @@ func NewReader(titles []string, columns []Column, source Source) (*Reader, error
 		return nil, err
 	}
 	r := &Reader{layout: l, source: source, cells: make([]Cell, len(columns)), numbers: numbers{decimalMark: '.'}}
-	for i, column := range columns {
+	for i := range columns {
 		if !l.Has(i) {
 			continue
 		}
 		if err := source.Bind(l.position[i], &r.cells[i]); err != nil {
-			return nil, fmt.Errorf("column %q: %w", column.Name, err)
+			return nil, fmt.Errorf("column %q: %w", l.Title(i), err)
 		}
 	}
 	return r, nil
@@ -127,7 +127,7 @@ func (r *Reader) Reject(column int, cause string) {
 	if r.fault != nil {
 		return
 	}
-	if name := r.columns[column].Name; r.Empty(column) {
+	if name := r.Title(column); r.Empty(column) {
 		r.fault = fmt.Errorf("%s is missing", name)
 	} else {
 		r.fault = fmt.Errorf("%s %.60q %s", name, r.Text(column), cause)
@@ -159,6 +159,19 @@ func meansNothing(text []byte) bool {
 		return true
 	}
 	return false
+}
+
+// IsNumber reports whether a cell holds a number without a unit, in any notation and of any size.
+func (r *Reader) IsNumber(column int) bool {
+	c := &r.cells[column]
+	if c.Kind != TextCell {
+		return c.Kind != EmptyCell
+	}
+	if _, ok := parseUint(string(c.Text)); ok {
+		return true
+	}
+	_, err := r.numbers.parse(r.Text(column), false)
+	return err == nil
 }
 
 // Bytes returns a cell's text as it is stored, good until the next row.
@@ -318,7 +331,7 @@ func (r *Reader) integer(column int, mode wholeMode) int64 {
 	if err != nil {
 		r.Reject(column, err.Error())
 	} else if assumption != "" && r.Note != nil {
-		r.Note("In column "+r.columns[column].Name+", "+assumption, r.row)
+		r.Note("In column "+r.Title(column)+", "+assumption, r.row)
 	}
 	return n
 }

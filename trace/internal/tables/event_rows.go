@@ -4,6 +4,7 @@ import (
 	"hash/fnv"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -166,13 +167,16 @@ func (r *eventRows) id() blockID {
 	return blockID{text: r.Text(colID)}
 }
 
-// stream reads a handle, or makes one of a name such as "copy".
+// spreadsheetError matches what a spreadsheet saves for a value that it has lost, such as #REF! or ###.
+var spreadsheetError = regexp.MustCompile(`^#[#A-Z]`)
+
+// stream reads a handle, or makes one of a name such as "copy" or "7 (copy)".
 func (r *eventRows) stream() model.Stream {
 	if number, ok := r.Index(colStream); ok {
 		return model.Stream(number)
 	}
 	name := r.Bytes(colStream)
-	if !unicode.IsLetter(rune(name[0])) {
+	if !unicode.IsLetter(rune(name[0])) && (r.IsNumber(colStream) || spreadsheetError.Match(name)) {
 		return model.Stream(r.Uint(colStream))
 	}
 	if strings.EqualFold(string(name), "default") {

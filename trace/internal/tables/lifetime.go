@@ -70,7 +70,7 @@ func ReadLifetimeCSV(in *infile.File, _ *int) (*model.Header, model.Source, erro
 			case buffer.size == 0:
 				rows.Note(noteZeroSize, rows.Row())
 			case buffer.lower == buffer.upper:
-				rows.Note("Buffers whose lower equals their upper are never live, and were left out", rows.Row())
+				rows.Note("Buffers whose "+rows.Title(lifetimeLower)+" equals their "+rows.Title(lifetimeUpper)+" are never live, and were left out", rows.Row())
 			default:
 				noteUnmodelled(rows)
 				buffers, total = append(buffers, buffer), total+buffer.size
@@ -100,7 +100,7 @@ func parseLifetime(rows *table.Reader, closed bool) (lifetime, error) {
 	buffer.alignment = parseAlignment(rows, lifetimeAlignment)
 	switch farthest := int64(model.MaxTime / 2); {
 	case buffer.upper < buffer.lower:
-		rows.Reject(lifetimeUpper, fmt.Sprintf("is below lower, %d: time runs backwards", buffer.lower))
+		rows.Reject(lifetimeUpper, fmt.Sprintf("is below %s, %d: time runs backwards", rows.Title(lifetimeLower), buffer.lower))
 	case buffer.lower <= -farthest:
 		rows.Reject(lifetimeLower, "is too far from 0")
 	case buffer.upper >= farthest:
