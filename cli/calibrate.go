@@ -43,14 +43,10 @@ profile of the same device; failing that they are assumed.`,
 			if err != nil {
 				return err
 			}
-			measurements, err := calibrate.Read(args...)
+			file := filepath.Base(out.Or("calibrated"))
+			profile, err := calibrate.Profile(name.Or(strings.TrimSuffix(file, filepath.Ext(file))), known, args...)
 			if err != nil {
 				return err
-			}
-			file := filepath.Base(out.Or("calibrated"))
-			profile, err := measurements.Profile(name.Or(strings.TrimSuffix(file, filepath.Ext(file))), known)
-			if err != nil {
-				return fmt.Errorf("%s: %w", strings.Join(args, ", "), err)
 			}
 			if len(out.All) == 0 {
 				_, err := io.WriteString(c.Out(), profile.Text())

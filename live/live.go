@@ -13,6 +13,7 @@ import (
 	"runtime"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/backend"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/live/internal/cuda"
 	"github.com/allocsim/allocsim/live/internal/memory"
@@ -39,11 +40,11 @@ func Replay(ctx context.Context, config sim.Config, calls io.Writer) (_ result.R
 		return result.Record{}, err
 	}
 	defer func() { err = cmp.Or(err, r.close()) }()
-	config, warnings, err := fit(config, device)
+	config, warnings, err := adapt(config, device)
 	if err != nil {
 		return result.Record{}, err
 	}
-	config.Backend = r
+	backend.Set(&config, r)
 	record, err := sim.Run(ctx, config)
 	if err != nil {
 		return result.Record{}, err
@@ -56,8 +57,8 @@ func Replay(ctx context.Context, config sim.Config, calls io.Writer) (_ result.R
 	return record, err
 }
 
-// fit completes a config for a GPU, and says where the replay departs from the simulator's.
-func fit(config sim.Config, device *cuda.Device) (_ sim.Config, warnings []string, _ error) {
+// adapt completes a config for a GPU, and says where the replay departs from the simulator's.
+func adapt(config sim.Config, device *cuda.Device) (_ sim.Config, warnings []string, _ error) {
 	if config.Trace == nil {
 		return config, nil, errors.New("a run needs a trace")
 	}
@@ -71,7 +72,7 @@ func fit(config sim.Config, device *cuda.Device) (_ sim.Config, warnings []strin
 			warnings = append(warnings, fmt.Sprintf("No profile matches %q, so the modelled times are those of %s.", device.Name, card.Name))
 		}
 	}
-	if err := playable(config.Hardware, device); err != nil {
+	if err := checkProfile(config.Hardware, device); err != nil {
 		return config, nil, err
 	}
 	if config.Capacity > card.Capacity {
@@ -82,7 +83,7 @@ func fit(config sim.Config, device *cuda.Device) (_ sim.Config, warnings []strin
 		config.Capacity = card.Capacity
 	}
 	if config.Trace.Start.MidRun() {
-		config.Repack = true // the recorded addresses are not ours to have
+		config.Repack = true // a real driver cannot be made to give the recorded addresses
 	}
 	if config.Trace.Summary.Computes > 0 {
 		warnings = append(warnings, "The trace's kernels are not run on the GPU, so only the modelled stall has waits for them.")
@@ -90,8 +91,8 @@ func fit(config sim.Config, device *cuda.Device) (_ sim.Config, warnings []strin
 	return config, warnings, nil
 }
 
-// playable says why a GPU cannot play the part of the device in a profile.
-func playable(profile *hw.Profile, device *cuda.Device) error {
+// checkProfile says why a GPU cannot stand for the device in a profile.
+func checkProfile(profile *hw.Profile, device *cuda.Device) error {
 	if profile.SRAM != nil || profile.PageSize%device.PageSize != 0 || profile.Alignment < wordSize {
 		return fmt.Errorf("%s cannot stand for %s: that needs a profile with no SRAM, pages that are a multiple of %v, and an alignment of at least %v",
 			device.Name, profile.Name, device.PageSize, wordSize)

@@ -97,7 +97,7 @@ func (r *replayer) End() {
 	}
 }
 
-// Remap lends the idle pages a pattern, to show that the very same memory arrives.
+// Remap first fills the idle pages with a pattern, to check that the same memory arrives.
 func (r *replayer) Remap(from units.Extent, to units.Address) {
 	idle := block{extents: []units.Extent{from}, seed: r.newSeed()}
 	r.fill(&idle)

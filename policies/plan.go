@@ -7,15 +7,12 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/steer"
 	"github.com/allocsim/allocsim/policies/internal/heapcore"
 	"github.com/allocsim/allocsim/policies/internal/planner"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
-
-// ErrNoPlace marks a request that a plan could not fit. It comes with hw.ErrOutOfMemory, and tells
-// the simulator that evicting other blocks would not help.
-var ErrNoPlace = errors.New("the plan has no place for it")
 
 // planned reads the whole trace before the first request and gives every block its offset in one
 // arena, as a compiler does. No program could run on it unless it knew its future, so it is a
@@ -132,7 +129,7 @@ func (p *planned) outgrowsRegion(size units.Bytes) bool {
 }
 
 func (p *planned) noPlace() error {
-	return fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, ErrNoPlace, p.arena.Limit, p.arena.LimitName)
+	return fmt.Errorf("%w: %w within %v (%s)", hw.ErrOutOfMemory, steer.ErrNoPlace, p.arena.Limit, p.arena.LimitName)
 }
 
 // admit keeps the requests that some placement might serve, and returns them with their ordinals.

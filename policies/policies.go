@@ -17,30 +17,47 @@ import (
 	"github.com/allocsim/allocsim/policies/internal/xla"
 )
 
-// The interface of a policy. Package [api] documents every field and method.
-//
-//nolint:revive // each alias is documented where its type is defined
 type (
-	Policy            = api.Policy
-	Request           = api.Request
-	Placement         = api.Placement
-	Block             = api.Block
-	Trimmer           = api.Trimmer
-	Reserver          = api.Reserver
-	Restorer          = api.Restorer
-	Toucher           = api.Toucher
-	FreeWatcher       = api.FreeWatcher
-	SyncWatcher       = api.SyncWatcher
-	Site              = api.Site
-	Reporter          = api.Reporter
-	Env               = api.Env
-	Driver            = api.Driver
-	Host              = api.Host
+	// Policy is an allocator; see [api.Policy].
+	Policy = api.Policy
+	// Request asks for a block; see [api.Request].
+	Request = api.Request
+	// Placement says where a block lies; see [api.Placement].
+	Placement = api.Placement
+	// Block is a live block; see [api.Block].
+	Block = api.Block
+	// Trimmer is a policy that can return idle memory to the driver; see [api.Trimmer].
+	Trimmer = api.Trimmer
+	// Reserver is a policy that tells reservations from allocations; see [api.Reserver].
+	Reserver = api.Reserver
+	// Restorer is a policy that can resume from a recorded layout; see [api.Restorer].
+	Restorer = api.Restorer
+	// Toucher is a policy that is told when a kernel uses a block; see [api.Toucher].
+	Toucher = api.Toucher
+	// FreeWatcher is a policy that is told when a free is requested; see [api.FreeWatcher].
+	FreeWatcher = api.FreeWatcher
+	// SyncWatcher is a policy that is told when the program has waited for the device; see [api.SyncWatcher].
+	SyncWatcher = api.SyncWatcher
+	// Site stands for a call stack; see [api.Site].
+	Site = api.Site
+	// Reporter is a policy that has statistics of its own; see [api.Reporter].
+	Reporter = api.Reporter
+	// Env is what a policy is given to work with; see [api.Env].
+	Env = api.Env
+	// Driver gives out device memory; see [api.Driver].
+	Driver = api.Driver
+	// Host is the simulated process around a policy; see [api.Host].
+	Host = api.Host
+	// Definition describes a policy whose options are the struct O; see [api.Definition].
 	Definition[O any] = api.Definition[O]
-	Traits            = api.Traits
-	Stats             = api.Stats
-	ReservationStats  = api.ReservationStats
-	BlockPoolStats    = api.BlockPoolStats
+	// Traits are what the simulator and the results must know of a policy; see [api.Traits].
+	Traits = api.Traits
+	// Stats are a policy's own statistics; see [api.Stats].
+	Stats = api.Stats
+	// ReservationStats are PJRT's statistics of reservations; see [api.ReservationStats].
+	ReservationStats = api.ReservationStats
+	// BlockPoolStats counts the blocks of a pool of equal blocks; see [api.BlockPoolStats].
+	BlockPoolStats = api.BlockPoolStats
 )
 
 // ErrRejected marks a request that a policy refuses however much memory there is.

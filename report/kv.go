@@ -141,13 +141,7 @@ func kvTable(w io.Writer, rows []result.KVRun, colour bool) error {
 		t.paragraph(bold, "", kvHeading(c))
 		t.grid(g)
 		t.line(plain, "")
-		for i, sentence := range kvFinding(c) {
-			if i == 0 {
-				t.paragraph(bold, "", sentence)
-			} else {
-				t.paragraph(plain, gutter, sentence)
-			}
-		}
+		t.finding(kvFinding(c))
 		t.line(plain, "")
 	})
 	for _, note := range notes {

@@ -29,14 +29,11 @@ type Options struct {
 // Folder returns where Write puts what it makes of a result folder. A selection goes beside the
 // reports of the whole result, and does not replace them.
 func (o Options) Folder(dir string) string {
-	if !o.Selection.IsZero() {
+	if !o.Selection.isZero() {
 		dir = filepath.Join(dir, "selection")
 	}
 	return cmp.Or(o.Out, dir)
 }
-
-// Write is [Options.Write] with the defaults.
-func Write(dir string) error { return Options{}.Write(dir) }
 
 // Write makes the summary, the plots and the reports of a result folder from its tables alone.
 // It removes the plots of an earlier result that it does not draw again, and nothing else.
@@ -70,7 +67,7 @@ func (o Options) Write(dir string) error {
 		return writeReports(out, kvMarkdown(folder.About, cases), kvLatexTables(cases), kvDocument(folder.About, cases, pictures, omitted))
 	}
 	s := study.Labelled(folder.About.Baseline, folder.Runs, o.Selection.Labels)
-	if out == dir && o.Selection.IsZero() {
+	if out == dir && o.Selection.isZero() {
 		if err := folder.WriteSummary(s.Summary().Rows()); err != nil {
 			return err
 		}

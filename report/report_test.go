@@ -23,7 +23,7 @@ const hostile = `<script>document.title='run'</script>|a*b_`
 func written(t *testing.T, about result.About, runs ...result.Run) string {
 	t.Helper()
 	dir := rt.Folder(t, t.TempDir(), about, runs...)
-	require.NoError(t, Write(dir))
+	require.NoError(t, Options{}.Write(dir))
 	return dir
 }
 
@@ -68,7 +68,7 @@ func TestNamesStayText(t *testing.T) {
 
 func TestTheAnswerIsShownAsText(t *testing.T) {
 	dir := rt.Folder(t, t.TempDir(), result.About{Answer: "Verdict: full.\n\n  a.py:3 in <script>|\x1b[0m\n"})
-	require.NoError(t, Write(dir))
+	require.NoError(t, Options{}.Write(dir))
 	all := files(t, dir)
 	assert.Contains(t, all["report.html"], "<pre>Verdict: full.\n\n  a.py:3 in &lt;script&gt;|\\x1b[0m\n</pre>")
 	assert.Contains(t, all["report.md"], "<pre>Verdict: full.\n\n  a.py:3 in &lt;script&gt;&#124;\\x1b[0m</pre>")
@@ -79,7 +79,7 @@ func TestWriteRepeatsAndRemovesOnlyItsOwnStalePlots(t *testing.T) {
 	first := files(t, dir)
 	_, err := png.Decode(strings.NewReader(first["plots/memory-old.png"]))
 	require.NoError(t, err)
-	require.NoError(t, Write(dir))
+	require.NoError(t, Options{}.Write(dir))
 	require.Equal(t, first, files(t, dir))
 
 	theirs := map[string]string{
@@ -92,7 +92,7 @@ func TestWriteRepeatsAndRemovesOnlyItsOwnStalePlots(t *testing.T) {
 	for name, content := range theirs {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	require.NoError(t, Write(rt.Folder(t, dir, result.About{}, rt.Run("a", 110, rt.On("new")))))
+	require.NoError(t, Options{}.Write(rt.Folder(t, dir, result.About{}, rt.Run("a", 110, rt.On("new")))))
 	after := files(t, dir)
 	for name, content := range theirs {
 		assert.Equal(t, content, after[name], name)
@@ -139,6 +139,6 @@ func TestThePageStaysUnder5MB(t *testing.T) {
 func BenchmarkWrite(b *testing.B) {
 	dir := rt.Folder(b, b.TempDir(), result.About{}, thousandRuns()...)
 	for b.Loop() {
-		require.NoError(b, Write(dir))
+		require.NoError(b, Options{}.Write(dir))
 	}
 }

@@ -29,8 +29,8 @@ type Selection struct {
 	Untitled bool
 }
 
-// IsZero reports whether the selection changes nothing.
-func (s Selection) IsZero() bool {
+// isZero reports whether the selection changes nothing.
+func (s Selection) isZero() bool {
 	return len(s.Policies)+len(s.Cases)+len(s.Figures)+len(s.Labels) == 0 && !s.Untitled
 }
 

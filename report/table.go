@@ -27,11 +27,6 @@ const (
 	green = "32"
 )
 
-// Table is [Options.Table] with the defaults.
-func Table(w io.Writer, runs []result.Run, colour bool) error {
-	return Options{}.Table(w, runs, colour)
-}
-
 // Table writes the comparison of runs for a terminal: the runs unless there are very many, the summary
 // if there are several traces, and the finding. It uses ANSI styles only if colour is set.
 func (o Options) Table(w io.Writer, runs []result.Run, colour bool) error {
@@ -48,13 +43,7 @@ func (o Options) Table(w io.Writer, runs []result.Run, colour bool) error {
 		t.excerpt(newExcerpt(s, columns), s)
 		t.line(plain, "")
 	}
-	for i, sentence := range studyFinding(s) {
-		if i == 0 {
-			t.paragraph(bold, "", sentence)
-		} else {
-			t.paragraph(plain, gutter, sentence)
-		}
-	}
+	t.finding(studyFinding(s))
 	_, err := io.WriteString(w, t.out.String())
 	return err
 }
@@ -105,6 +94,13 @@ func (t *terminal) line(style, text string) {
 func (t *terminal) paragraph(style, indent, text string) {
 	for _, line := range plaintext.Wrap(text, terminalWidth-len(indent)) {
 		t.line(style, indent+line)
+	}
+}
+
+func (t *terminal) finding(f finding) {
+	t.paragraph(bold, "", f.Lead())
+	for _, sentence := range f[1:] {
+		t.paragraph(plain, gutter, sentence)
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 func tableOf(t *testing.T, colour bool, runs ...result.Run) string {
 	t.Helper()
 	var out strings.Builder
-	require.NoError(t, Table(&out, runs, colour))
+	require.NoError(t, Options{}.Table(&out, runs, colour))
 	return out.String()
 }
 

@@ -35,7 +35,7 @@ type Experiment struct {
 	Options Options
 	// Formats are those of the result folder's figures; if none, PNG and SVG.
 	Formats report.Formats
-	// OptionName, if set, says what messages in the rows call an option: a front end's flag, say.
+	// OptionName, if set, renames options in the rows' messages. A command line would turn "Limit" into "--limit".
 	OptionName func(field string) string
 
 	grid *sweep.Grid
@@ -170,15 +170,39 @@ type Overrides struct {
 	Check, KeepGoing, Repack, Allocations *bool
 }
 
-// Capacity is the memory that the driver can give. Set one of its fields: Size; Multiple, of the
-// trace's lower bound; or Smallest, for the least at which each policy completes.
-type Capacity = parse.CapacityChoice
+// Capacity is the memory that the driver can give. Set at most one field; with none, it is the device's.
+type Capacity struct {
+	Size units.Bytes
+	// Multiple is of the trace's lower bound, as in 1.05.
+	Multiple float64
+	// Smallest asks for the least at which each policy completes.
+	Smallest bool
+}
+
+// choice checks a capacity by the rules for one in a scenario file.
+func (c Capacity) choice() (parse.CapacityChoice, error) {
+	if c == (Capacity{}) {
+		return parse.CapacityChoice{}, nil
+	}
+	choice, err := parse.Capacity(parse.CapacityChoice(c).String())
+	if err == nil && Capacity(choice) != c {
+		err = errors.New("a capacity is a size, a multiple or the smallest, and only one of them")
+	}
+	return choice, err
+}
 
 func (o Overrides) apply(grid *sweep.Grid) error {
 	hardware := make([]sweep.Hardware, len(o.Hardware))
 	for i, name := range o.Hardware {
 		var err error
 		if hardware[i], err = sweep.LoadHardware(name); err != nil {
+			return err
+		}
+	}
+	capacities := make([]parse.CapacityChoice, len(o.Capacities))
+	for i, capacity := range o.Capacities {
+		var err error
+		if capacities[i], err = capacity.choice(); err != nil {
 			return err
 		}
 	}
@@ -191,7 +215,7 @@ func (o Overrides) apply(grid *sweep.Grid) error {
 		grid.Baseline = policies.Spec{} // it went with the policies that were replaced
 	}
 	grid.Baseline = *cmp.Or(o.Baseline, &grid.Baseline)
-	replace(&grid.Capacities, o.Capacities)
+	replace(&grid.Capacities, capacities)
 	replace(&grid.Limits, o.Limits)
 	replace(&grid.Spills, o.Spills)
 	grid.Check = *cmp.Or(o.Check, &grid.Check)

@@ -39,7 +39,7 @@ type Options struct {
 	Replayer Replayer
 }
 
-// Replayer makes one run, as sim.Run does. It is no func type, because Options must stay comparable.
+// Replayer makes one run, as sim.Run does. It is an interface so that Options stays comparable.
 type Replayer interface {
 	Replay(context.Context, sim.Config) (result.Record, error)
 }
@@ -88,7 +88,7 @@ func Merge(ctx context.Context, dir string) ([]result.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return runs, report.Write(dir)
+	return runs, report.Options{}.Write(dir)
 }
 
 // Save writes a result folder, with its plots and reports, from runs that no scenario describes.
@@ -98,5 +98,5 @@ func Save(dir, name string, about result.About, records []result.Record, force b
 	if err := folder.WriteRecords(name, records); err != nil {
 		return err
 	}
-	return report.Write(dir)
+	return report.Options{}.Write(dir)
 }

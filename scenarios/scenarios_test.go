@@ -1,6 +1,7 @@
 package scenarios_test
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,6 +123,13 @@ func TestRunReturnsTheScenariosWarnings(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, runs, 2)
 	assert.Contains(t, runs[0].Warnings, "policy tlsf is asked for more than once, and runs once")
+}
+
+func TestAnOverrideOfCapacityIsCheckedAsAFilesIs(t *testing.T) {
+	for _, bad := range []scenarios.Capacity{{Size: -1}, {Multiple: -2}, {Multiple: math.NaN()}, {Size: 1 << 30, Smallest: true}} {
+		_, err := scenarios.Load(writeScenario(t), scenarios.Overrides{Capacities: []scenarios.Capacity{bad}}, scenarios.Options{})
+		assert.Error(t, err, "%+v", bad)
+	}
 }
 
 func TestShardsOfAnOverriddenScenarioMergeToTheWhole(t *testing.T) {

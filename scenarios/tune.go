@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
@@ -116,7 +117,7 @@ func nothingToSearch(policy policies.Spec, held []HeldOption) error {
 func (e *Experiment) split(ctx context.Context, opts TuneOptions, how sweep.Options) (train, test sweep.Grid, err error) {
 	grid := *e.grid
 	grid.Name += ", tuning " + grid.Policies[0].Name()
-	grid.Sources, grid.Capacities, grid.Spills = slices.Clone(grid.Sources), []Capacity{{Smallest: true}}, nil
+	grid.Sources, grid.Capacities, grid.Spills = slices.Clone(grid.Sources), []parse.CapacityChoice{{Smallest: true}}, nil
 	// On a mid-run trace the defaults alone would resume from the recorded layout, and so lose to any change.
 	grid.Repack, grid.Baseline = true, grid.Policies[0]
 	e.Options.begin("reading traces", 0)

@@ -38,16 +38,19 @@ type Config struct {
 	// Repack starts even the recorded policy from the live blocks alone, as any other policy
 	// starts a history that begins mid-run, so that the two can be compared.
 	Repack bool
-	// AddressSeed, if not 0, makes the driver give its addresses in a random order, or the
-	// RecordedAddresses. Allocators break ties by address, so such runs show how far a result rests on that order.
+	// AddressSeed, if not 0, seeds a random order of the driver's addresses; see also RecordedAddresses.
+	// Allocators break ties by address, so such runs show how far a result rests on that order.
 	AddressSeed int64
 	// Detail says which tables to fill besides the run row, which it never changes.
 	Detail Detail
 	// Progress, if set, is called after each batch with the number of events in it.
 	Progress func(events int)
-	// Backend is for package live alone: a real device that does all that the simulated one does.
-	Backend backend.Backend
+
+	realDevice
 }
+
+// realDevice holds the GPU on which package live repeats all that the simulated device does.
+type realDevice = backend.Holder
 
 // NoLimit is the Config.Limit that lifts a limit that the trace shows.
 const NoLimit units.Bytes = -1

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/allocsim/allocsim/internal/backend"
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim/internal/engine"
@@ -15,7 +16,7 @@ import (
 )
 
 // Device is a simulated device with one policy, for a program that decides each request from the
-// answers so far, and so has no trace. It is used by one goroutine.
+// answers so far, and so has no trace. Its requests are on one stream, and it is used by one goroutine.
 //
 // After a fault of the policy, every step returns an error.
 type Device struct {
@@ -27,8 +28,8 @@ type Device struct {
 // NewDevice starts a device at time 0. Of config it takes Policy, Hardware, Capacity, Limit, Spill
 // and Check; to set what concerns a trace is an error.
 func NewDevice(config Config) (*Device, error) {
-	if config.Trace != nil || config.Repack || config.Baseline.Name() != "" || config.Detail != (Detail{}) || config.Progress != nil {
-		return nil, errors.New("a device that is stepped takes no Trace, Baseline, Repack, Detail or Progress")
+	if config.Trace != nil || config.Repack || config.AddressSeed != 0 || config.Baseline.Name() != "" || config.Detail != (Detail{}) || config.Progress != nil {
+		return nil, errors.New("a device that is stepped takes no Trace, Baseline, Repack, AddressSeed, Detail or Progress")
 	}
 	config.Trace, config.KeepGoing = &trace.Trace{}, true
 	config, err := config.resolve()
@@ -40,6 +41,9 @@ func NewDevice(config Config) (*Device, error) {
 	}
 	d := &Device{config: config, engine: config.newEngine(nil)}
 	d.engine.OnFrees = append(d.engine.OnFrees, d.slots.Give)
+	if framework, ok := backend.Of(config.realDevice).(backend.Framework); ok {
+		framework.Bind(d.apply)
+	}
 	if config.Check {
 		observe.Check(d.engine)
 	}
@@ -52,18 +56,17 @@ func NewDevice(config Config) (*Device, error) {
 // Alloc requests a block and returns the slot that names it until it is freed. After a refusal,
 // which wraps hw.ErrOutOfMemory or policies.ErrRejected, the device can go on.
 func (d *Device) Alloc(size units.Bytes) (trace.Slot, error) {
-	return d.Apply(trace.Event{Op: trace.Alloc, Size: size})
+	return d.apply(trace.Event{Op: trace.Alloc, Size: size})
 }
 
 // Free frees a block.
 func (d *Device) Free(slot trace.Slot) error {
-	_, err := d.Apply(trace.Event{Op: trace.Free, Slot: slot})
+	_, err := d.apply(trace.Event{Op: trace.Free, Slot: slot})
 	return err
 }
 
-// Apply takes one step as a trace would give it: an Alloc with its Size and Stream, for which it
-// returns the slot; a Free, FreeRequest or FreeComplete of a Slot; or an EmptyCache.
-func (d *Device) Apply(event trace.Event) (trace.Slot, error) {
+// apply takes one event, as backend.Framework describes.
+func (d *Device) apply(event trace.Event) (trace.Slot, error) {
 	e, slot := d.engine, event.Slot
 	switch event.Op {
 	case trace.Alloc:
@@ -125,8 +128,8 @@ func (d *Device) InUse() units.Bytes { return d.engine.InUse }
 // calls take from the same capacity and cost time, and one that no real driver would accept panics.
 func (d *Device) Driver() policies.Driver { return d.engine.Env().Driver }
 
-// Policy returns the running policy, for a benchmark to call with no simulator around it. The
-// device knows nothing of the blocks that are placed in that way.
+// Policy returns the running policy, so that its state can be read or its calls timed with no
+// simulator around them. The device knows nothing of a block that is placed by a direct call.
 func (d *Device) Policy() policies.Policy { return d.engine.Allocator() }
 
 // Finish is the last call, and returns its row. The status and the fragmentation are those of the first

@@ -68,4 +68,6 @@ func TestADeviceGoesOnAfterMisuseAndStopsAtAFault(t *testing.T) {
 	require.ErrorContains(t, err, "whole trace in advance")
 	_, err = sim.NewDevice(sim.Config{Policy: simtest.Spec(t, "direct"), Repack: true})
 	require.ErrorContains(t, err, "takes no")
+	_, err = sim.NewDevice(sim.Config{Policy: simtest.Spec(t, "direct"), AddressSeed: 1})
+	require.ErrorContains(t, err, "takes no")
 }

@@ -54,7 +54,7 @@ func (c Config) play(ctx context.Context, player *replay.Player, feeder replay.F
 	if !e.Stopped {
 		e.Guard(audit)
 	}
-	if replayer, ok := c.Backend.(backend.Replayer); ok {
+	if replayer, ok := backend.Of(c.realDevice).(backend.Replayer); ok {
 		e.Guard(replayer.End)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/backend"
 	"github.com/allocsim/allocsim/internal/suggest"
 	"github.com/allocsim/allocsim/sim/internal/driver"
 	"github.com/allocsim/allocsim/sim/internal/engine"
@@ -82,7 +83,7 @@ func (c Config) newEngine(script driver.Script) *engine.Engine {
 	return engine.New(engine.Config{
 		Policy: c.Policy, Hardware: c.Hardware, Capacity: c.Capacity, Limit: c.Limit, Spill: engine.Spill(c.Spill),
 		KeepGoing: c.KeepGoing, Metered: c.Trace.Summary.Computes > 0, SeveralStreams: c.Trace.Summary.SeveralStreams,
-		Script: script, Backend: c.Backend, Stacks: c.Trace.Stacks,
+		Script: script, Backend: backend.Of(c.realDevice), Stacks: c.Trace.Stacks,
 	})
 }
 

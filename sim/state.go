@@ -20,8 +20,8 @@ type State struct {
 	Event int64
 	// Regions are the pool's regions and mapped runs, in address order.
 	Regions []Region
-	// Waited are the blocks whose pending frees a failed request waited for. They were not yet free
-	// when the allocator searched its cache.
+	// Waited are the blocks whose pending frees a failed request waited for. Regions shows them as
+	// free, but they were not when the allocator first searched its cache.
 	Waited []LiveBlock
 }
 
@@ -56,8 +56,10 @@ func RunWithState(ctx context.Context, config Config) (record result.Record, sta
 	return record, state, err
 }
 
-// Watch is Run, and also shows see the pool once in so many events, and at each moment that the
-// run's row may describe, which it calls critical. The last of those is the one that the row does describe.
+// Watch is Run, and also calls see with the layout of the pool, at intervals of every events.
+//
+// It makes further calls, with critical set, at the peak of requested bytes and at the first failure.
+// The last such State is the one that [RunWithState] returns.
 func Watch(ctx context.Context, config Config, every int64, see func(state State, critical bool)) (result.Record, error) {
 	return config.run(ctx, func(e *engine.Engine) {
 		w := &watcher{engine: e, every: max(every, 1), see: see, grown: map[units.Address]growth{}}

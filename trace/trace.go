@@ -7,29 +7,45 @@ package trace
 
 import "github.com/allocsim/allocsim/trace/model"
 
-// The types of a trace.
-//
-//nolint:revive // each alias is documented where its type is defined
 type (
-	Trace    = model.Trace    // a validated trace
-	Summary  = model.Summary  // what one walk over a trace tells
-	Source   = model.Source   // yields a trace's batches in order
-	Batch    = model.Batch    // consecutive events
-	Event    = model.Event    // one step of a trace
-	Op       = model.Op       // what an event does
-	Slot     = model.Slot     // stands for a live block
-	Stream   = model.Stream   // a stream's handle
-	Pool     = model.Pool     // a private pool's number
-	Work     = model.Work     // describes a Compute, Sync or Phase event
-	WorkKind = model.WorkKind // what a Compute event does
-	Header   = model.Header   // what a trace says besides its events
-	Clock    = model.Clock    // what Event.Time measures
-	Frame    = model.Frame    // one line of a call stack
-	Start    = model.Start    // the state before the first event
-	Block    = model.Block    // a block that was live at the start
-	Segment  = model.Segment  // memory that the allocator held at the start
-	Recorded = model.Recorded // what the file shows of the run that made it
-	OOM      = model.OOM      // a request that ran out of memory in the recording
+	// Trace is a validated trace.
+	Trace = model.Trace
+	// Summary is what one walk over a trace tells.
+	Summary = model.Summary
+	// Source yields a trace's batches in order.
+	Source = model.Source
+	// Batch is consecutive events.
+	Batch = model.Batch
+	// Event is one step of a trace.
+	Event = model.Event
+	// Op is what an event does.
+	Op = model.Op
+	// Slot stands for a live block.
+	Slot = model.Slot
+	// Stream is a stream's handle.
+	Stream = model.Stream
+	// Pool is a private pool's number.
+	Pool = model.Pool
+	// Work describes a Compute, Sync, Phase or Configure event.
+	Work = model.Work
+	// WorkKind is what a Compute event does.
+	WorkKind = model.WorkKind
+	// Header is what a trace says besides its events.
+	Header = model.Header
+	// Clock is what Event.Time measures.
+	Clock = model.Clock
+	// Frame is one line of a call stack.
+	Frame = model.Frame
+	// Start is the state before the first event.
+	Start = model.Start
+	// Block is a block that was live at the start.
+	Block = model.Block
+	// Segment is memory that the allocator held at the start.
+	Segment = model.Segment
+	// Recorded is what the file shows of the run that made it.
+	Recorded = model.Recorded
+	// OOM is a request that ran out of memory in the recording.
+	OOM = model.OOM
 )
 
 // The operations; see [model.Op].

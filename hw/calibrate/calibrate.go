@@ -14,11 +14,26 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// Profile returns the profile that the measurements give; its Text is the file to keep.
+// Profile returns the profile that some files of measurements give; its Text is the file to keep.
+//
+// The files are the outputs of both programs, and any logs of the calls of replays on the card. They
+// are told apart by content. Logs are pooled; where several other files give a figure, the first counts.
 //
 // The programs cannot measure the peak rates, the alignment and the page size. Those come from
 // datasheet, or if it is nil from the shipped profile of the same device; failing that they are assumed.
-func (m *Measurements) Profile(name string, datasheet *hw.Profile) (*hw.Profile, error) {
+func Profile(name string, datasheet *hw.Profile, paths ...string) (*hw.Profile, error) {
+	m, err := read(paths)
+	if err != nil {
+		return nil, err
+	}
+	profile, err := m.profile(name, datasheet)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", strings.Join(paths, ", "), err)
+	}
+	return profile, nil
+}
+
+func (m *measurements) profile(name string, datasheet *hw.Profile) (*hw.Profile, error) {
 	if m.card == nil {
 		return nil, errors.New("none of the files is the JSON that power.py prints")
 	}
@@ -48,7 +63,7 @@ func (m *Measurements) Profile(name string, datasheet *hw.Profile) (*hw.Profile,
 	return profile, nil
 }
 
-func (m *Measurements) writeRates(w *writer) {
+func (m *measurements) writeRates(w *writer) {
 	c := m.card
 	w.line("\n[memory]")
 	if c.FreeBytes > 0 {
@@ -67,7 +82,7 @@ func (m *Measurements) writeRates(w *writer) {
 	w.measured("achieved_operations", rate(c.Matmul.PerSecond/1e12, "TOPS"), "bf16 products of 8192 x 8192 matrices, for 4 s")
 }
 
-func (m *Measurements) writePower(w *writer) {
+func (m *measurements) writePower(w *writer) {
 	c := m.card
 	watts := func(x float64) string { return strconv.FormatFloat(max(x, 0), 'f', 1, 64) }
 	w.line("\n[power] # watts")
@@ -77,7 +92,7 @@ func (m *Measurements) writePower(w *writer) {
 	w.measured("limit", watts(c.Limit), "the enforced limit")
 }
 
-func (m *Measurements) writeCosts(w *writer) {
+func (m *measurements) writeCosts(w *writer) {
 	w.line("\n[costs] # the host's time; curves are [size, time], joined by straight lines")
 	if m.card.CallNanos > 0 {
 		w.measured("call", duration(nanos(m.card.CallNanos)), "a call that PyTorch's cache serves, from Python")

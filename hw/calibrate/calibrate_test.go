@@ -28,13 +28,13 @@ func storedText(tb testing.TB, name string) string {
 }
 
 func profileOf(texts ...string) (*hw.Profile, error) {
-	m := &Measurements{}
+	m := &measurements{}
 	for _, text := range texts {
 		if err := m.add([]byte(text)); err != nil {
 			return nil, err
 		}
 	}
-	return m.Profile("mine", nil)
+	return m.profile("mine", nil)
 }
 
 func TestShippedProfilesAreWhatTheirMeasurementsGive(t *testing.T) {
@@ -45,9 +45,7 @@ func TestShippedProfilesAreWhatTheirMeasurementsGive(t *testing.T) {
 		}
 		logs, err := filepath.Glob(stored(name + "-calls-*.csv.gz"))
 		require.NoError(t, err)
-		m, err := Read(append(paths, logs...)...)
-		require.NoError(t, err)
-		made, err := m.Profile(name, nil)
+		made, err := Profile(name, nil, append(paths, logs...)...)
 		require.NoError(t, err)
 		if *update {
 			require.NoError(t, os.WriteFile(testenv.Root("hw", "profiles", name+".toml"), []byte(made.Text()), 0o644))

@@ -32,7 +32,7 @@ func curveOf(samples []sample) hw.Curve {
 }
 
 // with returns the first timings that have all the operations, or nil.
-func (m *Measurements) with(ops ...string) timings {
+func (m *measurements) with(ops ...string) timings {
 	for _, t := range m.timings {
 		if !slices.ContainsFunc(ops, func(op string) bool { return t[op] == nil }) {
 			return t
@@ -41,11 +41,11 @@ func (m *Measurements) with(ops ...string) timings {
 	return nil
 }
 
-func (m *Measurements) samples(op string) []sample { return m.with(op)[op] }
+func (m *measurements) samples(op string) []sample { return m.with(op)[op] }
 
 // freeCurve charges a free with what it leaves for the next allocation to wait for: after a free of
 // several GiB, that is more than the free itself.
-func (m *Measurements) freeCurve() hw.Curve {
+func (m *measurements) freeCurve() hw.Curve {
 	t := m.with("cudaFree")
 	curve := curveOf(t["cudaFree"])
 	if pairs := curveOf(t["cudaFree_then_cudaMalloc"]); len(pairs) > 0 {
@@ -58,7 +58,7 @@ func (m *Measurements) freeCurve() hw.Curve {
 }
 
 // reserveCurve falls back on the first version of the program, which timed reservations by page size.
-func (m *Measurements) reserveCurve() hw.Curve {
+func (m *measurements) reserveCurve() hw.Curve {
 	const op = "cuMemAddressReserve"
 	if samples := m.samples(op); samples != nil {
 		return curveOf(samples)
@@ -69,7 +69,7 @@ func (m *Measurements) reserveCurve() hw.Curve {
 // pageCurve is the cost of some calls for one page, by the size of the page. PyTorch makes its pages
 // shareable between processes, which costs more. That surcharge is found within one file, so that it
 // can be added to the plain costs of another.
-func (m *Measurements) pageCurve(calls ...string) hw.Curve {
+func (m *measurements) pageCurve(calls ...string) hw.Curve {
 	var curve hw.Curve
 	for _, page := range m.pageSizes(calls[0]) {
 		var cost float64
@@ -88,7 +88,7 @@ func (m *Measurements) pageCurve(calls ...string) hw.Curve {
 	return curve
 }
 
-func (m *Measurements) pageSizes(call string) []units.Bytes {
+func (m *measurements) pageSizes(call string) []units.Bytes {
 	sizes := map[units.Bytes]bool{}
 	for _, t := range m.timings {
 		for op := range t {
@@ -110,7 +110,7 @@ func perPage(samples []sample, page units.Bytes) sample {
 }
 
 // hostLink is the mean of the rates each way for the longest copies, or 0.
-func (m *Measurements) hostLink() float64 {
+func (m *measurements) hostLink() float64 {
 	var rate float64
 	for _, op := range []string{"copy_host_to_device_synced", "copy_device_to_host_synced"} {
 		samples := m.samples(op)

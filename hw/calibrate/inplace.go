@@ -38,7 +38,7 @@ func isCallLog(text []byte) bool {
 }
 
 // addCallLog pools a log with those before it, since machines differ.
-func (m *Measurements) addCallLog(text []byte) error {
+func (m *measurements) addCallLog(text []byte) error {
 	const replay, call, size, duration = 0, 1, 2, 3
 	rows, err := table.NewCSV(bytes.NewReader(text), []table.Column{
 		{Name: "replay", Required: true}, {Name: "call", Required: true}, {Name: "bytes", Required: true}, {Name: "duration_ns", Required: true},
@@ -115,7 +115,7 @@ func (l inPlace) curve(cost string) (curve hw.Curve) {
 
 // preferInPlace returns a cost as replays measured it, if they did. Loops then supply only the sizes
 // that replays did not come near.
-func (m *Measurements) preferInPlace(cost, what string, looped hw.Curve) (key, source string, _ hw.Curve) {
+func (m *measurements) preferInPlace(cost, what string, looped hw.Curve) (key, source string, _ hw.Curve) {
 	curve := m.inPlace.curve(cost)
 	if len(curve) == 0 {
 		return cost, what, looped

@@ -19,8 +19,8 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// Measurements is what the calibration programs have printed, in order of precedence.
-type Measurements struct {
+// measurements is what the calibration programs have printed, in order of precedence.
+type measurements struct {
 	timings []timings
 	inPlace inPlace
 	card    *card
@@ -55,10 +55,8 @@ type load struct {
 
 const largestFile = 512 * units.MiB
 
-// Read reads the outputs of both programs and any logs of the calls of replays on the card, which it tells
-// apart by content. Logs are pooled; where several other files give a figure, the first counts.
-func Read(paths ...string) (*Measurements, error) {
-	m := &Measurements{}
+func read(paths []string) (*measurements, error) {
+	m := &measurements{}
 	for _, path := range paths {
 		data, err := readFile(path)
 		if err != nil {
@@ -83,7 +81,7 @@ func readFile(path string) ([]byte, error) {
 	return nil, fmt.Errorf("%s: %w", path, safefile.Cause(err))
 }
 
-func (m *Measurements) add(data []byte) error {
+func (m *measurements) add(data []byte) error {
 	text, err := plaintext.Text(data)
 	if err != nil {
 		return err
@@ -99,7 +97,7 @@ func (m *Measurements) add(data []byte) error {
 	return err
 }
 
-func (m *Measurements) addCard(text []byte) error {
+func (m *measurements) addCard(text []byte) error {
 	var c card
 	if err := json.Unmarshal(text, &c); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

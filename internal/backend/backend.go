@@ -1,5 +1,5 @@
-// Package backend is the door through which a simulated device drives a real one. The simulator
-// keeps the books, enforces the capacity and runs the policy; the backend makes each call for real.
+// Package backend lets a simulated device drive a real one. The simulator counts the bytes, enforces
+// the capacity and runs the policy; the backend makes each call for real.
 package backend
 
 import (
@@ -32,6 +32,25 @@ type Backend interface {
 	Placed(slot model.Slot, stream model.Stream, whole units.Extent, extents []units.Extent)
 	// Vacated comes before the policy takes the block's place back.
 	Vacated(model.Slot)
+}
+
+// Holder is embedded in sim.Config. It has no exported name, so only this module can give a run a backend.
+type Holder struct{ backend Backend }
+
+func (h *Holder) holder() *Holder { return h }
+
+// Set gives a backend to a *sim.Config.
+func Set(config interface{ holder() *Holder }, b Backend) { config.holder().backend = b }
+
+// Of returns the backend that was set, or nil.
+func Of(h Holder) Backend { return h.backend }
+
+// Framework is a Backend that also makes the requests, on several streams, and keeps those streams apart itself.
+type Framework interface {
+	Backend
+	// Bind comes first. step takes an Alloc with its Size and Stream, for which it returns the slot;
+	// a Free, FreeRequest or FreeComplete of a Slot; or an EmptyCache.
+	Bind(step func(model.Event) (model.Slot, error))
 }
 
 // Replayer is a Backend that also moves blocks and times the policy.

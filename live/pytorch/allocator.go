@@ -33,6 +33,7 @@ type allocator struct {
 	gpu    *cuda.Device
 	driver policies.Driver
 	device *sim.Device
+	step   func(trace.Event) (trace.Slot, error)
 	spec   policies.Spec
 	began  time.Time
 	blocks []block // by slot
@@ -66,7 +67,9 @@ func newAllocator(ordinal int, spec policies.Spec, limit func(total units.Bytes)
 	}
 	a := &allocator{Memory: memory.New(gpu), gpu: gpu, spec: spec, began: time.Now(), slotAt: map[units.Address]trace.Slot{}}
 	a.handovers = handovers{gpu: gpu, streams: map[cuda.Stream]*stream{}}
-	if a.device, err = sim.NewDevice(sim.Config{Policy: spec, Hardware: profile, Limit: limit(profile.TotalBytes), Backend: a}); err != nil {
+	config := sim.Config{Policy: spec, Hardware: profile, Limit: limit(profile.TotalBytes)}
+	backend.Set(&config, a)
+	if a.device, err = sim.NewDevice(config); err != nil {
 		return nil, errors.Join(err, a.Close(), gpu.Close())
 	}
 	a.driver = a.device.Driver()
@@ -77,7 +80,7 @@ func (a *allocator) allocate(size units.Bytes, stream cuda.Stream) (units.Addres
 	if err := a.prepare(stream); err != nil {
 		return 0, err
 	}
-	slot, err := a.device.Apply(trace.Event{Op: trace.Alloc, Size: size, Stream: trace.Stream(stream)})
+	slot, err := a.step(trace.Event{Op: trace.Alloc, Size: size, Stream: trace.Stream(stream)})
 	if errors.Is(err, hw.ErrOutOfMemory) {
 		inUse, pool := a.usage()
 		return 0, fmt.Errorf("CUDA out of memory. Tried to allocate %v. The allocsim policy %s holds %v, of which %v is in use: %w",
@@ -120,7 +123,7 @@ func (a *allocator) completeFrees() error {
 	for i := 0; i < len(a.pending); {
 		done, err := a.finished(&a.blocks[a.pending[i]])
 		if done {
-			_, err = a.device.Apply(trace.Event{Op: trace.FreeComplete, Slot: a.pending[i]}) // Vacated takes it off the list
+			_, err = a.step(trace.Event{Op: trace.FreeComplete, Slot: a.pending[i]}) // Vacated takes it off the list
 		} else {
 			i++
 		}
@@ -169,12 +172,12 @@ func (a *allocator) freeSlot(slot trace.Slot) error {
 		b.events = append(b.events, event)
 	}
 	a.pending = append(a.pending, slot)
-	_, err := a.device.Apply(trace.Event{Op: trace.FreeRequest, Slot: slot})
+	_, err := a.step(trace.Event{Op: trace.FreeRequest, Slot: slot})
 	return err
 }
 
 func (a *allocator) emptyCache() error {
-	_, err := a.device.Apply(trace.Event{Op: trace.EmptyCache})
+	_, err := a.step(trace.Event{Op: trace.EmptyCache})
 	return err
 }
 
@@ -193,7 +196,7 @@ func (a *allocator) usage() (inUse, pool units.Bytes) {
 	return a.device.InUse(), a.driver.Held()
 }
 
-var _ backend.Backend = (*allocator)(nil)
+func (a *allocator) Bind(step func(trace.Event) (trace.Slot, error)) { a.step = step }
 
 func (a *allocator) Placed(slot trace.Slot, on trace.Stream, whole units.Extent, extents []units.Extent) {
 	b := slots.At(&a.blocks, slot)

@@ -20,14 +20,15 @@ type handovers struct {
 
 type stream struct {
 	id cuda.Stream
-	// frees counts the stream's freed blocks. event comes after the work on the first marked of them.
+	// frees counts the blocks that the stream has freed, and marked is that count when event was last
+	// recorded. Waiting for event thus makes the first marked blocks safe to reuse.
 	frees, marked int64
 	event         cuda.Event
 	// awaited is how many frees of each other stream this one has waited for.
 	awaited map[*stream]int64
 }
 
-// use says that some bytes were last in the block that a stream freed with this count.
+// use is the last use of some bytes: the stream that freed them, and its count of frees at that time.
 type use struct {
 	stream *stream
 	free   int64

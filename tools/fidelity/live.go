@@ -88,11 +88,7 @@ type liveSimulator struct {
 func MeasureLive(ctx context.Context, root string) (*Live, error) {
 	s := &liveSimulator{ctx: ctx, root: root, traces: map[string]*trace.Trace{}}
 	loops := filepath.Join(root, "tools", "calibrate", "measurements", "h200-second")
-	calibration, err := calibrate.Read(loops+"-driver-costs.csv", loops+"-power.json", s.stored("h200-calls.csv.gz"))
-	if err != nil {
-		return nil, err
-	}
-	local, err := calibration.Profile("local", nil)
+	local, err := calibrate.Profile("local", nil, loops+"-driver-costs.csv", loops+"-power.json", s.stored("h200-calls.csv.gz"))
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
 // Package model defines a trace: a header, and batches of events that say what a program asked of
-// its allocator. Package trace reads and writes traces, and has every type here under the same name.
+// its allocator. Package trace reads and writes traces, and has the common types under the same names.
 package model
 
 import (

@@ -69,8 +69,9 @@ func (f *Experiment) Overrides(cmd *cobra.Command) (scenarios.Overrides, error) 
 		}
 		return nil
 	}
+	capacities := study.Map(f.Memory.Capacity.All, func(c parse.CapacityChoice) scenarios.Capacity { return scenarios.Capacity(c) })
 	return scenarios.Overrides{
-		Policies: f.Policy.All, Hardware: f.Memory.Hardware.All, Capacities: f.Memory.Capacity.All, Limits: f.Memory.Limit.All,
+		Policies: f.Policy.All, Hardware: f.Memory.Hardware.All, Capacities: capacities, Limits: f.Memory.Limit.All,
 		Spills: f.spill.All, Repeats: f.repeat.All, Device: f.Input.device.Pointer(),
 		Baseline: f.baseline.Pointer(), Repack: given("repack", &f.repack),
 		Check: given("check", &f.check), KeepGoing: given("keep-going", &f.keepGoing), Allocations: given("allocations", &f.Allocations),

@@ -15,7 +15,6 @@ import (
 	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/replayable"
 	"github.com/allocsim/allocsim/internal/study"
-	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -89,7 +88,7 @@ func (f *Hardware) Profile() (*hw.Profile, error) {
 // Memory is --hw, --capacity and --limit: the memory that a replay has.
 type Memory struct {
 	Hardware Hardware
-	Capacity Values[scenarios.Capacity]
+	Capacity Values[parse.CapacityChoice]
 	Limit    Values[units.Bytes]
 }
 
@@ -107,7 +106,7 @@ func (f *Memory) Add(cmd *cobra.Command, arity Arity) {
 
 // Config returns a run on t with this memory, still without its policy.
 func (f *Memory) Config(t *trace.Trace) (sim.Config, error) {
-	capacity := f.Capacity.Or(scenarios.Capacity{})
+	capacity := f.Capacity.Or(parse.CapacityChoice{})
 	if capacity.Smallest {
 		return sim.Config{}, hint.Usagef("this command needs a size or a multiple for --capacity; fit, compare and run find the smallest")
 	}

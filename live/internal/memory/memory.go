@@ -2,6 +2,7 @@
 package memory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -139,20 +140,14 @@ func (m *Memory) detach(extent units.Extent, then func(cuda.Physical)) {
 // Close gives everything back.
 func (m *Memory) Close() error {
 	err := m.device.Synchronize()
-	note := func(next error) {
-		if err == nil {
-			err = next
-		}
-	}
 	for address, page := range m.mapped {
-		note(m.device.Unmap(address, page))
-		note(m.device.Release(page))
+		err = cmp.Or(err, m.device.Unmap(address, page), m.device.Release(page))
 	}
 	for address, size := range m.ranges {
-		note(m.device.Unreserve(units.Extent{Address: address, Size: size}))
+		err = cmp.Or(err, m.device.Unreserve(units.Extent{Address: address, Size: size}))
 	}
 	for address, size := range m.regions {
-		note(m.device.Free(units.Extent{Address: address, Size: size}))
+		err = cmp.Or(err, m.device.Free(units.Extent{Address: address, Size: size}))
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/internal/steer"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
@@ -104,7 +105,7 @@ func (e *Engine) spill(request *policies.Request, reserve bool, refusal error) (
 		return policies.Placement{}, false, refusal
 	}
 	room := min(e.Capacity, cmp.Or(e.Limit, e.Capacity)) - t.pinned
-	couldFit := !errors.Is(refusal, policies.ErrNoPlace) && request.Size <= room &&
+	couldFit := !errors.Is(refusal, steer.ErrNoPlace) && request.Size <= room &&
 		(e.Hardware.MaxRegionSize == 0 || request.Size <= e.Hardware.MaxRegionSize)
 	for couldFit {
 		next, found := t.victims.Min()

@@ -99,7 +99,7 @@ func (p *Player) Feed(events []trace.Event) {
 		case trace.Alloc, trace.Reserve:
 			p.Advance(p.ownTime(e, p.recordedCall))
 			var err error
-			if e.Place == model.Anywhere {
+			if e.Place == model.Anywhere { // Nearly all are, and they need not pay for Ask.
 				err = p.Request(e)
 			} else {
 				err = p.Ask(e)

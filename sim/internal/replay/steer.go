@@ -11,7 +11,7 @@ import (
 // run put the saved one or, if there was none, to the address that the program named.
 func (p *Player) Ask(e *model.Event) error {
 	allocator, steers := p.Allocator().(steer.Allocator)
-	if !steers || e.Place == model.Anywhere {
+	if !steers {
 		return p.Request(e)
 	}
 	named := units.Extent{Address: e.Address, Size: e.Size}
