@@ -3,7 +3,6 @@ package message
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -28,8 +27,7 @@ const (
 )
 
 var (
-	colours      = regexp.MustCompile(`\x1b\[[0-9;]*m`)
-	pythonFrame  = regexp.MustCompile(`File "([^"]+)", line (\d+), in ([^\s\\]+)`)
+	pythonFrame  = regexp.MustCompile(`File "+([^"]+)"+, line (\d+), in (<\w+>|[\pL\d_.]+)`)
 	libraryPath  = regexp.MustCompile(`(site|dist)-packages|[\\/][Ll]ib[\\/](python[\d.]+|runpy)|^<frozen`)
 	windowsPath  = regexp.MustCompile(`^[A-Za-z]:[\\/]`)
 	summaryRow   = regexp.MustCompile(`\| (Allocated|GPU reserved|Non-releasable) memory +\| *(\d+ [KMGT]?i?B) *\|`)
@@ -39,18 +37,14 @@ var (
 // reader keeps what the lines so far have shown.
 type reader struct {
 	line int
-	// previous is the line before the present one.
-	previous string
+	// processes has those that labels have named. A line without a label is from the present one.
+	processes map[origin]*process
+	present   *process
 	// ranks has each rank's last error with the pool's figures, and bare is the last error without them.
-	ranks map[string]*advice.Message
+	ranks map[origin]*advice.Message
 	bare  *advice.Message
 	// errors counts those that have the pool's figures.
-	errors int
-	// torch and dump are errors whose lines are still being read.
-	torch *passage
-	dump  *dump
-	// source is the innermost line of the user's own in the latest traceback.
-	source                   string
+	errors                   int
 	windows, jax, tensorflow bool
 	// mention is the last line that speaks of running out of memory.
 	mention int
@@ -63,29 +57,45 @@ type reader struct {
 // Read returns the last error in a text that has figures or, if several ranks failed, the worst of
 // their last errors. It reads a log of any length in little memory.
 func Read(text io.Reader) (*advice.Message, error) {
-	r, lines := reader{line: 1, ranks: map[string]*advice.Message{}}, bufio.NewReaderSize(plaintext.Decode(text), 1<<20)
-	for {
+	r := reader{line: 1, ranks: map[origin]*advice.Message{}, processes: map[origin]*process{}, present: &process{}}
+	for lines := bufio.NewReaderSize(plaintext.Decode(text), 1<<20); ; {
 		line, err := lines.ReadSlice('\n')
-		if r.take(line); err == nil {
-			r.line++
-		} else if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) {
+			// A number at the very end may have been cut short.
+			r.takeText(strings.TrimRight(string(line), "0123456789"))
 			return r.finish()
+		}
+		if r.takeText(string(line)); err == nil {
+			r.line++
 		} else if !errors.Is(err, bufio.ErrBufferFull) {
 			return nil, err
 		}
 	}
 }
 
-func (r *reader) take(raw []byte) {
-	if bytes.IndexByte(raw, 0x1b) >= 0 {
-		raw = colours.ReplaceAll(raw, nil)
+// takeText takes a line of the file, which may stand for several.
+func (r *reader) takeText(text string) {
+	for line := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == '\n' || c == '\r' }) {
+		if plain := unescape(line); plain != line {
+			r.takeText(plain)
+		} else {
+			r.take(strings.ReplaceAll(withoutColours(line), "\u00a0", " ")) // as text from a web page has
+		}
 	}
-	line := strings.ReplaceAll(string(raw), "\u00a0", " ") // as text from a web page has
-	r.takeTorch(line)
-	for part := range strings.SplitSeq(line, "\r") {
-		r.takeDump(part)
+}
+
+func (r *reader) take(line string) {
+	words, from := unlabel(line)
+	if from != (origin{}) {
+		if len(r.processes) == 0 { // A copy may begin after its first line's label.
+			r.processes[from] = r.present
+		} else if r.processes[from] == nil {
+			r.processes[from] = &process{}
+		}
+		r.present = r.processes[from]
 	}
 	r.takeFrame(line)
+	r.takeErrors(r.present, words, from)
 	r.jax = r.jax || strings.Contains(line, "jax") || strings.Contains(line, "pjrt")
 	r.tensorflow = r.tensorflow || strings.Contains(line, "tensorflow") || strings.Contains(line, "keras")
 	if strings.Contains(line, "OOM when") || strings.Contains(line, "RESOURCE_EXHAUSTED") || strings.Contains(line, "ResourceExhaustedError") {
@@ -94,9 +104,9 @@ func (r *reader) take(raw []byte) {
 	if strings.Contains(line, "ut of memory") || r.exhausted == r.line {
 		r.mention = r.line
 		if found := xlaException.FindStringSubmatch(line); found != nil {
-			m := r.begin("bfc")
+			m := &advice.Message{Line: r.line, Policy: "bfc", Source: r.present.source}
 			m.Request = size(m, found[1], found[2])
-			r.keep(m, "")
+			r.keep(m, from)
 		}
 	}
 	if strings.Contains(line, " memory ") {
@@ -111,33 +121,31 @@ func (r *reader) take(raw []byte) {
 
 func (r *reader) takeFrame(line string) {
 	if strings.Contains(line, "Traceback (most recent") {
-		r.source = ""
+		r.present.source = ""
 	}
 	if !strings.Contains(line, `File "`) {
 		return
 	}
 	for _, frame := range pythonFrame.FindAllStringSubmatch(line, -1) {
 		if r.windows = r.windows || windowsPath.MatchString(frame[1]); !libraryPath.MatchString(frame[1]) {
-			r.source = plaintext.Valid(frame[1] + ":" + frame[2] + " in " + frame[3])
+			r.present.source = plaintext.Valid(frame[1] + ":" + frame[2] + " in " + frame[3])
 		}
 	}
 }
 
-// begin starts an error at the present line.
-func (r *reader) begin(policy string) *advice.Message {
-	return &advice.Message{Line: r.line, Policy: policy, Source: r.source}
-}
-
-func (r *reader) keep(m *advice.Message, rank string) {
+func (r *reader) keep(m *advice.Message, from origin) {
 	if m.Request == 0 {
 		return
 	}
 	if m.Pool == nil {
-		r.bare = m
+		if r.bare == nil || m.Line >= r.bare.Line { // Errors end in another order than they begin.
+			r.bare = m
+		}
 		return
 	}
-	r.errors++
-	r.ranks[rank] = m
+	if r.errors++; r.ranks[from] == nil || m.Line >= r.ranks[from].Line {
+		r.ranks[from] = m
+	}
 }
 
 // worst returns the error of the rank whose live bytes are furthest over its memory or, if all fit,
@@ -165,8 +173,10 @@ func shortfalls(m *advice.Message) (live, reserved units.Bytes) {
 }
 
 func (r *reader) finish() (*advice.Message, error) {
-	r.endTorch()
-	r.endDump()
+	r.end(r.present)
+	for _, from := range slices.SortedFunc(maps.Keys(r.processes), func(x, y origin) int { return cmp.Compare(x.task+x.rank, y.task+y.rank) }) {
+		r.end(r.processes[from])
+	}
 	switch m := r.worst(); {
 	case m != nil:
 		m.Errors, m.Ranks, m.Job.Windows = max(r.errors, 1), max(len(r.ranks), 1), r.windows

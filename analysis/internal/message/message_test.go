@@ -3,6 +3,7 @@ package message
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -133,15 +134,24 @@ func TestATextWithoutFiguresSaysWhy(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(traceback + newWording)
-	f.Add(chunks)
+	for _, copyOf := range copiers {
+		f.Add(copyOf(traceback + newWording))
+		f.Add(copyOf(chunks))
+	}
+	f.Add("0: " + oldWording + "1: [rank1]: " + newWording + roundedTotals)
 	f.Add("Out of memory while trying to allocate 99999999999999999999999 bytes")
+	f.Add("| Allocated memory | 8000 MiB |")
 	f.Fuzz(func(t *testing.T, text string) {
-		if m, err := Read(strings.NewReader(text)); err == nil {
-			require.Positive(t, m.Request)
-			if p := m.Pool; p != nil {
-				require.GreaterOrEqual(t, min(p.Live, p.Pinned, p.IdleCache, p.IdlePool, p.Unseen), units.Bytes(0))
-			}
+		m, err := Read(strings.NewReader(text))
+		if err != nil {
+			return
 		}
+		require.Positive(t, min(int64(m.Request), int64(m.Line), int64(m.Ranks)))
+		require.True(t, m.Line <= len(text) && m.Ranks <= m.Errors && utf8.ValidString(m.Source), "%+v", m)
+		if p := m.Pool; p != nil {
+			require.GreaterOrEqual(t, min(p.Live, p.Pinned, p.IdleCache, p.IdlePool, p.Unseen, m.Slack), units.Bytes(0))
+		}
+		again, _ := Read(strings.NewReader(text))
+		require.Equal(t, m, again)
 	})
 }

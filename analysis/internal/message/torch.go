@@ -10,22 +10,13 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-const (
-	devices      = `(CUDA|HIP|XPU|NPU|MLU|MUSA)`
-	requestWords = "Tried to allocate"
-)
+const requestWords = "Triedtoallocate"
 
 // passageLength is more than PyTorch's message takes, with a sentence for each of dozens of processes.
 const passageLength = 4 << 10
 
 var (
-	torchStart   = regexp.MustCompile(devices + ` +out of memory|` + requestWords)
-	wrappedStart = phrase(devices + `out of memory\.$`)
-	rankLabel    = regexp.MustCompile(`\[rank\d{1,5}\]`)
-	deviceIndex  = regexp.MustCompile(`[GN]PU\d{1,3}`)
-	// filler is what wrapping or quoting puts into a message. A terminal breaks a line anywhere, even
-	// in a number, so the phrases are matched with all blank space taken out.
-	filler = regexp.MustCompile(`\[rank\d+\]:|(?m:^E )|\\n|[\s>#*│]`)
+	deviceIndex = regexp.MustCompile(`[GN]PU\d{1,3}`)
 
 	requested = phrase(requestWords + ` SIZE`)
 	allowed   = phrase(`SIZE allowed`)
@@ -43,89 +34,53 @@ var (
 	cached           = phrase(`SIZE cached\)`)
 )
 
+// phrase matches words in squeezed text.
 func phrase(words string) *regexp.Regexp {
 	return regexp.MustCompile(strings.NewReplacer(" ", "", "SIZE", `(\d+(?:[.,]\d\d?)?)(bytes|[KMGT]iB)`).Replace(words))
 }
 
-// passage is the text from the start of one of PyTorch's messages.
+// passage is the squeezed text from the start of one of PyTorch's messages.
 type passage struct {
 	*advice.Message
-	text strings.Builder
-	// device is the first of the opening words, or "" if they were not copied. rank is the launcher's label of the line.
-	device, rank string
+	text string
+	// device is the first of the opening words, or "" if they were not copied.
+	device string
+	from   origin
 }
 
-func (p *passage) squeezed() string { return filler.ReplaceAllString(p.text.String(), "") }
-
-func (r *reader) takeTorch(line string) {
-	rest := line
-	for strings.Contains(rest, "out of memory") || strings.Contains(rest, requestWords) {
-		at := torchStart.FindStringSubmatchIndex(rest)
-		if at == nil {
-			break
-		}
-		before := rest[:at[0]]
-		r.extendTorch(before)
-		switch {
-		case at[2] >= 0:
-			r.beginTorch(before, rest[at[2]:at[3]])
-		case r.torch == nil || requested.MatchString(r.torch.squeezed()):
-			r.beginAtRequest(before)
-		}
-		r.extendTorch(rest[at[0]:at[1]])
-		rest = rest[at[1]:]
-	}
-	r.extendTorch(rest)
-	r.previous = line
+func newPassage(line int, from origin, device, source string) *passage {
+	m := &advice.Message{Line: line, Policy: "torch", Source: source, FromTorch: true}
+	m.Job.Vendor = map[string]model.Vendor{"HIP": model.AMD, "XPU": model.Intel, "NPU": model.Huawei}[device]
+	return &passage{Message: m, device: device, from: from}
 }
 
-// beginTorch starts a message. before is what precedes it on its line.
-func (r *reader) beginTorch(before, device string) {
-	r.endTorch()
-	r.takeFrame(before)
-	r.torch = &passage{Message: r.begin("torch"), device: device, rank: rankLabel.FindString(before)}
-	r.torch.FromTorch = true
-	r.torch.Job.Vendor = map[string]model.Vendor{"HIP": model.AMD, "XPU": model.Intel, "NPU": model.Huawei}[device]
+// extend reports whether the message is surely complete.
+func (p *passage) extend(text string) bool {
+	p.text += text[:min(len(text), passageLength)]
+	return len(p.text) >= passageLength
 }
 
-// beginAtRequest starts a message whose opening words are missing, or were wrapped from the line before.
-func (r *reader) beginAtRequest(before string) {
-	joined := r.previous + before
-	found := wrappedStart.FindStringSubmatch(filler.ReplaceAllString(joined[max(len(joined)-passageLength, 0):], ""))
-	if found == nil {
-		r.beginTorch(before, "")
-		return
-	}
-	if r.beginTorch(joined, found[1]); !strings.Contains(before, found[1]) {
-		r.torch.Line = max(r.line-1, 1)
-	}
-}
-
-func (r *reader) extendTorch(text string) {
-	if r.torch == nil {
-		return
-	}
-	if r.torch.text.WriteString(text[:min(len(text), passageLength)]); r.torch.text.Len() >= passageLength {
-		r.endTorch()
-	}
-}
-
-func (r *reader) endTorch() {
-	p := r.torch
-	if r.torch = nil; p == nil {
-		return
-	}
-	text := p.squeezed()
+// finish returns the message, which has no request if it is not PyTorch's after all, and who printed it.
+func (p *passage) finish() (*advice.Message, origin) {
 	// Other allocators say "Tried to allocate" too, so without the opening words it takes PyTorch's figures.
-	if readTorch(p.Message, text); p.device != "" || p.DeviceBytes > 0 {
-		r.keep(p.Message, cmp.Or(p.rank, deviceIndex.FindString(text)))
+	if readTorch(p.Message, p.text); p.device == "" && p.DeviceBytes == 0 {
+		p.Request = 0
 	}
+	return p.Message, origin{p.from.task, cmp.Or(p.from.rank, deviceIndex.FindString(p.text))}
+}
+
+// isLabel reports whether a phrase begins with a whole number that does not stand where the message has
+// one. It is then the end of a label, on a line that was wrapped between the figure and its unit.
+func isLabel(text string, found []string) bool {
+	before, _, _ := strings.Cut(text, found[0])
+	return isDigit(found[0][0]) && !strings.ContainsAny(found[1], ".,") &&
+		!strings.HasSuffix(before, ";") && !strings.HasSuffix(before, ".") && !strings.HasSuffix(before, "memory")
 }
 
 func readTorch(m *advice.Message, text string) {
 	figure := func(wordings ...*regexp.Regexp) (units.Bytes, bool) {
 		for _, wording := range wordings {
-			if found := wording.FindStringSubmatch(text); found != nil {
+			if found := wording.FindStringSubmatch(text); found != nil && !isLabel(text, found) {
 				return size(m, found[1], found[2]), true
 			}
 		}
@@ -151,9 +106,13 @@ func readTorch(m *advice.Message, text string) {
 	if all, ok := figure(reserved); ok {
 		idle, hasIdle = max(all-allocated, 0), true
 	}
-	if hasAllocated && hasIdle {
-		// What PyTorch calls allocated in private pools is their free memory, which it adds to the live bytes.
-		pools, _ := figure(inPools)
+	// What PyTorch calls allocated in private pools is their free memory, which it adds to the live bytes.
+	pools, hasPools := figure(inPools)
+	// The verdict turns on these too, so none is given if other text has broken one up.
+	figures, _, _ := strings.Cut(text, "reserved")
+	lost := m.Limit == 0 && strings.Contains(figures, "allowed") || !hasPools && strings.Contains(figures, "private") ||
+		m.DeviceFree == nil && strings.Contains(figures, "free")
+	if hasAllocated && hasIdle && !lost {
 		m.Pool = &advice.Parts{Live: max(allocated-pools, 0), IdlePool: pools, Unseen: idle}
 	}
 }
