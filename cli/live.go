@@ -73,6 +73,9 @@ Without --hw, the model is the GPU's shipped profile, and the capacity is the me
 	return cmd
 }
 
+// callLogVersion is the format of what --calls writes, which package calibrate reads.
+const callLogVersion = "1"
+
 // measurer makes each run of an experiment on the GPU.
 type measurer struct {
 	replay  func(context.Context, sim.Config, io.Writer) (result.Record, error)
@@ -89,7 +92,7 @@ func (m *measurer) logTo(path string, work func() error) error {
 	}
 	defer file.Discard()
 	m.calls = csv.NewWriter(file)
-	_ = m.calls.Write([]string{"replay", "spec", "event", "call", "bytes", "start_ns", "duration_ns"}) // Error reports a failure
+	_ = m.calls.Write([]string{"version", "replay", "spec", "event", "call", "bytes", "start_ns", "duration_ns"}) // Error reports a failure
 	if err = work(); m.made == 0 {
 		return err
 	}
@@ -125,7 +128,7 @@ func (m *measurer) once(ctx context.Context, config sim.Config) (result.Record, 
 	if err != nil {
 		return record, err
 	}
-	which := []string{strconv.Itoa(m.made), record.Run.Spec}
+	which := []string{callLogVersion, strconv.Itoa(m.made), record.Run.Spec}
 	m.made++
 	for line := range strings.FieldsSeq(calls.String()) {
 		_ = m.calls.Write(append(which, strings.Split(line, ",")...))

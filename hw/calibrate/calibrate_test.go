@@ -129,6 +129,33 @@ func TestCallsTimedInReplaysComeFirst(t *testing.T) {
 	assert.EqualValues(t, 400, p.Costs.Free.At(0), "one call is too few")
 }
 
+func TestASavedLogOfCallsGivesTheSameProfile(t *testing.T) {
+	clean, err := profileOf(smallCard, smallTimings, callLog())
+	require.NoError(t, err)
+	for _, saved := range []string{
+		"sep=;\r\nCalls\r\n\r\n" + strings.ReplaceAll(callLog(), ",", ";"), strings.ToUpper(callLog()),
+		strings.Replace(callLog(), "duration_ns", "Duration (ns)", 1), strings.Replace(callLog(), "\n2,", "\n2.0,", 1),
+	} {
+		p, err := profileOf(smallCard, smallTimings, saved)
+		require.NoError(t, err, saved)
+		assert.Equal(t, clean.Hash, p.Hash, saved)
+	}
+}
+
+// The sample has every column and call of the version, and must never change.
+func TestVersion1OfTheLogOfCallsStaysReadable(t *testing.T) {
+	m, err := read([]string{filepath.Join("testdata", "calls-v1.csv")})
+	require.NoError(t, err)
+	const page, octave = 2 << 20, 22
+	one := func(replay int64, time float64) map[int][]replayTotal {
+		return map[int][]replayTotal{octave: {{replay: replay, calls: 1, size: page, time: time}}}
+	}
+	assert.Equal(t, inPlace{
+		"alloc": one(0, 104890), "free": one(0, 91003), "reserve": one(1, 7120), "create": one(1, 58211),
+		"map": one(1, 2950+41377), "unmap": one(1, 30562), "release": one(1, 19874),
+	}, m.inPlace)
+}
+
 func TestLaterFilesOnlyFillGaps(t *testing.T) {
 	p, err := profileOf(smallCard, smallTimings, `op,bytes,p10_ns,median_ns,p90_ns
 cudaMalloc,2097152,1,1,1
@@ -169,7 +196,13 @@ func TestBadMeasurementsAreRefusedWithTheCause(t *testing.T) {
 		`row 3: "cudaMalloc" at 2 MiB is there`:  timings("cudaMalloc,4194304", "cudaMalloc,2097152"),
 		"no rows for cuMemUnmap of one page":     timings("cuMemUnmap", "other"),
 		"no rows for cuMemMap and":               timings("cuMemSetAccess", "other"),
-		"row 2: a call needs its bytes":          {strings.Replace(callLog(), "2097152", "", 1)},
+		"row 2: bytes is missing":                {strings.Replace(callLog(), "2097152", "", 1)},
+		`row 2: bytes "n/a" is not a number`:     timings("4194304", "n/a"),
+		`row 3: duration_ns "NaN" is not a`:      {strings.Replace(callLog(), ",10\n", ",NaN\n", 1)},
+		`row 3: call "cuMemMap." is not a call`:  {strings.Replace(callLog(), "Map", "Map.", 1)},
+		"row 2: replay is missing":               {strings.Replace(callLog(), "\n0", "\n", 1)},
+		"row 38: the file is cut off":            {strings.TrimSuffix(callLog(), "4432,0,80\n")},
+		"format version 2, and this allocsim":    {"version,replay,call,bytes,duration_ns\n2,0,cuMemAlloc,1,1\n"},
 		"no calls that give or take memory":      {"replay,call,bytes,duration_ns\n0,policy_free,1,1\n"},
 		"total_bytes is missing":                 card("total_bytes", "total"),
 		"total_bytes cannot be a string":         card("8589934592", `"8GiB"`),
@@ -184,7 +217,7 @@ func TestBadMeasurementsAreRefusedWithTheCause(t *testing.T) {
 
 func FuzzProfile(f *testing.F) {
 	f.Add(smallCard, smallTimings, callLog())
-	f.Add(storedText(f, "h200-power.json"), storedText(f, "h200-driver-costs.csv"), callLog())
+	f.Add(storedText(f, "h200-power.json"), storedText(f, "h200-driver-costs.csv"), "Calls\nversion;replay;call;bytes;duration_ns\n1;0;cuMemAlloc;1.024;1,2E+09\n")
 	f.Fuzz(func(t *testing.T, card, timings, calls string) {
 		if p, err := profileOf(card, timings, calls); err == nil {
 			require.NoError(t, p.Validate())

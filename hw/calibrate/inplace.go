@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"math/bits"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/hw"
+	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/units"
 )
@@ -19,30 +22,65 @@ type inPlace map[string]map[int][]replayTotal
 
 // replayTotal sums the calls of one kind and one doubling of size in one replay.
 type replayTotal struct {
-	replay            string
+	replay            int64
 	calls, size, time float64
 }
 
-// costOf names the cost that each of the driver's calls counts towards.
+// costOf names the cost that each of the driver's calls counts towards, by the call's name in small letters.
 var costOf = map[string]string{
-	"cuMemAlloc": "alloc", "cuMemFree": "free", "cuMemAddressReserve": "reserve",
-	"cuMemCreate": "create", "cuMemUnmap": "unmap", "cuMemRelease": "release",
+	"cumemalloc": "alloc", "cumemfree": "free", "cumemaddressreserve": "reserve",
+	"cumemcreate": "create", "cumemunmap": "unmap", "cumemrelease": "release",
+}
+
+// callName matches the calls of the driver and the policy, also those that count towards no cost.
+var callName = regexp.MustCompile(`^(cu[a-z0-9]+|policy_[a-z]+)$`)
+
+// callLogVersion is the newest that is read. A log without the column is of version 1.
+const callLogVersion = 1
+
+const (
+	callReplay = iota
+	callCalled
+	callBytes
+	callDuration
+	callVersion
+)
+
+var callColumns = []table.Column{
+	callReplay: {Name: "replay", Required: true}, callCalled: {Name: "call", Required: true}, callBytes: {Name: "bytes", Required: true},
+	callDuration: {Name: "duration_ns", Required: true}, callVersion: {Name: "version"},
 }
 
 // fewestCalls is how many calls a point of a curve must rest on.
 const fewestCalls = 10
 
-func isCallLog(text []byte) bool {
-	header, _, _ := bytes.Cut(bytes.TrimSpace(text), []byte("\n"))
-	return bytes.Contains(bytes.ToLower(header), []byte("duration_ns"))
+// isCallLog asks for more columns than the one that driver_costs.cu prints too.
+func isCallLog(data []byte) bool {
+	return table.Sniff(data[:min(len(data), infile.HeadLength)], callColumns).Found > 1
+}
+
+// readCall returns a row's replay, its call in small letters, and the call's size and time.
+func readCall(rows *table.Reader) (replay int64, name string, p hw.Point, err error) {
+	if version := rows.Int(callVersion); version > callLogVersion {
+		return 0, "", p, fmt.Errorf("this is a log of calls of format version %d, and this allocsim reads up to version %d: use a newer allocsim",
+			version, callLogVersion)
+	}
+	if name = strings.ToLower(rows.Text(callCalled)); !callName.MatchString(name) {
+		rows.Reject(callCalled, "is not a call of the driver or the policy, such as cuMemAlloc")
+	}
+	for _, column := range []int{callReplay, callBytes, callDuration} {
+		rows.RequireNumber(column)
+	}
+	replay, p = rows.Int(callReplay), hw.Point{Size: rows.Size(callBytes), Cost: units.Nanos(rows.Count(callDuration, int64(3600*units.Second)))}
+	if rows.Cut() {
+		return 0, "", p, errors.New("the file is cut off in this row")
+	}
+	return replay, name, p, rows.Fault()
 }
 
 // addCallLog pools a log with those before it, since machines differ.
-func (m *measurements) addCallLog(text []byte) error {
-	const replay, call, size, duration = 0, 1, 2, 3
-	rows, err := table.NewCSV(bytes.NewReader(text), []table.Column{
-		{Name: "replay", Required: true}, {Name: "call", Required: true}, {Name: "bytes", Required: true}, {Name: "duration_ns", Required: true},
-	})
+func (m *measurements) addCallLog(data []byte) error {
+	rows, err := table.NewCSV(bytes.NewReader(data), callColumns)
 	if err != nil {
 		return fmt.Errorf("it is not the log of a replay's calls: %w", err)
 	}
@@ -52,17 +90,13 @@ func (m *measurements) addCallLog(text []byte) error {
 	}
 	var mapped []hw.Point // the pages that wait for their cuMemSetAccess
 	for rows.Next() {
-		which, name, p := rows.Text(replay), rows.Text(call), hw.Point{Size: rows.Size(size), Cost: units.Nanos(rows.Int(duration))}
-		if err := rows.Fault(); err != nil {
-			return fmt.Errorf("row %d: %w", rows.Row(), err)
-		}
-		if rows.Empty(size) || rows.Empty(duration) || p.Cost < 0 || p.Cost > 3600*units.Second {
-			return fmt.Errorf("row %d: a call needs its bytes, and a duration_ns from 0 to an hour", rows.Row())
-		}
+		which, name, p, err := readCall(rows)
 		switch {
-		case name == "cuMemMap":
+		case err != nil:
+			return fmt.Errorf("row %d: %w", rows.Row(), err)
+		case name == "cumemmap":
 			mapped = append(mapped, p)
-		case name == "cuMemSetAccess":
+		case name == "cumemsetaccess":
 			for _, page := range mapped {
 				m.inPlace.add("map", which, hw.Point{Size: page.Size, Cost: page.Cost + p.Cost/units.Nanos(len(mapped))})
 			}
@@ -77,7 +111,7 @@ func (m *measurements) addCallLog(text []byte) error {
 	return rows.Err()
 }
 
-func (l inPlace) add(cost, replay string, p hw.Point) {
+func (l inPlace) add(cost string, replay int64, p hw.Point) {
 	if l[cost] == nil {
 		l[cost] = map[int][]replayTotal{}
 	}

@@ -83,14 +83,13 @@ func readFile(path string) ([]byte, error) {
 
 func (m *measurements) add(data []byte) error {
 	text, err := plaintext.Text(data)
-	if err != nil {
-		return err
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")):
 		return m.addCard(text)
-	}
-	if isCallLog(text) {
-		return m.addCallLog(text)
+	case isCallLog(data):
+		return m.addCallLog(data)
+	case err != nil:
+		return err
 	}
 	t, err := parseTimings(text)
 	m.timings = append(m.timings, t)
@@ -188,6 +187,7 @@ func (t timings) addRow(rows *table.Reader) error {
 			return fmt.Errorf("%s is empty", column.Name)
 		}
 	}
+	rows.RequireNumber(bytesColumn)
 	op := rows.Text(opColumn)
 	s := sample{
 		size: rows.Size(bytesColumn), count: rows.Int(countColumn),

@@ -20,4 +20,4 @@ done
 for round in 1 2 3; do
   simulate-live replay "$work"/{small,medium,large}.parquet "${policies[@]}" --capacity 1.25x --keep-going --calls "$work/$round.csv" >&2
 done
-awk -F, -v OFS=, 'NR == 1 || /,cuMem[A-Z]/ { print $1, $4, $5, $7 }' "$work"/[123].csv | gzip -9 >"$out"
+awk -F, -v OFS=, 'NR == 1 || /,cuMem[A-Z]/ { print $1, $2, $5, $6, $8 }' "$work"/[123].csv | gzip -9 >"$out"
