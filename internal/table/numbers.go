@@ -3,7 +3,6 @@ package table
 import (
 	"cmp"
 	"errors"
-	"math/big"
 	"strconv"
 	"strings"
 
@@ -24,6 +23,7 @@ var errNotNumber = errors.New("is not a number")
 // Each assumption completes a sentence that begins with its column.
 const (
 	assumedThousands = "a mark that could separate thousands or decimals, as in 1,024, was read as separating thousands"
+	assumedDecimals  = "a mark that could separate thousands or decimals, as in 1,024, was read as separating decimals"
 	lostDigits       = "numbers such as 1.16E+10 have probably lost digits in a spreadsheet, and were read as written; " +
 		"format the column as whole numbers and save it again"
 )
@@ -32,6 +32,8 @@ const (
 type numbers struct {
 	// decimalMark is '.' or ',', or 0 until a number has shown which.
 	decimalMark byte
+	// thousandsMark is the mark of a whole number such as 1.024, which was assumed to separate thousands, or "".
+	thousandsMark string
 }
 
 func (n *numbers) parse(text string, unitAllowed bool) (units.Number, error) {
@@ -43,26 +45,18 @@ func (n *numbers) parse(text string, unitAllowed bool) (units.Number, error) {
 	return v, nil
 }
 
-func (n *numbers) float(text string) (float64, error) {
+// decimal returns a number that need not be whole as package strconv reads it, and says what it had to assume.
+func (n *numbers) decimal(text string) (plain, assumption string, err error) {
 	v, err := n.parse(text, false)
-	if err != nil {
-		return 0, err
+	switch {
+	case v.Ambiguous && n.thousandsMark != "" && strings.Contains(text, n.thousandsMark):
+		v.Plain, assumption = strings.Replace(v.Plain, ".", "", 1), assumedThousands
+	case v.Ambiguous:
+		assumption = assumedDecimals
+	case looksRounded(v.Plain):
+		assumption = lostDigits
 	}
-	value, err := strconv.ParseFloat(v.Plain, 64)
-	if err != nil {
-		return 0, errors.New("is too large: it overflows")
-	}
-	return value, nil
-}
-
-func (n *numbers) scaled(text string, factor int64) (int64, error) {
-	v, err := n.parse(text, false)
-	if err != nil {
-		return 0, err
-	}
-	exact, _ := new(big.Rat).SetString(v.Plain)
-	v.Plain = exact.Mul(exact, big.NewRat(factor, 1)).FloatString(0)
-	return v.Whole()
+	return v.Plain, assumption, err
 }
 
 // whole reads a whole number, and says what it had to assume.
@@ -77,6 +71,7 @@ func (n *numbers) whole(text string, mode wholeMode) (value int64, assumption st
 			return 0, "", units.ErrAmbiguous
 		}
 		v.Plain, assumption = strings.Replace(v.Plain, ".", "", 1), assumedThousands
+		n.thousandsMark = string(text[strings.IndexAny(text, ".,")])
 	case looksRounded(v.Plain):
 		assumption = lostDigits
 	}

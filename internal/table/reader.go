@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 
@@ -258,26 +259,32 @@ func (r *Reader) Float(column int) float64 {
 	if c.Kind == FloatCell && !math.IsInf(c.Float, 0) {
 		return c.Float
 	}
-	if r.Absent(column) {
-		return 0
-	}
-	value, err := r.notation(column).float(strings.TrimSuffix(r.Text(column), "%"))
+	value, err := strconv.ParseFloat(r.decimal(column), 64)
 	if err != nil {
-		r.Reject(column, err.Error())
+		r.Reject(column, "is too large: it overflows")
+		return 0
 	}
 	return value
 }
 
 // Scaled returns the whole number nearest to a cell's times a factor. Unlike Float it keeps every digit.
 func (r *Reader) Scaled(column int, factor int64) int64 {
-	if r.Absent(column) {
-		return 0
-	}
-	value, err := r.notation(column).scaled(r.Text(column), factor)
-	if err != nil {
-		r.Reject(column, err.Error())
-	}
+	exact, _ := new(big.Rat).SetString(r.decimal(column))
+	value, err := units.Number{Plain: exact.Mul(exact, big.NewRat(factor, 1)).FloatString(0)}.Whole()
+	r.tell(column, "", err)
 	return value
+}
+
+// decimal returns a cell's number as package strconv reads it.
+func (r *Reader) decimal(column int) string {
+	if r.Absent(column) {
+		return "0"
+	}
+	plain, assumption, err := r.notation(column).decimal(strings.TrimSuffix(r.Text(column), "%"))
+	if r.tell(column, assumption, err); err != nil {
+		return "0"
+	}
+	return plain
 }
 
 // Bool returns a truth value: true, yes or 1; false, no or 0.
@@ -328,12 +335,17 @@ func (r *Reader) integer(column int, mode wholeMode) int64 {
 		return 0
 	}
 	n, assumption, err := r.notation(column).whole(r.Text(column), mode)
+	r.tell(column, assumption, err)
+	return n
+}
+
+// tell passes on what was wrong with a cell's number, or what was assumed of it.
+func (r *Reader) tell(column int, assumption string, err error) {
 	if err != nil {
 		r.Reject(column, err.Error())
 	} else if assumption != "" && r.Note != nil {
 		r.Note("In column "+r.Title(column)+", "+assumption, r.row)
 	}
-	return n
 }
 
 // notation returns how to read a cell's text: as the file writes numbers, or as Bytes does.

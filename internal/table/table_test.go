@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -220,7 +221,9 @@ func FuzzNumbers(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		whole, assumption, err := new(numbers).whole(text, exactly)
-		if float, floatErr := new(numbers).float(text); err == nil && floatErr == nil && assumption == "" {
+		if plain, _, decimalErr := new(numbers).decimal(text); err == nil && decimalErr == nil && assumption == "" {
+			float, err := strconv.ParseFloat(plain, 64)
+			require.NoError(t, err)
 			require.InDelta(t, float, float64(whole), 1e-15*max(float, -float))
 		}
 	})

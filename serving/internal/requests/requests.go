@@ -70,15 +70,14 @@ func CheckFormat(head []byte) error {
 
 func readerFor(head []byte) (func(io.Reader) (*Log, error), error) {
 	text, err := plaintext.Text(head)
-	if err != nil {
-		return nil, err
-	}
 	blankComments(text)
 	if text = bytes.TrimSpace(text); bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) {
 		return readJSON, nil
 	}
 	if read := csvReaderFor(head); read != nil {
 		return read, nil
+	} else if err != nil {
+		return nil, err
 	}
 	return nil, errors.New("it is not a log of requests: that is JSON lines with timestamp, input_length and output_length " +
 		"(Mooncake, Qwen-Bailian), or a CSV with the columns TIMESTAMP, ContextTokens and GeneratedTokens (Azure) " +

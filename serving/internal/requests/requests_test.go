@@ -61,7 +61,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			swap(azure, "2023-11-16 23:59:59.9799600", "11/16/2023 11:59:59.9799600 PM", "2023-11-17", "17/11/2023"), swap(azure, "2023-11-16", "16.11.2023", "2023-11-17", "17 Nov 2023"),
 			swap(azure, "4808", `"4,808"`), "Exported\r\n\r\n" + azure, swap(azure, "10\r\n", "10\r\nTIMESTAMP,ContextTokens,GeneratedTokens\r\n"),
 		},
-		burst: {swap(burst, ",", "\t"), swap(burst, ",", ";", ".", ","), swap(burst, "Request tokens", "request_tokens")},
+		burst: {swap(burst, ",", "\t"), swap(burst, ",", ";", ".", ","), swap(burst, "Request tokens", "request_tokens"), swap(burst, "GPT-4", "GPT-4\x00")},
 	}
 	for text, want := range clean {
 		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
@@ -71,6 +71,24 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			require.NoError(t, err, variant)
 			assert.Equal(t, want.Requests, log.Requests, variant)
 		}
+	}
+}
+
+func TestATimeThatCouldBeMisreadIsNamed(t *testing.T) {
+	const header = "Timestamp;Request tokens;Response tokens\n"
+	for rows, want := range map[string]struct {
+		arrival units.Nanos
+		warning string
+	}{
+		"1.118;1.087;5": {1118 * units.Second, "In column Timestamp, a mark that could separate thousands or decimals, as in 1,024, was read as separating thousands"},
+		"1,118;1.087;5": {1118 * ms, "separating decimals"},
+		"1,118;7;5":     {1118 * ms, "separating decimals"},
+		"1,23E+06;7;5":  {1_230_000 * units.Second, "have probably lost digits"},
+	} {
+		log, err := read(header + rows + "\n")
+		require.NoError(t, err)
+		assert.Equal(t, want.arrival, log.Requests[0].Arrival, rows)
+		assert.Contains(t, strings.Join(log.Warnings, " "), want.warning, rows)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,11 +52,14 @@ func TestJSONReadsAsThePickleDoes(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		return trace.Open(path, trace.Options{})
 	}
-	got, err := open("\ufeff" + string(text) + "\r\n")
-	require.NoError(t, err)
-	assert.Equal(t, snapshotEvents(t, want), snapshotEvents(t, got))
-	assert.Equal(t, want.Recorded, got.Recorded)
-	assert.Equal(t, want.Stacks, got.Stacks)
+	withPoints := regexp.MustCompile(`(: \d{1,15})(,|\n)`).ReplaceAllString(string(text), "$1.0$2")
+	for _, saved := range []string{"\ufeff" + string(text) + "\r\n", withPoints} {
+		got, err := open(saved)
+		require.NoError(t, err)
+		assert.Equal(t, snapshotEvents(t, want), snapshotEvents(t, got))
+		assert.Equal(t, want.Recorded, got.Recorded)
+		assert.Equal(t, want.Stacks, got.Stacks)
+	}
 
 	for text, message := range map[string]string{
 		string(text[:len(text)/2]): "cut off", `{"segments": [}`: "byte 14: this is not valid JSON",

@@ -82,10 +82,14 @@ func (d *decoder) jsonNumber(text string) Value {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return d.integer(n)
 	}
+	number, _ := strconv.ParseFloat(text, 64) // One that is out of range becomes an infinity.
+	// JSON has one kind of number, and some programs write 512 as 512.0.
+	if number == math.Trunc(number) && math.Abs(number) < 1<<53 {
+		return d.integer(int64(number))
+	}
 	d.room--
 	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
 		return d.box(unsignedInt, n)
 	}
-	number, _ := strconv.ParseFloat(text, 64) // One that is out of range becomes an infinity.
 	return d.box(Float, math.Float64bits(number))
 }
