@@ -77,8 +77,9 @@ func TestSweepSurvivesAKilledTask(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join(out, "runs.parquet"))
 
 	require.NoError(t, os.Remove("gate"))
-	run(t, "bash", script, file, out, "3", "--array=1", "--wait", "--output=second-%x.log", "--", "--check")
-	assert.Contains(t, read(t, "second-allocsim.log"), "reused 1 of 2 runs")
+	logs := t.TempDir()
+	assert.Empty(t, run(t, "bash", script, file, out, "3", "--array=1", "--quiet", "-QW", "--chdir", logs, "--output=%x.log", "--", "--check"))
+	assert.Contains(t, read(t, filepath.Join(logs, "allocsim.log")), "reused 1 of 2 runs")
 
 	run(t, "simulate", "run", file, "--out", "alone", "--check")
 	for _, name := range []string{"runs.parquet", "timeline.parquet", "layout.parquet", "profiles.parquet", "scenario.toml", "report.html"} {
