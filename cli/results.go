@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/internal/folderlock"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/report"
@@ -81,6 +82,11 @@ choose is written to DIR/selection, or to --out. In their values, * stands for a
 			if err != nil {
 				return hint.Usage(err)
 			}
+			lock, err := folderlock.Take(opts.Folder(args[0]))
+			if err != nil {
+				return err
+			}
+			defer lock.Release()
 			if err := c.Drawing(func() error { return opts.Write(args[0]) }); err != nil {
 				return err
 			}

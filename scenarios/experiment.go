@@ -93,11 +93,22 @@ func (e *Experiment) Len() int { return e.grid.Len() }
 
 // Run replays the experiment, and returns its rows as the function [Run] describes them.
 func (e *Experiment) Run(ctx context.Context) ([]result.Run, error) {
-	opts := e.Options
-	how := sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress, OptionName: e.OptionName}
-	if opts.Replayer != nil {
-		how.Replay = opts.Replayer.Replay
+	lock, err := sweep.Folder{Dir: e.Options.Out}.Lock((*sweep.Shard)(e.Options.Shard))
+	if err != nil {
+		return nil, err
 	}
+	defer lock.Release()
+	return e.run(ctx)
+}
+
+func (e *Experiment) how() sweep.Options {
+	opts := e.Options
+	return sweep.Options{Jobs: opts.Jobs, Limits: opts.Limits, Progress: opts.Progress, OptionName: e.OptionName, Replayer: opts.Replayer}
+}
+
+// run is Run for a caller that holds the folder's lock.
+func (e *Experiment) run(ctx context.Context) ([]result.Run, error) {
+	opts := e.Options
 	if kv := e.grid.KV; kv != nil && len(kv.Pools) == 0 {
 		opts.begin("choosing sizes", 0)
 		if err := e.grid.ChoosePools(ctx, opts.Limits); err != nil {
@@ -109,31 +120,28 @@ func (e *Experiment) Run(ctx context.Context) ([]result.Run, error) {
 			return nil, hint.Usagef("shards share a result folder, so %s needs %s", hint.Shard, hint.Out)
 		}
 		opts.begin("runs", e.Len())
-		return sweep.Rows(ctx, e.grid, how)
+		return sweep.Rows(ctx, e.grid, e.how())
 	}
 	folder, err := e.folder()
 	if err != nil {
 		return nil, err
 	}
-	runs, err := e.write(ctx, folder, how)
+	runs, err := e.write(ctx, folder)
 	if _, refused := errors.AsType[*sweep.ForeignFolderError](err); err != nil && !refused && sweep.HasRuns(folder.Dir) {
 		err = fmt.Errorf("%w\nFinished runs are kept in %s; the same command resumes from them", cmp.Or(context.Cause(ctx), err), folder.Dir)
 	}
 	return runs, err
 }
 
-func (e *Experiment) write(ctx context.Context, folder sweep.Folder, how sweep.Options) ([]result.Run, error) {
+func (e *Experiment) write(ctx context.Context, folder sweep.Folder) ([]result.Run, error) {
 	if e.Options.Shard != nil {
 		shard := sweep.Shard(*e.Options.Shard)
-		if err := shard.Check(); err != nil {
-			return nil, err
-		}
 		from, to := shard.Range(e.Len())
 		e.Options.begin("runs", to-from)
-		return sweep.WriteShard(ctx, e.grid, shard, folder, how)
+		return sweep.WriteShard(ctx, e.grid, shard, folder, e.how())
 	}
 	e.Options.begin("runs", e.Len())
-	runs, err := sweep.Write(ctx, e.grid, folder, how)
+	runs, err := sweep.Write(ctx, e.grid, folder, e.how())
 	if err != nil {
 		return nil, err
 	}

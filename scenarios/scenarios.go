@@ -6,7 +6,9 @@ package scenarios
 import (
 	"cmp"
 	"context"
+	"os"
 
+	"github.com/allocsim/allocsim/internal/folderlock"
 	"github.com/allocsim/allocsim/report"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
 	"github.com/allocsim/allocsim/sim"
@@ -20,7 +22,8 @@ const DefaultMaxRuns = sweep.DefaultMaxRuns
 // Options say how a scenario is run. The zero value writes nothing and uses every core.
 type Options struct {
 	// Out, if set, is the result folder to write, with its plots and reports. It must be new, empty
-	// or this scenario's own; runs that are finished there are not replayed again.
+	// or this scenario's own; runs that are finished there are not replayed again. While it is
+	// written, it is refused to anyone else but other shards.
 	Out string
 	// Jobs is the number of replays at a time; 0 means one for each core. It changes no result.
 	Jobs int
@@ -84,6 +87,14 @@ func Run(ctx context.Context, file string, opts Options) ([]result.Run, error) {
 // Merge joins the shards in a result folder into the tables, plots and reports that one machine
 // would have written, and returns the rows. If a shard is missing, it changes nothing.
 func Merge(ctx context.Context, dir string) ([]result.Run, error) {
+	if _, err := os.Stat(dir); err != nil {
+		return nil, err
+	}
+	lock, err := folderlock.Take(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
 	runs, err := sweep.Merge(ctx, dir)
 	if err != nil {
 		return nil, err
@@ -94,6 +105,11 @@ func Merge(ctx context.Context, dir string) ([]result.Run, error) {
 // Save writes a result folder, with its plots and reports, from runs that no scenario describes.
 // Unless forced, it refuses a folder that holds anything but what was saved under the same name.
 func Save(dir, name string, about result.About, records []result.Record, force bool) error {
+	lock, err := folderlock.Take(dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
 	folder := sweep.Folder{Dir: dir, Description: sweep.Description{About: about}, Force: force}
 	if err := folder.WriteRecords(name, records); err != nil {
 		return err

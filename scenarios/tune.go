@@ -44,6 +44,11 @@ type TuneOptions struct {
 // Options.Out, if set, keeps the search's runs, so that it resumes. It becomes the result folder of
 // the defaults and the best settings on the traces that were held out.
 func (e *Experiment) Tune(ctx context.Context, opts TuneOptions) (*Tuned, error) {
+	lock, err := sweep.Folder{Dir: e.Options.Out}.Lock(nil)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
 	tuned, err := e.tune(ctx, opts)
 	if err != nil && ctx.Err() != nil && sweep.HasTrials(e.Options.Out) {
 		err = fmt.Errorf("%w\nFinished runs are kept in %s; the same command resumes from them", context.Cause(ctx), e.Options.Out)
@@ -67,8 +72,7 @@ func (e *Experiment) tune(ctx context.Context, opts TuneOptions) (*Tuned, error)
 	if len(search.Searchable(policy)) == 0 {
 		return nil, nothingToSearch(policy, heldOptions(search, policy))
 	}
-	how := sweep.Options{Jobs: e.Options.Jobs, Limits: e.Options.Limits, Progress: e.Options.Progress, OptionName: e.OptionName}
-	train, test, err := e.split(ctx, opts, how)
+	train, test, err := e.split(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +80,7 @@ func (e *Experiment) tune(ctx context.Context, opts TuneOptions) (*Tuned, error)
 	if search.Trials = cmp.Or(opts.Budget, defaultTrials*cases) / cases; search.Trials < 2 {
 		return nil, hint.Usagef("a budget of %s is too small: the defaults and one other setting take %d", study.Count(opts.Budget, "run"), 2*cases)
 	}
-	trials, err := sweep.NewTrials(train, sweep.Folder{Dir: e.Options.Out, Force: e.Options.Force}, how)
+	trials, err := sweep.NewTrials(train, sweep.Folder{Dir: e.Options.Out, Force: e.Options.Force}, e.how())
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +99,7 @@ func (e *Experiment) tune(ctx context.Context, opts TuneOptions) (*Tuned, error)
 	if len(test.Sources) == 0 {
 		shown = train
 	}
-	rows, err := e.showdown(shown, train.Sources, found.Best.Spec).Run(ctx)
+	rows, err := e.showdown(shown, train.Sources, found.Best.Spec).run(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -114,14 +118,14 @@ func nothingToSearch(policy policies.Spec, held []HeldOption) error {
 }
 
 // split reads the traces, and returns the grids to tune on and to test on.
-func (e *Experiment) split(ctx context.Context, opts TuneOptions, how sweep.Options) (train, test sweep.Grid, err error) {
+func (e *Experiment) split(ctx context.Context, opts TuneOptions) (train, test sweep.Grid, err error) {
 	grid := *e.grid
 	grid.Name += ", tuning " + grid.Policies[0].Name()
 	grid.Sources, grid.Capacities, grid.Spills = slices.Clone(grid.Sources), []parse.CapacityChoice{{Smallest: true}}, nil
 	// On a mid-run trace the defaults alone would resume from the recorded layout, and so lose to any change.
 	grid.Repack, grid.Baseline = true, grid.Policies[0]
 	e.Options.begin("reading traces", 0)
-	if err := grid.Open(ctx, how); err != nil {
+	if err := grid.Open(ctx, e.how()); err != nil {
 		return train, test, err
 	}
 	train, test = grid, grid

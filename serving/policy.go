@@ -91,6 +91,9 @@ func ParsePolicy(spec string) (Policy, error) {
 // String returns the SPEC without the options that have their defaults.
 func (p Policy) String() string { return p.text }
 
+// Paged reports whether the policy is vLLM's, the only one that has a release, prefix caching and a watermark.
+func (p Policy) Paged() bool { return p.options == nil || p.name == pagedName }
+
 // List describes the policies, with the eviction orders that are registered, and last the generator.
 func List() []policies.Info {
 	var infos []policies.Info

@@ -22,6 +22,9 @@ type Config struct {
 	// If it is 0: that of Hardware if one is given, else what a physical out-of-memory in the
 	// trace shows, else the default profile's.
 	Capacity units.Bytes
+	// CapacityRule, if set, says how Capacity was chosen, as in "1.05x". It changes no figure, but is part
+	// of the row and of its id, since the same capacity may be given as a size too.
+	CapacityRule string
 	// Limit is the allocator's own cap. If it is 0: what the trace shows, if anything.
 	Limit units.Bytes
 	// Spill says what happens to a block that does not fit the SRAM; the default is SpillLRU.

@@ -75,6 +75,9 @@ func (c Config) id() string {
 	if c.AddressSeed != 0 {
 		sum = sha256.Sum256(fmt.Appendf(sum[:], " %d", c.AddressSeed))
 	}
+	if c.CapacityRule != "" {
+		sum = sha256.Sum256(fmt.Appendf(sum[:], " %q", c.CapacityRule))
+	}
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -108,6 +111,9 @@ func (c Config) finish(e *engine.Engine) result.Run {
 		Baseline: c.isBaseline(), MovesData: traits.MovesData, NeedsFuture: traits.NeedsFuture,
 		Estimate: row.Estimate || t.Predicted || traits.Approximate, Repacked: row.Repacked,
 		TimeBasis: string(c.Hardware.TimeBasis(e.Metered)), Warnings: append(warnings, row.Warnings...),
+	}
+	if c.CapacityRule != "" {
+		row.CapacityRule = new(c.CapacityRule)
 	}
 	if t.Device != nil {
 		row.Device = new(int64(*t.Device))

@@ -147,9 +147,7 @@ func fill(v reflect.Value, id string, n *int64) {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			// The stored samples are older than a column that was added.
-			field := v.Type().Field(i)
-			added := field.Tag.Get("added") != "" || field.Type == reflect.TypeFor[result.Measured]()
-			if !added && field.Tag.Get("parquet") != "-" {
+			if tag := v.Type().Field(i).Tag; tag.Get("added") == "" && tag.Get("parquet") != "-" {
 				fill(v.Field(i), id, n)
 			}
 		}

@@ -41,7 +41,7 @@ type Run struct {
 	BlockPoolStats
 	Performance
 	Profile
-	Measured
+	Measured `added:"true"`
 	// KV is set for a run of a KV cache, which is stored in kv.parquet. Of the fields above, such a run
 	// has only its status and those of its identity that KV has too.
 	KV *KVRun `parquet:"-" json:"-"`

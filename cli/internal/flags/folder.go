@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/internal/folderlock"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/scenarios"
@@ -21,21 +22,30 @@ import (
 type Out struct {
 	dir   Values[string]
 	force bool
+	lock  folderlock.Lock
 	// Answer, if set, prints what the command found, for the report.
 	Answer func(*console.Console)
 	// Accounting, if set, belongs to the first run.
 	Accounting []result.Account
 }
 
-// Add adds the flags to a command.
+// Add adds the flags to a command, which must have its RunE. The command holds the folder from its
+// start, so that it never does its work only to find the folder in use.
 func (f *Out) Add(cmd *cobra.Command) {
 	f.dir.Define(cmd, "out", Once, ParsePath, "also write a result folder, `DIR`, with a report")
 	addForceFlag(cmd, &f.force)
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if f.force && !f.dir.Given() {
-			return hint.Usagef("--force concerns a result folder, so it needs --out")
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if f.dir.Given() {
+			f.lock, err = folderlock.Take(f.dir.All[0])
+		} else if f.force {
+			err = hint.Usagef("--force concerns a result folder, so it needs --out")
 		}
-		return nil
+		if err != nil {
+			return err
+		}
+		defer f.lock.Release()
+		return run(cmd, args)
 	}
 }
 
@@ -53,6 +63,7 @@ func (f *Out) Write(c *console.Console, cmd *cobra.Command, t *trace.Trace, reco
 		f.Answer(console.New(&text, io.Discard))
 		about.Answer = text.String()
 	}
+	f.lock.Release() // Save takes it over.
 	err := c.Drawing(func() error { return scenarios.Save(dir, cmd.Name()+" "+t.Name, about, records, f.force) })
 	if err == nil {
 		c.NoteFolder(dir)

@@ -18,10 +18,16 @@ import (
 	"github.com/allocsim/allocsim/sim/result"
 )
 
-// A record file is magic, then the five tables in the order of Record's fields, then that of Run.KV
-// unless the file is older than it, then a CRC-32 of all that. Each table is its length in 8 bytes and a Parquet file; one with no rows
-// has length 0.
-const magic = "allocsim record\n"
+// A record file is a heading, then the five tables in the order of Record's fields, then that of
+// Run.KV, then a CRC-32 of all that. Each table is its length in 8 bytes and a Parquet file; one with
+// no rows has length 0.
+//
+// The heading is a line of magic, the version and the run's key. In version 1 it is magic alone, and
+// there is no table for Run.KV.
+const (
+	magic   = "allocsim record"
+	version = 2
+)
 
 var errDamaged = errors.New("the file is damaged or cut off")
 
@@ -34,9 +40,9 @@ var (
 	kvCodec         codec[result.KVRun]
 )
 
-// Save writes a record, whole or not at all. It is safe for concurrent use.
-func Save(path string, record result.Record) error {
-	out := bytes.NewBufferString(magic)
+// Save writes a record, whole or not at all, with its key: a word that says which run it is. It is safe for concurrent use.
+func Save(path, key string, record result.Record) error {
+	out := bytes.NewBuffer(fmt.Appendln(nil, magic, version, key))
 	if err := errors.Join(
 		runCodec.encode(out, []result.Run{record.Run}),
 		sampleCodec.encode(out, record.Timeline),
@@ -50,28 +56,36 @@ func Save(path string, record result.Record) error {
 	return safefile.WriteBytes(path, binary.LittleEndian.AppendUint32(out.Bytes(), crc32.ChecksumIEEE(out.Bytes())))
 }
 
-// Load reads a file of Save's. Any damage to it is an error.
-func Load(path string) (result.Record, error) {
+// Load reads a file of Save's, whose key is empty in version 1. Any damage to it is an error.
+func Load(path string) (key string, record result.Record, _ error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return result.Record{}, err
+		return "", record, err
 	}
-	record, err := decode(data)
-	if err != nil {
-		return result.Record{}, fmt.Errorf("read %s: %w", path, err)
+	if key, record, err = decode(data); err != nil {
+		return "", result.Record{}, fmt.Errorf("read %s: %w", path, err)
 	}
-	return record, nil
+	return key, record, nil
 }
 
-func decode(data []byte) (record result.Record, err error) {
+func decode(data []byte) (key string, record result.Record, err error) {
 	if !bytes.HasPrefix(data, []byte(magic)) {
-		return record, errors.New("it is not an allocsim record")
+		return "", record, errors.New("it is not an allocsim record")
 	}
 	end := len(data) - crc32.Size
 	if end < len(magic) || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
-		return record, errDamaged
+		return "", record, errDamaged
 	}
-	in := bytes.NewBuffer(data[len(magic):end])
+	heading, tables, _ := bytes.Cut(data[len(magic):end], []byte("\n"))
+	written := 1
+	if _, _ = fmt.Sscan(string(heading), &written, &key); written > version {
+		return "", record, fmt.Errorf("it has format version %d, and this allocsim reads up to version %d", written, version)
+	}
+	record, err = decodeTables(bytes.NewBuffer(tables))
+	return key, record, err
+}
+
+func decodeTables(in *bytes.Buffer) (record result.Record, err error) {
 	var runs []result.Run
 	if err := cmp.Or(
 		runCodec.decode(in, &runs),

@@ -1,6 +1,8 @@
 package recordfile
 
 import (
+	"encoding/binary"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"testing"
@@ -15,9 +17,22 @@ import (
 var sample = filepath.Join("testdata", "v1.record")
 
 func TestTheVersion1SampleStaysReadable(t *testing.T) {
-	record, err := Load(sample)
+	_, record, err := Load(sample)
 	require.NoError(t, err)
 	require.Equal(t, resulttest.Records(2, 3)[1], record)
+}
+
+func TestTheVersion2SampleStaysReadable(t *testing.T) {
+	key, record, err := Load(filepath.Join("testdata", "v2.record"))
+	require.NoError(t, err)
+	require.Equal(t, "0123456789abcdef", key)
+	require.Equal(t, resulttest.Records(2, 3)[1], record)
+}
+
+func TestANewerVersionIsRefusedByName(t *testing.T) {
+	data := []byte(magic + " 3 key\n")
+	_, _, err := decode(binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
+	require.ErrorContains(t, err, "format version 3")
 }
 
 func tablesOf(t *testing.T, records []result.Record) map[string][]byte {
@@ -45,8 +60,8 @@ func TestStoredRecordsGiveTheSameBytes(t *testing.T) {
 	var loaded []result.Record
 	for _, record := range records {
 		path := filepath.Join(t.TempDir(), "record")
-		require.NoError(t, Save(path, record))
-		record, err := Load(path)
+		require.NoError(t, Save(path, "key", record))
+		_, record, err := Load(path)
 		require.NoError(t, err)
 		loaded = append(loaded, record)
 	}
@@ -58,10 +73,10 @@ func TestEveryDamageToARecordIsAnError(t *testing.T) {
 	data, err := os.ReadFile(sample)
 	require.NoError(t, err)
 	for i := 0; i < len(data); i += 7 {
-		_, err := decode(data[:i])
+		_, _, err := decode(data[:i])
 		require.Error(t, err, "cut at %d", i)
 		data[i] ^= 0x10
-		_, err = decode(data)
+		_, _, err = decode(data)
 		require.Error(t, err, "changed at %d", i)
 		data[i] ^= 0x10
 	}
@@ -69,15 +84,15 @@ func TestEveryDamageToARecordIsAnError(t *testing.T) {
 
 func BenchmarkRecord(b *testing.B) {
 	record, path := resulttest.Records(1, 1000)[0], filepath.Join(b.TempDir(), "record")
-	require.NoError(b, Save(path, record))
+	require.NoError(b, Save(path, "key", record))
 	b.Run("save", func(b *testing.B) {
 		for b.Loop() {
-			require.NoError(b, Save(path, record))
+			require.NoError(b, Save(path, "key", record))
 		}
 	})
 	b.Run("load", func(b *testing.B) {
 		for b.Loop() {
-			_, err := Load(path)
+			_, _, err := Load(path)
 			require.NoError(b, err)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/folderlock"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/safefile"
 	"github.com/allocsim/allocsim/sim/result"
@@ -16,16 +17,15 @@ import (
 // ScenarioFile is the resolved scenario in a result folder.
 const ScenarioFile = "scenario.toml"
 
-// The sweep's own state in a result folder. The state folder is made before anything else, so that
-// a shard that starts at the same moment never takes the folder for a stranger's.
+// The sweep's own state in a result folder.
 const (
-	stateDir = ".sweep"
+	stateDir = folderlock.StateDir
 	nameFile = "name"
 	runsDir  = "runs"
 )
 
-// clutter is what systems put in a folder that its owner thinks of as empty.
-var clutter = []string{".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep", ".gitignore"}
+// clutter is what systems, and locks, put in a folder that its owner thinks of as empty.
+var clutter = []string{stateDir, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep", ".gitignore"}
 
 // Description is what a result folder says of itself.
 type Description struct {
@@ -34,12 +34,26 @@ type Description struct {
 	Scenario string `json:"scenario"`
 }
 
-// Folder is where a sweep's results go.
+// Folder is where a sweep's results go. Whoever writes to it holds its lock meanwhile: see Lock.
 type Folder struct {
 	Dir string
 	Description
 	// Force allows a folder that holds something else. Files of other names are left alone.
 	Force bool
+}
+
+// Lock holds the folder for a shard, which shares it with the others, or alone if shard is nil.
+func (f Folder) Lock(shard *Shard) (folderlock.Lock, error) {
+	switch {
+	case f.Dir == "":
+		return folderlock.Lock{}, nil
+	case shard == nil:
+		return folderlock.Take(f.Dir)
+	}
+	if err := shard.Check(); err != nil {
+		return folderlock.Lock{}, err
+	}
+	return folderlock.Share(f.Dir, fmt.Sprintf("%d-of-%d", shard.Index, shard.Count))
 }
 
 // ForeignFolderError is the refusal of a folder that holds something else.
@@ -76,8 +90,8 @@ func (f Folder) checkOwner(name string) error {
 	} else if err != nil {
 		return fmt.Errorf("%s cannot be the result folder: %w", f.Dir, err)
 	}
-	if IsResultFolder(f.Dir) {
-		if owner, err := os.ReadFile(filepath.Join(f.Dir, stateDir, nameFile)); err == nil && string(owner) != name {
+	if owner, err := os.ReadFile(filepath.Join(f.Dir, stateDir, nameFile)); err == nil {
+		if string(owner) != name {
 			return f.refuse(fmt.Sprintf("the results of %q, not of %q", owner, name))
 		}
 		return nil
@@ -114,7 +128,7 @@ func (f Folder) WriteRecords(name string, records []result.Record) error {
 
 // IsResultFolder reports whether a sweep has written to dir.
 func IsResultFolder(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, stateDir))
+	_, err := os.Stat(filepath.Join(dir, stateDir, nameFile))
 	return err == nil
 }
 

@@ -7,8 +7,10 @@ package sweep
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/hint"
@@ -40,22 +42,33 @@ type Grid struct {
 	Check, KeepGoing, Repack, Allocations bool
 }
 
+// kind is all that differs between a grid of replays and one of KV caches.
+type kind interface {
+	// resolve drops what its own axes list twice, and checks them.
+	resolve(warnings *[]string) error
+	// runsOf counts a source's runs, as a float because a careless grid's can overflow an integer.
+	runsOf(Source) float64
+	// files lists those that the runs depend on, besides the sources and the hardware.
+	files() []string
+	// reader returns the function that reads a source, by its index, and gives its jobs. Only those for a
+	// result folder collect more than their rows.
+	reader(opts Options, forFolder bool) func(ctx context.Context, source int) func(int) job
+}
+
+func (g *Grid) kind() kind {
+	if g.KV != nil {
+		return caches{g}
+	}
+	return replays{g}
+}
+
 // Resolve makes the grid ready to run: it drops what is listed twice, with a warning each, gives
 // traces of one name different names, and refuses a grid of more than maxRuns runs.
 func (g *Grid) Resolve(maxRuns int) (warnings []string, err error) {
 	g.Sources = unique(g.Sources, "trace", Source.String, &warnings)
 	g.Hardware = unique(g.Hardware, "hardware", func(h Hardware) string { return cmp.Or(h.Path, h.Profile.Name) }, &warnings)
-	g.Capacities = unique(g.Capacities, "capacity", parse.CapacityChoice.String, &warnings)
-	g.Limits = unique(g.Limits, "limit", parse.FormatLimit, &warnings)
-	g.Spills = unique(g.Spills, "spill", func(s sim.Spill) string { return string(s) }, &warnings)
-	g.Policies = unique(g.Policies, "policy", policies.Spec.String, &warnings)
-	if err := cmp.Or(g.CheckSpills(), g.checkHardwareNames()); err != nil {
+	if err := cmp.Or(g.kind().resolve(&warnings), g.checkHardwareNames()); err != nil {
 		return nil, err
-	}
-	if g.KV != nil {
-		if err := g.KV.resolve(&warnings); err != nil {
-			return nil, err
-		}
 	}
 	if runs := g.count(); runs > float64(maxRuns) {
 		return nil, TooManyRuns(runs, maxRuns)
@@ -112,51 +125,36 @@ func (g *Grid) checkHardwareNames() error {
 	return nil
 }
 
-// count is the number of runs, as a float because a careless grid's can overflow an integer.
-func (g *Grid) count() float64 {
-	if g.KV != nil {
-		return float64(len(g.Sources)) * g.countKV()
+func (g *Grid) count() (runs float64) {
+	for _, source := range g.Sources {
+		runs += g.kind().runsOf(source)
 	}
-	var traces, devices float64
-	for _, s := range g.Sources {
-		traces += float64(len(s.repeats()))
-	}
-	for _, h := range orDefault(g.Hardware) {
-		devices += float64(len(g.spillsOn(h)))
-	}
-	sizes := float64(max(1, len(g.Capacities))) * float64(max(1, len(g.Limits)))
-	return traces * devices * sizes * float64(len(g.Policies))
+	return runs
 }
 
 // Len returns the number of runs of a resolved grid.
 func (g *Grid) Len() int { return int(g.count()) }
 
-func (g *Grid) spillsOn(h Hardware) []sim.Spill {
-	if !h.hasSRAM() {
-		return []sim.Spill{""}
-	}
-	return orDefault(g.Spills)
-}
-
-// settings returns what each trace is run with. Policies vary fastest, so that the rows to be
-// compared are neighbours.
-func (g *Grid) settings() []replay {
-	var configs []replay
-	for _, hardware := range orDefault(g.Hardware) {
-		for _, capacity := range orDefault(g.Capacities) {
-			for _, limit := range orDefault(g.Limits) {
-				for _, spill := range g.spillsOn(hardware) {
-					for _, policy := range g.Policies {
-						configs = append(configs, replay{capacity: capacity, Config: sim.Config{
-							Policy: policy, Hardware: hardware.Profile, Limit: limit,
-							Spill: spill, Check: g.Check, KeepGoing: g.KeepGoing, Repack: g.Repack,
-						}})
-					}
-				}
-			}
+// batches returns the grid's jobs, a batch for each source.
+func (g *Grid) batches(opts Options, forFolder bool) []batch {
+	read, batches := g.kind().reader(opts, forFolder), make([]batch, len(g.Sources))
+	for i, source := range g.Sources {
+		batches[i].jobs = int(g.kind().runsOf(source))
+		batches[i].read = func(ctx context.Context) (func(int) job, error) { return read(ctx, i), ctx.Err() }
+		if info, err := os.Stat(source.Path); err == nil {
+			batches[i].fileSize = units.Bytes(info.Size())
 		}
 	}
-	return configs
+	return batches
+}
+
+// combinations multiplies the lengths of some axes, of which an empty one has its default.
+func combinations(lengths ...int) float64 {
+	count := 1.0
+	for _, length := range lengths {
+		count *= float64(max(length, 1))
+	}
+	return count
 }
 
 func orDefault[T any](axis []T) []T {

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/options"
@@ -15,7 +13,6 @@ import (
 	"github.com/allocsim/allocsim/serving"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/units"
 )
 
 // KVGrid holds the axes of a Grid whose Sources are logs of requests. Of the Grid's other axes, only
@@ -31,7 +28,11 @@ type KVGrid struct {
 	First *serving.Traffic
 }
 
-func (g *KVGrid) resolve(warnings *[]string) error {
+// caches is the kind of grid that serves requests from KV caches.
+type caches struct{ *Grid }
+
+func (c caches) resolve(warnings *[]string) error {
+	g := c.KV
 	g.Models = unique(g.Models, "model", func(m *serving.Model) string { return m.Path }, warnings)
 	g.Pools = unique(g.Pools, "pool", serving.Pool.String, warnings)
 	g.Policies = unique(g.Policies, "policy", serving.Policy.String, warnings)
@@ -44,11 +45,8 @@ func (g *KVGrid) resolve(warnings *[]string) error {
 			return err
 		}
 	}
-	paged := func(p serving.Policy) bool {
-		name, _, _ := strings.Cut(p.String(), ":")
-		return name == "vllm" || name == ""
-	}
-	if !slices.ContainsFunc(orDefault(g.Policies), paged) && slices.ContainsFunc(g.Settings, func(s serving.Settings) bool { return s.Watermark > 0 }) {
+	hasWatermark := func(s serving.Settings) bool { return s.Watermark > 0 }
+	if slices.ContainsFunc(g.Settings, hasWatermark) && !slices.ContainsFunc(orDefault(g.Policies), serving.Policy.Paged) {
 		*warnings = append(*warnings, "Only the policy vllm has a watermark, so it has no effect here.")
 	}
 	// Models of one family all have a config.json of one type.
@@ -63,23 +61,22 @@ func (g *KVGrid) resolve(warnings *[]string) error {
 	return nil
 }
 
-// countKV is the number of runs of each source.
-func (g *Grid) countKV() float64 {
-	count := 1.0
-	for _, values := range []int{len(g.Hardware), len(g.KV.Models), len(g.KV.Settings), len(g.KV.Pools), len(g.KV.Policies)} {
-		count *= float64(max(values, 1))
-	}
-	return count
+func (c caches) runsOf(Source) float64 {
+	return combinations(len(c.Hardware), len(c.KV.Models), len(c.KV.Settings), len(c.KV.Pools), len(c.KV.Policies))
 }
 
-// kvSettings returns what each log is served with. Policies vary fastest, and then pools.
-func (g *Grid) kvSettings() []serving.Config {
+func (c caches) files() []string {
+	return study.Map(c.KV.Models, func(m *serving.Model) string { return m.Path })
+}
+
+// settings returns what each log is served with. Policies vary fastest, and then pools.
+func (c caches) settings() []serving.Config {
 	var configs []serving.Config
-	for _, model := range orDefault(g.KV.Models) {
-		for _, hardware := range orDefault(g.Hardware) {
-			for _, settings := range orDefault(g.KV.Settings) {
-				for _, pool := range orDefault(g.KV.Pools) {
-					for _, policy := range orDefault(g.KV.Policies) {
+	for _, model := range orDefault(c.KV.Models) {
+		for _, hardware := range orDefault(c.Hardware) {
+			for _, settings := range orDefault(c.KV.Settings) {
+				for _, pool := range orDefault(c.KV.Pools) {
+					for _, policy := range orDefault(c.KV.Policies) {
 						configs = append(configs, serving.Config{Model: model, Hardware: hardware.Profile, Settings: settings, Pool: pool, Policy: policy})
 					}
 				}
@@ -92,7 +89,7 @@ func (g *Grid) kvSettings() []serving.Config {
 // ChoosePools gives a resolved grid of KV caches the range of sizes that suits the first run of the
 // first log that can be read.
 func (g *Grid) ChoosePools(ctx context.Context, limits trace.Limits) error {
-	config := g.kvSettings()[0]
+	config := caches{g}.settings()[0]
 	var unreadable error
 	for i := range g.Sources {
 		var err error
@@ -126,59 +123,50 @@ func (g *Grid) traffic(index int, limits trace.Limits) (traffic *serving.Traffic
 	return &named, nil
 }
 
-func (g *Grid) kvBatches(opts Options) []batch {
-	settings, batches := g.kvSettings(), make([]batch, len(g.Sources))
-	for i, source := range g.Sources {
-		batches[i].jobs = len(settings)
-		if info, err := os.Stat(source.Path); err == nil {
-			batches[i].fileSize = units.Bytes(info.Size())
-		}
-		batches[i].read = func(ctx context.Context) (func(int) job, error) {
-			traffic, err := g.traffic(i, opts.Limits)
-			return func(n int) job {
-				config := settings[n]
-				if config.Traffic = traffic; err != nil {
-					config.Traffic = &serving.Traffic{Name: source.name()}
-					return failed{config.ErrorRow(errors.New(hint.Text(err, opts.OptionName))).AsRun()}
-				}
-				return serveOrFail(config)
-			}, ctx.Err()
+func (c caches) reader(opts Options, _ bool) func(context.Context, int) func(int) job {
+	settings := c.settings()
+	return func(_ context.Context, index int) func(int) job {
+		traffic, err := c.traffic(index, opts.Limits)
+		return func(n int) job {
+			config := settings[n]
+			if config.Traffic = traffic; err != nil {
+				config.Traffic = &serving.Traffic{Name: c.Sources[index].name()}
+				return failed{config.ErrorRow(errors.New(hint.Text(err, opts.OptionName))).AsRun()}
+			}
+			return serveOrFail(config)
 		}
 	}
-	return batches
 }
 
 // serve is the job of one KV cache under one log of requests.
-type serve struct{ serving.Config }
+type serve struct {
+	serving.Config
+	id string
+	// mistake is a setting that no pool would mend. It stops the sweep.
+	mistake error
+}
 
 // serveOrFail gives an error row to a pool that does not suit the other settings, which some pool of
-// a sweep may well not. A setting that no pool would mend is a mistake, and stops the sweep.
+// a sweep may well not.
 func serveOrFail(config serving.Config) job {
-	unlimited := config
-	unlimited.Pool = serving.Pool{Blocks: serving.Unlimited}
-	if _, err := config.RunID(); err != nil {
+	id, err := config.RunID()
+	if err != nil {
+		unlimited := config
+		unlimited.Pool = serving.Pool{Blocks: serving.Unlimited}
 		if _, mistake := unlimited.RunID(); mistake == nil {
 			return failed{config.ErrorRow(err).AsRun()}
 		}
 	}
-	return serve{config}
+	return serve{config, id, err}
 }
 
-func (s serve) identity() (string, error) {
-	id, err := s.RunID()
-	return "kv " + id, err
-}
+func (s serve) identity() (string, error) { return "kv " + s.id, s.mistake }
 
 func (s serve) run(ctx context.Context, advance func(float64)) (result.Record, error) {
-	if _, mistake := s.RunID(); mistake != nil {
-		return result.Record{}, mistake
+	if s.mistake != nil {
+		return result.Record{}, s.mistake
 	}
-	left := 1.0
-	s.Progress = func(share float64) {
-		left -= share
-		advance(share)
-	}
-	defer func() { advance(max(left, 0)) }()
+	s.Progress = advance
 	row, err := serving.Run(ctx, s.Config)
 	if err != nil && ctx.Err() == nil {
 		row, err = s.ErrorRow(err), nil

@@ -25,6 +25,8 @@ func Merge(ctx context.Context, dir string) ([]result.Run, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
+	thisBuild, _ := build() // if that is unknown, it did not make the runs
+	store.foreign = whole.Build != thisBuild
 	store.removePartials()
 	tables, err := newTables(store, len(whole.Keys), 0)
 	if err != nil {
@@ -53,9 +55,6 @@ func shardOfRun(index, runs, count int) Shard {
 
 // shardCount returns the number of parts that the sweep in the store was cut into.
 func (s *store) shardCount() (int, error) {
-	if _, err := os.Stat(s.dir); err != nil {
-		return 0, err
-	}
 	entries, _ := os.ReadDir(s.path())
 	var first Shard
 	for _, entry := range entries {

@@ -3,10 +3,7 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"os"
 
 	"github.com/allocsim/allocsim/analysis"
 	"github.com/allocsim/allocsim/hw"
@@ -16,58 +13,85 @@ import (
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
-	"github.com/allocsim/allocsim/units"
 )
 
-// batches returns the grid's replays, a batch for each source. Only those for a result folder
-// collect more than their rows.
-func (g *Grid) batches(opts Options, forFolder bool) []batch {
-	if g.KV != nil {
-		return g.kvBatches(opts)
+// replays is the kind of grid that replays traces.
+type replays struct{ *Grid }
+
+func (g replays) resolve(warnings *[]string) error {
+	g.Capacities = unique(g.Capacities, "capacity", parse.CapacityChoice.String, warnings)
+	g.Limits = unique(g.Limits, "limit", parse.FormatLimit, warnings)
+	g.Spills = unique(g.Spills, "spill", func(s sim.Spill) string { return string(s) }, warnings)
+	g.Policies = unique(g.Policies, "policy", policies.Spec.String, warnings)
+	return g.CheckSpills()
+}
+
+func (g replays) runsOf(source Source) float64 {
+	devices := 0
+	for _, h := range orDefault(g.Hardware) {
+		devices += len(g.spillsOn(h))
 	}
-	settings, batches := g.settings(), make([]batch, len(g.Sources))
-	for i := range settings {
-		if settings[i].play = opts.Replay; opts.Replay == nil {
-			settings[i].play = sim.Run
-		}
-		if settings[i].optionName = opts.OptionName; forFolder {
-			settings[i].Detail = sim.Detail{Timeline: true, Layout: true, Profiles: true, Allocations: g.Allocations}
-		}
+	return combinations(len(source.Repeats), devices, len(g.Capacities), len(g.Limits)) * float64(len(g.Policies))
+}
+
+func (replays) files() []string { return nil }
+
+func (g replays) spillsOn(h Hardware) []sim.Spill {
+	if !h.hasSRAM() {
+		return []sim.Spill{""}
 	}
-	for i, source := range g.Sources {
-		batches[i].jobs = len(source.repeats()) * len(settings)
-		if info, err := os.Stat(source.Path); err == nil {
-			batches[i].fileSize = units.Bytes(info.Size())
-		}
-		batches[i].read = func(ctx context.Context) (func(int) job, error) {
-			traces, err := source.open(opts.Limits)
-			baselines := make([]policies.Spec, len(traces))
-			for i := 0; i < len(traces) && err == nil; i++ {
-				baselines[i], err = sim.ChooseBaseline(ctx, traces[i], g.Policies...)
+	return orDefault(g.Spills)
+}
+
+// settings returns what each trace is run with. Policies vary fastest, so that the rows to be
+// compared are neighbours.
+func (g replays) settings(opts *Options, detail sim.Detail) (all []replay) {
+	for _, hardware := range orDefault(g.Hardware) {
+		for _, capacity := range orDefault(g.Capacities) {
+			for _, limit := range orDefault(g.Limits) {
+				for _, spill := range g.spillsOn(hardware) {
+					for _, policy := range g.Policies {
+						all = append(all, replay{capacity: capacity, opts: opts, Config: sim.Config{
+							Policy: policy, Hardware: hardware.Profile, CapacityRule: *cmp.Or(capacity.Rule(), new("")), Limit: limit,
+							Spill: spill, Check: g.Check, KeepGoing: g.KeepGoing, Repack: g.Repack, Detail: detail,
+						}})
+					}
+				}
 			}
-			return func(n int) job {
-				r, repeat := settings[n%len(settings)], n/len(settings)
-				if err != nil {
-					return r.failure(source, source.repeats()[repeat], err)
-				}
-				r.Trace, r.Baseline = traces[repeat], baselines[repeat]
-				r.Capacity = r.capacity.For(r.Trace.Summary.PeakDemand)
-				if r.capacity.Multiple != 0 {
-					r.Limit = cmp.Or(r.Limit, sim.NoLimit) // the recording's own would hide the headroom
-				}
-				return r
-			}, ctx.Err()
 		}
 	}
-	return batches
+	return all
+}
+
+func (g replays) reader(opts Options, forFolder bool) func(context.Context, int) func(int) job {
+	settings := g.settings(&opts, sim.Detail{Timeline: forFolder, Layout: forFolder, Profiles: forFolder, Allocations: forFolder && g.Allocations})
+	return func(ctx context.Context, index int) func(int) job {
+		source := g.Sources[index]
+		traces, err := source.open(opts.Limits)
+		baselines := make([]policies.Spec, len(traces))
+		for i := 0; i < len(traces) && err == nil; i++ {
+			baselines[i], err = sim.ChooseBaseline(ctx, traces[i], g.Policies...)
+		}
+		return func(n int) job {
+			r, repeat := settings[n%len(settings)], n/len(settings)
+			if err != nil {
+				return r.failure(source, source.repeats()[repeat], err)
+			}
+			r.Trace, r.Baseline = traces[repeat], baselines[repeat]
+			r.Capacity = r.capacity.For(r.Trace.Summary.PeakDemand)
+			if r.capacity.Multiple != 0 {
+				r.Limit = cmp.Or(r.Limit, sim.NoLimit) // the recording's own would hide the headroom
+			}
+			return r
+		}
+	}
 }
 
 // replay is the job of one policy on one trace.
 type replay struct {
 	sim.Config
-	capacity   parse.CapacityChoice
-	optionName func(string) string
-	play       func(context.Context, sim.Config) (result.Record, error)
+	capacity parse.CapacityChoice
+	opts     *Options
 }
 
 // identity covers the run's id, and what a record shows although its id does not depend on it.
@@ -76,30 +100,17 @@ func (r replay) identity() (string, error) {
 	return fmt.Sprintf("%s %v %d %q %q %q %v %v", id, r.capacity, int64(r.Limit), r.Spill, r.Trace.Warnings, r.Policy.Notes(), r.Detail, r.Check), err
 }
 
-func (r replay) run(ctx context.Context, advance func(float64)) (record result.Record, err error) {
-	left, total := 1.0, float64(r.Trace.Summary.Events)
-	defer func() { advance(left) }() // a run that fails stops early
+func (r replay) run(ctx context.Context, advance func(float64)) (result.Record, error) {
 	if r.capacity.Smallest {
-		record, err = r.runAtSmallest(ctx)
-	} else {
-		r.Progress = func(events int) {
-			share := min(left, float64(events)/total)
-			left -= share
-			advance(share)
-		}
-		record, err = r.play(ctx, r.Config)
+		return r.runAtSmallest(ctx)
 	}
-	if rule := r.capacity.Rule(); rule != nil {
-		// The same capacity may be given as a size too, and each case needs a row of its own.
-		record.Run.CapacityRule = rule
-		rename(&record, hashOf(record.Run.RunID, *rule))
-	}
-	return record, err
+	r.Progress = func(events int) { advance(float64(events) / float64(r.Trace.Summary.Events)) }
+	return r.opts.replay(ctx, r.Config)
 }
 
 // runAtSmallest searches without the detail, which only the last run needs.
 func (r replay) runAtSmallest(ctx context.Context) (result.Record, error) {
-	q := analysis.FitQuestion{Config: r.Config, OptionName: r.optionName}
+	q := analysis.FitQuestion{Config: r.Config, OptionName: r.opts.OptionName}
 	q.Config.Detail = sim.Detail{}
 	needs, warnings, err := analysis.Fit(ctx, q)
 	if err != nil {
@@ -107,31 +118,10 @@ func (r replay) runAtSmallest(ctx context.Context) (result.Record, error) {
 	}
 	found := needs[0]
 	found.Config.Detail = r.Detail
-	record, err := r.play(ctx, found.Config)
+	record, err := r.opts.replay(ctx, found.Config)
 	record.Run.MinCapacityBytes = (*int64)(found.MinCapacityBytes)
 	record.Run.Warnings = append(record.Run.Warnings, warnings...)
 	return record, err
-}
-
-func hashOf(parts ...any) string {
-	sum := sha256.Sum256(fmt.Appendln(nil, parts...))
-	return hex.EncodeToString(sum[:8])
-}
-
-func rename(record *result.Record, id string) {
-	record.Run.RunID = id
-	for i := range record.Timeline {
-		record.Timeline[i].RunID = id
-	}
-	for i := range record.Layout {
-		record.Layout[i].RunID = id
-	}
-	for i := range record.Profiles {
-		record.Profiles[i].RunID = id
-	}
-	for i := range record.Allocations {
-		record.Allocations[i].RunID = id
-	}
 }
 
 // failed is the job of a run whose trace cannot be replayed. It has its row already.
@@ -153,12 +143,11 @@ func (r replay) failure(source Source, repeat int, cause error) failed {
 	if r.Spill != "" {
 		who.Spill = new(string(r.Spill))
 	}
-	return failed{replayable.ErrorRow(who, hint.Text(cause, r.optionName))}
+	return failed{replayable.ErrorRow(who, hint.Text(cause, r.opts.OptionName))}
 }
 
 func (f failed) identity() (string, error) { return f.row.RunID + *f.row.Error, nil }
 
-func (f failed) run(_ context.Context, advance func(float64)) (result.Record, error) {
-	advance(1)
+func (f failed) run(context.Context, func(float64)) (result.Record, error) {
 	return result.Record{Run: f.row}, nil
 }

@@ -8,12 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/go-json-experiment/json/v1"
 
 	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
+	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -107,18 +107,12 @@ func hashInputs(grid *Grid) string {
 	for _, h := range grid.Hardware {
 		fmt.Fprintln(hash, h.Profile.Name, h.Profile.Hash)
 	}
-	sources := slices.Clone(grid.Sources)
-	if grid.KV != nil {
-		for _, model := range grid.KV.Models {
-			sources = append(sources, Source{Path: model.Path})
-		}
-	}
-	for _, source := range sources {
-		if source.Path == "" {
+	for _, file := range append(study.Map(grid.Sources, func(s Source) string { return s.Path }), grid.kind().files()...) {
+		if file == "" {
 			continue
 		}
 		// A JAX profile is a folder. What cannot be read gets error rows, and adds nothing here.
-		root, _ := filepath.EvalSymlinks(source.Path)
+		root, _ := filepath.EvalSymlinks(file)
 		_ = filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if info, statErr := os.Stat(path); err != nil || statErr != nil || !info.Mode().IsRegular() {
 				return err

@@ -19,7 +19,11 @@ import (
 
 // store keeps each finished run in a file of its own, named by a hash of all that it depends on.
 // Files appear whole or not at all, so any number of processes can share a store.
-type store struct{ dir string }
+type store struct {
+	dir string
+	// foreign says that another build made the runs, and may have written them without their keys.
+	foreign bool
+}
 
 // build identifies the simulator by the bytes of its executable. A version or a commit would miss
 // uncommitted edits, and the policies that another module adds.
@@ -62,8 +66,13 @@ func (s *store) path(elements ...string) string {
 	return filepath.Join(append([]string{s.dir, stateDir}, elements...)...)
 }
 
+// load refuses a file that was copied or renamed over the run's own.
 func (s *store) load(key string) (*result.Record, error) {
-	record, err := recordfile.Load(s.path(runsDir, key))
+	path := s.path(runsDir, key)
+	savedAs, record, err := recordfile.Load(path)
+	if err == nil && savedAs != key && (savedAs != "" || !s.foreign) {
+		err = fmt.Errorf("%s holds another run than its name says", path)
+	}
 	return &record, err
 }
 
@@ -74,17 +83,17 @@ func (s *store) obtain(ctx context.Context, j job, opts Options) (string, *resul
 	if err != nil {
 		return "", nil, err
 	}
-	if record, err := s.load(key); err == nil && opts.Replay == nil {
+	if record, err := s.load(key); err == nil && opts.Replayer == nil {
 		if opts.Progress != nil {
 			opts.Progress.Reuse()
 		}
 		return key, record, nil
 	}
-	record, err := j.run(ctx, opts.advance)
+	record, err := opts.do(ctx, j)
 	if err != nil {
 		return "", nil, err
 	}
-	return key, &record, recordfile.Save(s.path(runsDir, key), record)
+	return key, &record, recordfile.Save(s.path(runsDir, key), key, record)
 }
 
 // keepOnly drops the runs of earlier scenarios, inputs and builds.

@@ -20,8 +20,10 @@ type Options struct {
 	Progress Progress
 	// OptionName, if set, says what messages in the rows call an option.
 	OptionName func(string) string
-	// Replay, if set, makes each run in place of sim.Run. It measures, so it runs alone and is never spared.
-	Replay func(context.Context, sim.Config) (result.Record, error)
+	// Replayer, if set, makes each run in place of sim.Run. It measures, so it runs alone and is never spared.
+	Replayer interface {
+		Replay(context.Context, sim.Config) (result.Record, error)
+	}
 }
 
 // Progress hears of a sweep's advance, from several goroutines at once.
@@ -33,23 +35,37 @@ type Progress interface {
 }
 
 func (o Options) jobs() int {
-	if o.Replay != nil {
+	if o.Replayer != nil {
 		return 1
 	}
 	return cmp.Or(max(o.Jobs, 0), runtime.GOMAXPROCS(0))
 }
 
-func (o Options) advance(share float64) {
-	if o.Progress != nil {
-		o.Progress.Advance(share)
+func (o Options) replay(ctx context.Context, config sim.Config) (result.Record, error) {
+	if o.Replayer != nil {
+		return o.Replayer.Replay(ctx, config)
 	}
+	return sim.Run(ctx, config)
+}
+
+// do runs a job, whose shares of progress add up to one run however early it stops.
+func (o Options) do(ctx context.Context, j job) (result.Record, error) {
+	left := 1.0
+	advance := func(share float64) {
+		share = min(share, left)
+		if left -= share; o.Progress != nil {
+			o.Progress.Advance(share)
+		}
+	}
+	defer advance(1)
+	return j.run(ctx, advance)
 }
 
 // Rows runs a resolved grid and returns its rows. It writes nothing.
 func Rows(ctx context.Context, grid *Grid, opts Options) ([]result.Run, error) {
 	runs := make([]result.Run, grid.Len())
 	err := runRange(ctx, grid.batches(opts, false), 0, len(runs), opts.jobs(), func(ctx context.Context, index int, j job) error {
-		record, err := j.run(ctx, opts.advance)
+		record, err := opts.do(ctx, j)
 		runs[index] = record.Run
 		return err
 	})
@@ -91,7 +107,7 @@ func Write(ctx context.Context, grid *Grid, folder Folder, opts Options) ([]resu
 type job interface {
 	// identity is text that differs whenever the record could.
 	identity() (string, error)
-	// run makes the record, and reports each share of the work as it is done.
+	// run makes the record, and may report shares of the work as it is done.
 	run(ctx context.Context, advance func(share float64)) (result.Record, error)
 }
 

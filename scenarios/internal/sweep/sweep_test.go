@@ -194,6 +194,35 @@ func TestNothingStaleIsServed(t *testing.T) {
 	assert.Len(t, stored, 12, "runs that are of no more use are dropped")
 }
 
+func TestAnEntryMustBeTheRunThatItsNameSays(t *testing.T) {
+	grid, folder := smallGrid(t), folderIn(t)
+	write(t, grid, folder, 1)
+	want := contents(t, folder)
+	stored, err := filepath.Glob(filepath.Join(folder.Dir, stateDir, runsDir, "*"))
+	require.NoError(t, err)
+	replace := func(entry, with string) {
+		data, err := os.ReadFile(with)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(entry, data, 0o644))
+	}
+	withoutKey := filepath.Join("..", "recordfile", "testdata", "v1.record")
+	replace(stored[0], stored[2])
+	replace(stored[1], withoutKey)
+	assert.Equal(t, 10, write(t, grid, folder, 1))
+	assert.Equal(t, want, contents(t, folder))
+
+	_, err = WriteShard(t.Context(), grid, Shard{0, 1}, folder, Options{})
+	require.NoError(t, err)
+	for _, other := range []string{stored[2], withoutKey} {
+		replace(stored[0], other)
+		_, err = Merge(t.Context(), folder.Dir)
+		require.ErrorContains(t, err, "holds another run than its name says\nRun shard 0/1 again")
+	}
+	pretendBuild(t, "a later one")
+	_, err = Merge(t.Context(), folder.Dir)
+	require.NoError(t, err, "the first release's shards have no keys, and can still be merged")
+}
+
 func pretendBuild(t *testing.T, name string) {
 	t.Helper()
 	actual := build
