@@ -77,7 +77,7 @@ var formats = []format{
 	{"ascend-totals", tables.IsAscendTotals, tables.RefuseAscendTotals},
 }
 
-// streamedFormats are those whose readers hold no events, and would decode the file again for each walk.
+// streamedFormats are those whose readers lend their batches, and would decode the file again for each walk.
 var streamedFormats = []string{"parquet", "event-csv", "rmm-log"}
 
 // Open reads and validates the trace in a file, a pipe or a profiler's folder. It tells the format, and
@@ -92,10 +92,11 @@ func Open(path string, opts Options) (*Trace, error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	header.Path, header.Name = path, tracename.Of(path)
-	if opts.MemoryBudget == 0 && slices.Contains(streamedFormats, header.Format) {
+	streamed := slices.Contains(streamedFormats, header.Format)
+	if streamed && opts.MemoryBudget == 0 {
 		source = spool.Once(source, 128*units.MiB)
 	}
-	return model.NewWithBudget(header, naming(file, source), opts.MemoryBudget)
+	return model.NewWith(header, naming(file, source), model.Options{Budget: opts.MemoryBudget, Lent: streamed})
 }
 
 func readFile(path string, opts Options) (*Header, Source, error) {

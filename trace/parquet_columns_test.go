@@ -33,10 +33,13 @@ func TestParquetOfNumbersReadsAsItsTextDoes(t *testing.T) {
 	extremes := []int64{-1, 0, 1, 2, 1 << 16, 1 << 32, 1e18, 1 << 62, math.MaxInt64}
 	rapid.Check(t, func(rt *rapid.T) {
 		var numbers []numberRow[int64]
-		for i := range rapid.Int64Range(1, 200).Draw(rt, "blocks") {
+		ids := rapid.SampledFrom([]int64{2, 7, math.MaxInt64}).Draw(rt, "ids")
+		for i := range rapid.Int64Range(1, 400).Draw(rt, "blocks") {
 			numbers = append(numbers,
-				numberRow[int64]{Op: "alloc", ID: &i, Size: new(i%7 + 1), Stream: new(i % 3), Time: new(10 * i), Address: new(i << 9)},
-				numberRow[int64]{Op: "free", ID: &i})
+				numberRow[int64]{Op: "alloc", ID: new(i % ids), Size: new(i%7 + 1), Stream: new(i % 3), Time: new(10 * i), Address: new(i << 9)})
+			if i > 0 {
+				numbers = append(numbers, numberRow[int64]{Op: "free", ID: new((i - 1) % ids)})
+			}
 		}
 		for range rapid.IntRange(0, 3).Draw(rt, "changes") {
 			row := reflect.ValueOf(&numbers[rapid.IntRange(0, len(numbers)-1).Draw(rt, "row")]).Elem()
@@ -63,7 +66,10 @@ func TestParquetOfNumbersReadsAsItsTextDoes(t *testing.T) {
 			}
 			return []any{opened.Warnings, opened.Recorded, opened.Summary, spelled(rt, opened)}
 		}
-		layout := []parquet.WriterOption{parquet.PageBufferSize(1024), parquet.MaxRowsPerRowGroup(300)}
+		layout := []parquet.WriterOption{parquet.PageBufferSize(4096), parquet.MaxRowsPerRowGroup(600)}
+		if rapid.Bool().Draw(rt, "ours") {
+			layout = append(layout, parquet.KeyValueMetadata("allocsim.trace.version", "1"), parquet.KeyValueMetadata("allocsim.trace.header", "{}"))
+		}
 		require.Equal(rt, read(parquetOf(t, texts, layout...)), read(parquetOf(t, numbers, layout...)))
 	})
 }

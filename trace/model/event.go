@@ -121,7 +121,8 @@ type Event struct {
 	Place  Place
 }
 
-// Batch is a run of consecutive events. Nobody changes a batch once it has been handed out.
+// Batch is a run of consecutive events. Nobody changes a batch once it has been handed out, unless
+// it was only lent, by [Trace.Borrow].
 type Batch struct {
 	Events []Event
 	// IDs is nil, or has for each Alloc and Reserve, at the event's index, the block's name in the

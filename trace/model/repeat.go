@@ -101,7 +101,7 @@ func (r *repeater) add(e Event) { r.out.Events = append(r.out.Events, e) }
 // play adds one round, and reports whether to go on.
 func (r *repeater) play(shift units.Nanos) bool {
 	first := r.requests == 0 && shift == 0
-	for batch, err := range r.trace.Batches() {
+	for batch, err := range r.trace.Borrow() {
 		if err != nil {
 			r.yield(nil, err)
 			return false

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"unsafe"
 
 	"github.com/allocsim/allocsim/units"
@@ -20,6 +21,8 @@ type Trace struct {
 	Header
 	Summary Summary
 	source  Source
+	// lent says that source uses the memory of a batch again for the next.
+	lent bool
 }
 
 // Summary is what one walk over a trace tells.
@@ -51,13 +54,22 @@ type Summary struct {
 //
 // Run ids tell traces apart by Name and Hash, so give different traces different ones.
 func New(header *Header, source Source) (*Trace, error) {
-	return NewWithBudget(header, source, 0)
+	return NewWith(header, source, Options{})
 }
 
-// NewWithBudget is New with a bound on the memory spent on keeping the batches. A larger trace is
-// taken from source again for each walk. Zero means 128 MiB, which is about two million events.
-func NewWithBudget(header *Header, source Source, budget units.Bytes) (*Trace, error) {
-	budget = cmp.Or(budget, 128*units.MiB)
+// Options say how a trace treats its source.
+type Options struct {
+	// Budget bounds the memory spent on keeping the batches. A larger trace is taken from the source
+	// again for each walk. Zero means 128 MiB, which is about two million events.
+	Budget units.Bytes
+	// Lent says that the source's batches last only as those of [Trace.Borrow] do. It is then walked
+	// a second time to copy a trace that is within the budget.
+	Lent bool
+}
+
+// NewWith is New with options.
+func NewWith(header *Header, source Source, opts Options) (*Trace, error) {
+	budget := cmp.Or(opts.Budget, 128*units.MiB)
 	check, err := newValidator(header)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", header.label(), err)
@@ -70,7 +82,7 @@ func NewWithBudget(header *Header, source Source, budget units.Bytes) (*Trace, e
 		if err := check.add(batch); err != nil {
 			return nil, fmt.Errorf("%s: %w", header.label(), err)
 		}
-		if budget -= batch.footprint(); budget >= 0 {
+		if budget -= batch.footprint(); budget >= 0 && !opts.Lent {
 			kept = append(kept, batch)
 		} else {
 			kept = nil
@@ -79,14 +91,40 @@ func NewWithBudget(header *Header, source Source, budget units.Bytes) (*Trace, e
 	if err := check.finish(header); err != nil {
 		return nil, fmt.Errorf("%s: %w", header.label(), err)
 	}
-	if budget >= 0 {
-		source = sourceOf(kept)
+	t := &Trace{Header: *header, Summary: check.summary, source: source, lent: opts.Lent}
+	if budget < 0 {
+		return t, nil
 	}
-	return &Trace{Header: *header, Summary: check.summary, source: source}, nil
+	if t.lent {
+		for batch, err := range t.Batches() {
+			if err != nil {
+				return nil, err
+			}
+			kept = append(kept, batch)
+		}
+	}
+	t.source, t.lent = sourceOf(kept), false
+	return t, nil
 }
 
 // Batches returns the trace's events.
-func (t *Trace) Batches() Source { return t.source }
+func (t *Trace) Batches() Source {
+	if !t.lent {
+		return t.source
+	}
+	return func(yield func(*Batch, error) bool) {
+		t.source(func(batch *Batch, err error) bool {
+			if batch != nil {
+				batch = &Batch{Events: slices.Clone(batch.Events), IDs: slices.Clone(batch.IDs), Work: batch.Work}
+			}
+			return yield(batch, err)
+		})
+	}
+}
+
+// Borrow is Batches, and much quicker on a long trace, but a batch and its Events and IDs are good
+// only until the caller takes the next or ends the walk. The elements of Work stay good.
+func (t *Trace) Borrow() Source { return t.source }
 
 // label is how an error names the trace.
 func (h *Header) label() string { return cmp.Or(h.Path, h.Name) }

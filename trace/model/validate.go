@@ -48,14 +48,46 @@ func (s *validator) add(batch *Batch) error {
 	if batch.IDs != nil && len(batch.IDs) != len(batch.Events) {
 		return fmt.Errorf("a batch has %d events and %d ids", len(batch.Events), len(batch.IDs))
 	}
-	for i := range batch.Events {
-		e := &batch.Events[i]
-		if err := s.step(batch, e); err != nil {
-			return fmt.Errorf("event %d (%v): %w", s.summary.Events, e.Op, err)
+	for events := s.skipPlain(batch.Events); len(events) > 0; events = s.skipPlain(events[1:]) {
+		if err := s.step(batch, &events[0]); err != nil {
+			return fmt.Errorf("event %d (%v): %w", s.summary.Events, events[0].Op, err)
 		}
 		s.summary.Events++
 	}
 	return nil
+}
+
+// skipPlain does what step would for the events that make up most of a long trace: sound frees, and
+// sound allocations that change only the counts. It returns the events from the first other one on.
+func (s *validator) skipPlain(events []Event) []Event {
+	if s.summary.Events == 0 {
+		return events
+	}
+	latest := s.summary.FirstTime + min(MaxTime, math.MaxInt64-max(s.summary.FirstTime, 0))
+	blocks, now, room := s.blocks, s.summary.LastTime, s.summary.PeakRequested-s.live
+	i := 0
+	for ; i < len(events); i++ {
+		e := &events[i]
+		if e.Time < now || e.Time > latest || e.Work != 0 || uint(e.Slot) >= uint(len(blocks)) {
+			break
+		}
+		if block := &blocks[e.Slot]; e.Op == Free && block.state == slots.Allocated {
+			block.state, room = slots.Vacant, room+block.size
+		} else if e.Op == Alloc && block.state == slots.Vacant && uint64(e.Size-1) < uint64(min(room, units.MaxBytes)) && s.isUsual(e) {
+			block.size, block.state, room = e.Size, slots.Allocated, room-e.Size
+			s.summary.Allocations++
+		} else {
+			break
+		}
+		now = e.Time
+	}
+	s.summary.Events, s.summary.LastTime, s.live = s.summary.Events+int64(i), now, s.summary.PeakRequested-room
+	return events[i:]
+}
+
+// isUsual reports whether an allocation succeeded anywhere, with the last one's stream and a stack that is known.
+func (s *validator) isUsual(e *Event) bool {
+	return !e.Failed && e.Place == Anywhere && e.Stream == s.stream && uint32(e.Stack) <= uint32(s.maxStack)
 }
 
 func (s *validator) finish(header *Header) error {

@@ -71,7 +71,7 @@ func (p *Player) Play(ctx context.Context, feeder Feeder, progress func(events i
 	if p.Stopped {
 		return nil
 	}
-	for batch, err := range p.trace.Batches() {
+	for batch, err := range p.trace.Borrow() {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 
 	json "github.com/go-json-experiment/json/v1"
 	"github.com/parquet-go/parquet-go"
@@ -30,11 +29,14 @@ type cursor struct {
 	page  parquet.Page
 	// values are the page's or its dictionary's. Nulls are not among them.
 	values *values
-	// at has for each row of the page the index of its value, or -1 for a null.
-	at                []int32
+	// indexes has the place in the dictionary of each value, or is nil if the page has none.
+	indexes []int32
+	// present has 1 for each row with a value and 0 for each null, or is nil if there are no nulls.
+	present           []byte
 	plain, dictionary values
 	dictionaryOf      parquet.Dictionary
-	row, rows         int
+	// The next of the page's rows is row, and the next of its count values is next.
+	row, rows, next, count int
 }
 
 func newCursor(file *parquet.File, field *parquet.Column, cell *table.Cell) (*cursor, error) {
@@ -56,10 +58,13 @@ func newCursor(file *parquet.File, field *parquet.Column, cell *table.Cell) (*cu
 
 // advance moves to the page's next row. nextPage has checked every index that it uses.
 func (c *cursor) advance() {
-	at := c.at[c.row]
-	if c.row++; at < 0 {
+	if c.row++; c.present != nil && c.present[c.row-1] == 0 {
 		c.cell.Kind = table.EmptyCell
 		return
+	}
+	at := c.next
+	if c.next++; c.indexes != nil {
+		at = int(c.indexes[at])
 	}
 	switch v, cell := c.values, c.cell; v.kind {
 	case table.IntCell:
@@ -78,6 +83,36 @@ func (c *cursor) advance() {
 		}
 	}
 }
+
+// valuesAhead counts the values in the next rows.
+func (c *cursor) valuesAhead(rows int) int {
+	switch {
+	case c.present == nil:
+		return rows
+	case c.next == c.count:
+		return 0
+	}
+	return bytes.Count(c.present[c.row:c.row+rows], []byte{1})
+}
+
+func (c *cursor) vector(rows int) table.Vector {
+	v := table.Vector{Kind: c.values.kind, Rows: rows, Count: c.valuesAhead(rows)}
+	v.Wholes, v.Texts, v.Negative = c.values.ints, c.values.texts, c.values.negative
+	if c.present != nil {
+		v.Present = c.present[c.row : c.row+rows]
+	}
+	switch end := c.next + v.Count; {
+	case c.indexes != nil:
+		v.Indexes = c.indexes[c.next:end]
+	case v.Kind == table.TextCell:
+		v.Texts = v.Texts[c.next:end]
+	case v.Kind == table.IntCell || v.Kind == table.UintCell:
+		v.Wholes = v.Wholes[c.next:end]
+	}
+	return v
+}
+
+func (c *cursor) skip(rows int) { c.row, c.next = c.row+rows, c.next+c.valuesAhead(rows) }
 
 func (c *cursor) nextPage() (err error) {
 	defer catch(&err)
@@ -98,17 +133,16 @@ func (c *cursor) nextPage() (err error) {
 
 func (c *cursor) decodePage() error {
 	c.rows, c.values = int(c.page.NumValues()), &values{}
-	count, levels := c.rows, c.page.DefinitionLevels()
-	if c.defined > 0 {
+	c.indexes, c.present, c.next, c.count = nil, nil, 0, c.rows
+	if levels := c.page.DefinitionLevels(); c.defined > 0 {
 		if len(levels) != c.rows {
 			return errors.New("a page does not say which values are null")
 		}
-		count = bytes.Count(levels, []byte{c.defined})
+		c.findNulls(levels)
 	}
-	c.number(levels, count)
 	// A page of nulls may have no type to decode by.
-	if count > 0 {
-		if err := c.decodeValues(count); err != nil {
+	if c.count > 0 {
+		if err := c.decodeValues(); err != nil {
 			return err
 		}
 	}
@@ -118,24 +152,23 @@ func (c *cursor) decodePage() error {
 	return nil
 }
 
-// number sets at as if the page stored its count values in order, without a dictionary.
-func (c *cursor) number(levels []byte, count int) {
-	at := slices.Grow(c.at[:0], c.rows)[:c.rows]
-	if c.at = at; count == c.rows {
-		for row := range at {
-			at[row] = int32(row)
-		}
+// findNulls sets count and present.
+func (c *cursor) findNulls(levels []byte) {
+	if c.count = bytes.Count(levels, []byte{c.defined}); c.count == c.rows {
 		return
 	}
-	next, defined := int32(0), c.defined
+	if c.present = levels; c.defined == 1 && c.count+bytes.Count(levels, []byte{0}) == c.rows {
+		return
+	}
+	c.present = make([]byte, c.rows)
 	for row, level := range levels {
-		null := -int32(level^defined) >> 31 // all ones or all zeros, since nulls fall at random and a branch would be slow
-		at[row] = next | null
-		next += 1 + null
+		if level == c.defined {
+			c.present[row] = 1
+		}
 	}
 }
 
-func (c *cursor) decodeValues(count int) error {
+func (c *cursor) decodeValues() error {
 	data, stored := c.page.Data(), 0
 	if dictionary := c.page.Dictionary(); dictionary != nil {
 		if dictionary != c.dictionaryOf {
@@ -143,32 +176,28 @@ func (c *cursor) decodeValues(count int) error {
 			c.dictionary.set(c.leaf.Type(), dictionary.Page().Data(), dictionary.Len())
 			c.dictionary.scale(c.tick)
 		}
-		indexes := data.Int32()
-		c.values, stored = &c.dictionary, len(indexes)
-		length := uint(c.dictionary.length)
-		if slices.ContainsFunc(indexes[:min(count, stored)], func(index int32) bool { return uint(index) >= length }) {
+		c.values, c.indexes = &c.dictionary, data.Int32()
+		if stored = len(c.indexes); !allBelow(c.indexes[:min(c.count, stored)], c.dictionary.length) {
 			return errors.New("a page refers past its dictionary")
 		}
-		if stored >= count {
-			lookUp(c.at, indexes)
-		}
 	} else {
-		c.plain.set(c.leaf.Type(), data, count)
+		c.plain.set(c.leaf.Type(), data, c.count)
 		c.plain.scale(c.tick)
 		c.values, stored = &c.plain, c.plain.length
 	}
-	if stored < count {
+	if stored < c.count {
 		return errors.New("a page lacks some of its values")
 	}
 	return nil
 }
 
-// lookUp replaces each position that is not null by the dictionary index that is stored there.
-func lookUp(positions, indexes []int32) {
-	for row, at := range positions {
-		null := at >> 31
-		positions[row] = indexes[at&^null] | null
+func allBelow(indexes []int32, length int) bool {
+	for _, index := range indexes {
+		if uint(index) >= uint(length) {
+			return false
+		}
 	}
+	return true
 }
 
 // joinLists replaces a page of list elements by one of texts, a row each.
@@ -194,7 +223,7 @@ func (c *cursor) joinLists() error {
 		}
 	}
 	c.values, c.row, c.rows = joined, 0, len(lists)
-	c.number(nil, c.rows)
+	c.indexes, c.present, c.next, c.count = nil, nil, 0, len(lists)
 	return nil
 }
 

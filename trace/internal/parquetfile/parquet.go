@@ -113,14 +113,13 @@ func (p *rows) Ahead() int {
 }
 
 func (p *rows) Vector(cell *table.Cell, rows int) table.Vector {
-	c := p.cursors[slices.IndexFunc(p.cursors, func(c *cursor) bool { return c.cell == cell })]
-	return table.Vector{Kind: c.values.kind, At: c.at[c.row : c.row+rows], Wholes: c.values.ints, Texts: c.values.texts}
+	return p.cursors[slices.IndexFunc(p.cursors, func(c *cursor) bool { return c.cell == cell })].vector(rows)
 }
 
 func (p *rows) Skip(rows int) {
 	p.row, p.left = p.row+int64(rows), p.left-int64(rows)
 	for _, c := range p.cursors {
-		c.row += rows
+		c.skip(rows)
 	}
 }
 

@@ -20,9 +20,11 @@ type values struct {
 	ints   []int64
 	floats []float64
 	texts  [][]byte
+	// negative says that one of ints is below 0.
+	negative bool
 }
 
-// set converts count stored values. Data that holds fewer gives a shorter length or panics.
+// set converts count stored values, and may share their memory. Data that holds fewer gives a shorter length or panics.
 func (v *values) set(typ parquet.Type, data encoding.Values, count int) {
 	var logical format.LogicalTypeValue
 	if annotation := typ.LogicalType(); annotation != nil {
@@ -44,7 +46,7 @@ func (v *values) set(typ parquet.Type, data encoding.Values, count int) {
 			v.ints = widen(v.ints, data.Int32())
 		}
 	case parquet.Int64:
-		if v.ints = append(v.ints, data.Int64()...); unsigned {
+		if v.ints = data.Int64(); unsigned {
 			v.kind = table.UintCell
 		}
 	case parquet.Float:
@@ -102,13 +104,22 @@ func widen[To int64 | float64, From int32 | uint32 | float32](to []To, from []Fr
 	return to
 }
 
+// scale multiplies the whole numbers, and sets negative.
 func (v *values) scale(factor int64) {
-	if factor == 1 {
-		return
+	if factor != 1 {
+		for i := range v.ints {
+			v.ints[i] *= factor
+		}
 	}
-	for i := range v.ints {
-		v.ints[i] *= factor
+	var signs int64
+	ints := v.ints
+	for ; len(ints) >= 4; ints = ints[4:] {
+		signs |= ints[0] | ints[1] | ints[2] | ints[3]
 	}
+	for _, value := range ints {
+		signs |= value
+	}
+	v.negative = signs < 0
 }
 
 // spellDecimals turns fixed-point numbers, stored as integers or as big-endian bytes, into text.

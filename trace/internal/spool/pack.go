@@ -13,64 +13,120 @@ import (
 
 // eventWords is an event's memory, which holds no pointers. Packing it a word at a time covers
 // every field, and needs no branch for each event. The result never leaves the process.
-type eventWords [unsafe.Sizeof(model.Event{}) / wordBytes]uint64
+type eventWords [eventBytes / wordBytes]uint64
 
 const (
-	wordBytes = 8
+	eventBytes = unsafe.Sizeof(model.Event{})
+	wordBytes  = 8
 	// tileLength is how many events are packed together: few enough to stay in the first-level cache.
 	tileLength = 256
 )
 
-// This fails to compile unless an event is a whole number of words.
-var _ [0]struct{} = [unsafe.Sizeof(model.Event{}) % wordBytes]struct{}{}
+// This fails to compile unless an event is the seven words that varyingBits names.
+var _ [7 * wordBytes]struct{} = [eventBytes]struct{}{}
 
 func wordsOf(events []model.Event) []eventWords {
 	return unsafe.Slice((*eventWords)(unsafe.Pointer(unsafe.SliceData(events))), len(events))
 }
 
-// pack appends a batch to out: its events, its ids and its work.
+// pack appends a batch to out: its work, and then its events and ids, a tile at a time.
 func pack(out []byte, batch *model.Batch) []byte {
 	w := writer(out)
-	w.number(len(batch.Events))
-	for tile := range slices.Chunk(wordsOf(batch.Events), tileLength) {
-		for word := range len(eventWords{}) {
-			w.column(tile, word)
-		}
-	}
-	w.number(len(batch.IDs))
-	for _, id := range batch.IDs {
-		w.text(id)
-	}
 	w.number(len(batch.Work))
 	for i := range batch.Work {
 		w.work(&batch.Work[i])
 	}
-	// A column's last value is read as a whole word, however narrow it is.
-	return append(w, make([]byte, wordBytes)...)
+	for start := 0; start < len(batch.Events); start += tileLength {
+		end := min(start+tileLength, len(batch.Events))
+		w.events(wordsOf(batch.Events[start:end]))
+		w.ids(batch.IDs[min(start, len(batch.IDs)):min(end, len(batch.IDs))])
+	}
+	return w
 }
 
-// unpack is the inverse of pack. The batch shares no memory with packed.
-func unpack(packed []byte) *model.Batch {
+// unpacker has the memory in which packed batches are lent.
+type unpacker struct {
+	batch  model.Batch
+	events [tileLength]model.Event
+	ids    [tileLength]string
+}
+
+// unpack yields each tile of a packed batch as a batch, and reports whether to go on. They share
+// their work with each other, and no memory with packed.
+func (u *unpacker) unpack(packed []byte, yield func(*model.Batch, error) bool) bool {
 	r := reader(packed)
-	batch := &model.Batch{Events: make([]model.Event, r.number())}
-	for tile := range slices.Chunk(wordsOf(batch.Events), tileLength) {
-		for word := range len(eventWords{}) {
-			r.column(tile, word)
+	u.batch.Work = sliceOf[model.Work](r.number())
+	for i := range u.batch.Work {
+		r.work(&u.batch.Work[i])
+	}
+	for len(r) > 0 {
+		u.batch.Events = u.events[:r.number()]
+		r.events(wordsOf(u.batch.Events))
+		if u.batch.IDs = r.ids(u.ids[:len(u.batch.Events)]); !yield(&u.batch, nil) {
+			return false
 		}
 	}
-	batch.IDs = sliceOf[string](r.number())
-	for i := range batch.IDs {
-		batch.IDs[i] = r.text()
-	}
-	batch.Work = sliceOf[model.Work](r.number())
-	for i := range batch.Work {
-		r.work(&batch.Work[i])
-	}
-	return batch
+	return true
 }
 
 // sliceOf is make, but gives nil for no elements, as readers do.
 func sliceOf[T any](length int) []T { return slices.Grow([]T(nil), length)[:length] }
+
+// A column is the same 1, 2, 4 or 8 bytes of each event, from an offset on.
+type column struct{ offset, width int }
+
+// columnOf returns the narrowest column that covers the bytes of a word in which varying has a bit set.
+func columnOf(word int, varying uint64) column {
+	var inMemory [wordBytes]byte
+	binary.NativeEndian.PutUint64(inMemory[:], varying)
+	varying = binary.LittleEndian.Uint64(inMemory[:])
+	low, high := bits.TrailingZeros64(varying)/8, (bits.Len64(varying)-1)/8
+	width := 1 << bits.Len(uint(high-low))
+	return column{offset: word*wordBytes + min(low, wordBytes-width), width: width}
+}
+
+// move copies a column of the events to packed, or else from it.
+func (c column) move(events []eventWords, packed []byte, packing bool) {
+	first := unsafe.Add(unsafe.Pointer(&events[0]), c.offset)
+	switch packed = packed[:c.width*len(events)]; c.width {
+	case 1:
+		moveCells[[1]byte](first, packed, packing)
+	case 2:
+		moveCells[[2]byte](first, packed, packing)
+	case 4:
+		moveCells[[4]byte](first, packed, packing)
+	default:
+		moveCells[[8]byte](first, packed, packing)
+	}
+}
+
+// moveCells is kept apart so that its variables stay in registers.
+//
+//go:noinline
+func moveCells[Cell any](first unsafe.Pointer, packed []byte, packing bool) {
+	cells := unsafe.Slice((*Cell)(unsafe.Pointer(&packed[0])), uintptr(len(packed))/unsafe.Sizeof(*new(Cell)))
+	if packing {
+		for i, at := 0, uintptr(0); i < len(cells); i, at = i+1, at+eventBytes {
+			cells[i] = *(*Cell)(unsafe.Add(first, at))
+		}
+		return
+	}
+	for i, at := 0, uintptr(0); i < len(cells); i, at = i+1, at+eventBytes {
+		*(*Cell)(unsafe.Add(first, at)) = cells[i]
+	}
+}
+
+// varyingBits returns the bits in which any event differs from the first.
+func varyingBits(events []eventWords) eventWords {
+	first := events[0]
+	var v0, v1, v2, v3, v4, v5, v6 uint64 // An array would not stay in registers.
+	for i := range events {
+		e := &events[i]
+		v0, v1, v2, v3 = v0|(e[0]^first[0]), v1|(e[1]^first[1]), v2|(e[2]^first[2]), v3|(e[3]^first[3])
+		v4, v5, v6 = v4|(e[4]^first[4]), v5|(e[5]^first[5]), v6|(e[6]^first[6])
+	}
+	return eventWords{v0, v1, v2, v3, v4, v5, v6}
+}
 
 type writer []byte
 
@@ -82,49 +138,40 @@ func (w *writer) text(text string) {
 	*w = append(*w, text...)
 }
 
-// column writes one word of the first event, and of each event the bytes in which any differs from it.
-func (w *writer) column(events []eventWords, word int) {
-	first := events[0][word]
-	varying := varyingBits(events, word, first)
-	shift := bits.TrailingZeros64(varying) & 63
-	width := (bits.Len64(varying>>shift) + 7) / 8
-	w.bits(first)
-	w.number(shift)
-	if w.number(width); width == 0 {
+// events writes the first event, and of each event the columns in which any differs from it.
+func (w *writer) events(events []eventWords) {
+	w.number(len(events))
+	for _, word := range events[0] {
+		w.bits(word)
+	}
+	for word, varying := range varyingBits(events) {
+		if varying != 0 {
+			c, start := columnOf(word, varying), len(*w)+2
+			end := start + c.width*len(events)
+			*w = slices.Grow(append(*w, byte(c.width), byte(c.offset)), end-start)[:end]
+			c.move(events, (*w)[start:], true)
+		}
+	}
+	*w = append(*w, 0)
+}
+
+// ids writes all their text, and then their lengths if there is any.
+func (w *writer) ids(ids []string) {
+	total := 0
+	for _, id := range ids {
+		total += len(id)
+	}
+	if w.number(total); total == 0 {
 		return
 	}
-	start, end := len(*w), len(*w)+width*len(events)
-	out := slices.Grow(*w, end-start+wordBytes)[:end+wordBytes]
-	narrow(out[start:], events, word, width, shift, first)
-	*w = out[:end]
-}
-
-// The three loops over events are functions of their own, so that their variables stay in registers.
-
-//go:noinline
-func varyingBits(events []eventWords, word int, first uint64) (varying uint64) {
-	_ = events[0][word]
-	for i := range events {
-		varying |= events[i][word] ^ first
+	out := *w
+	for _, id := range ids {
+		out = append(out, id...)
 	}
-	return varying
-}
-
-//go:noinline
-func narrow(out []byte, events []eventWords, word, width, shift int, first uint64) {
-	_ = events[0][word]
-	for i, at := 0, 0; i < len(events); i, at = i+1, at+width {
-		binary.LittleEndian.PutUint64(out[at:at+wordBytes:at+wordBytes], (events[i][word]^first)>>(shift&63))
+	for _, id := range ids {
+		out = binary.AppendUvarint(out, uint64(len(id)))
 	}
-}
-
-//go:noinline
-func widen(in []byte, events []eventWords, word, width, shift int, first uint64) {
-	_ = events[0][word]
-	mask := uint64(1)<<(8*width) - 1
-	for i, at := 0, 0; i < len(events); i, at = i+1, at+width {
-		events[i][word] = first ^ (binary.LittleEndian.Uint64(in[at:at+wordBytes:at+wordBytes])&mask)<<(shift&63)
-	}
+	*w = out
 }
 
 func (w *writer) work(work *model.Work) {
@@ -158,14 +205,33 @@ func (r *reader) text() string {
 	return text
 }
 
-// column fills one word of events that are all zero.
-func (r *reader) column(events []eventWords, word int) {
-	first, shift, width := r.bits(), r.number(), r.number()
-	if first == 0 && width == 0 {
-		return
+func (r *reader) events(events []eventWords) {
+	for word := range events[0] {
+		events[0][word] = r.bits()
 	}
-	widen(*r, events, word, width, shift, first)
-	*r = (*r)[width*len(events):]
+	for filled := 1; filled < len(events); filled *= 2 {
+		copy(events[filled:], events[:filled])
+	}
+	for width := r.number(); width > 0; width = r.number() {
+		c := column{offset: r.number(), width: width}
+		c.move(events, *r, false)
+		*r = (*r)[width*len(events):]
+	}
+}
+
+// ids fills and returns ids, or returns nil if all are empty.
+func (r *reader) ids(ids []string) []string {
+	text := r.text()
+	if text == "" {
+		return nil
+	}
+	rest := *r
+	for i := range ids {
+		length, used := binary.Uvarint(rest)
+		ids[i], text, rest = text[:length], text[length:], rest[used:]
+	}
+	*r = rest
+	return ids
 }
 
 func (r *reader) work(work *model.Work) {

@@ -26,9 +26,9 @@ type spool struct {
 	scratch []byte
 }
 
-// Once returns a source with the same batches, which it takes from source in its first whole walk
-// and keeps in up to budget bytes of memory, and beyond that in a temporary file. If that file cannot
-// hold them, each walk goes to source. The first walk must end before another begins.
+// Once returns a source that lends the same events. It takes them from source in its first whole walk
+// and keeps them in up to budget bytes of memory, and beyond that in a temporary file. If that file
+// cannot hold them, each walk goes to source. The first walk must end before another begins.
 func Once(source model.Source, budget units.Bytes) model.Source {
 	var later model.Source
 	return func(yield func(*model.Batch, error) bool) {
@@ -93,8 +93,9 @@ func (s *spool) discard() {
 }
 
 func (s *spool) walk(yield func(*model.Batch, error) bool) {
+	u := &unpacker{}
 	for _, packed := range s.held {
-		if !yield(unpack(packed), nil) {
+		if !u.unpack(packed, yield) {
 			return
 		}
 	}
@@ -106,7 +107,7 @@ func (s *spool) walk(yield func(*model.Batch, error) bool) {
 			yield(nil, fmt.Errorf("read its events back from a temporary file: %w", err))
 			return
 		}
-		if offset += int64(length); !yield(unpack(packed), nil) {
+		if offset += int64(length); !u.unpack(packed, yield) {
 			return
 		}
 	}

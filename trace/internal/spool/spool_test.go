@@ -21,11 +21,11 @@ import (
 func TestUnpackUndoesPack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		batch := rapid.Make[model.Batch]().Draw(t, "batch")
-		batch.Events = append(batch.Events, make([]model.Event, rapid.IntRange(0, 2*tileLength).Draw(t, "blanks"))...)
+		batch.Events = append(batch.Events, make([]model.Event, rapid.IntRange(1, 2*tileLength).Draw(t, "blanks"))...)
 		slices.Reverse(batch.Events)
-		if len(batch.IDs) == 0 {
-			batch.IDs = nil
-		}
+		ids := make([]string, len(batch.Events))
+		copy(ids, batch.IDs)
+		batch.IDs = ids
 		if len(batch.Work) == 0 {
 			batch.Work = nil
 		}
@@ -34,7 +34,13 @@ func TestUnpackUndoesPack(t *testing.T) {
 				batch.Work[i].Buffers = nil
 			}
 		}
-		require.Equal(t, &batch, unpack(pack(nil, &batch)))
+		var got model.Batch
+		new(unpacker).unpack(pack(nil, &batch), func(tile *model.Batch, _ error) bool {
+			got.Events, got.Work = append(got.Events, tile.Events...), tile.Work
+			got.IDs = append(append(got.IDs, tile.IDs...), make([]string, len(tile.Events)-len(tile.IDs))...)
+			return true
+		})
+		require.Equal(t, batch, got)
 	})
 }
 
@@ -72,7 +78,7 @@ func collect(source model.Source) (batches []*model.Batch, err error) {
 		if err != nil {
 			return batches, err
 		}
-		batches = append(batches, batch)
+		batches = append(batches, &model.Batch{Events: slices.Clone(batch.Events)})
 	}
 	return batches, nil
 }

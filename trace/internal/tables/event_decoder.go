@@ -3,6 +3,8 @@ package tables
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace/internal/input"
@@ -29,7 +31,6 @@ type liveID struct {
 	row    int64
 	size   units.Bytes
 	stream model.Stream
-	slot   model.Slot
 	state  slots.State
 }
 
@@ -49,10 +50,12 @@ type eventDecoder struct {
 	native bool
 	notes  input.Tally
 	index  idIndex
-	// entries are the live ids, numbered by entryPool; slots leaves out those of zero bytes.
-	entries   []liveID
-	entryPool slots.Pool[int32]
-	slots     slots.Pool[model.Slot]
+	slots  slots.Pool[model.Slot]
+	// blocks has the live ids by slot, and empties those that have noSlot.
+	blocks  []liveID
+	empties map[blockID]*liveID
+	// names holds the text of the latest ids that were spelled out.
+	names strings.Builder
 
 	now     units.Nanos
 	started bool
@@ -109,9 +112,32 @@ func (d *eventDecoder) add(row *eventRow, at int64) error {
 	return nil
 }
 
+// block returns the record of an id that the index has under slot.
+func (d *eventDecoder) block(id blockID, slot model.Slot) *liveID {
+	if slot == noSlot {
+		return d.empties[id]
+	}
+	return &d.blocks[slot]
+}
+
+// spell is id.String, but allocates once for many ids.
+func (d *eventDecoder) spell(id blockID) string {
+	if id.text != "" {
+		return id.text
+	}
+	var digits [20]byte
+	if d.names.Cap()-d.names.Len() < len(digits) {
+		d.names.Reset()
+		d.names.Grow(4 << 10)
+	}
+	start := d.names.Len()
+	d.names.Write(strconv.AppendInt(digits[:0], id.number, 10))
+	return d.names.String()[start:]
+}
+
 func (d *eventDecoder) begin(row *eventRow, at int64) error {
-	if entry, live := d.index.find(row.id); live {
-		return fmt.Errorf("id %.60q is still live: it was taken in row %d and has not been freed", row.id, d.entries[entry].row)
+	if slot, live := d.index.find(row.id); live {
+		return fmt.Errorf("id %.60q is still live: it was taken in row %d and has not been freed", row.id, d.block(row.id, slot).row)
 	}
 	if row.Slot = noSlot; row.Size > 0 {
 		row.Slot = d.slots.Take()
@@ -119,9 +145,12 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 		d.notes.Note(noteZeroSize, "row", at)
 	}
 	if !row.Failed {
-		entry := d.entryPool.Take()
-		d.index.put(row.id, entry)
-		*slots.At(&d.entries, entry) = liveID{row: at, size: row.Size, stream: row.Stream, slot: row.Slot, state: firstState[row.Op]}
+		block := liveID{row: at, size: row.Size, stream: row.Stream, state: firstState[row.Op]}
+		if d.index.put(row.id, row.Slot); row.Slot == noSlot {
+			d.empties[row.id] = new(block)
+		} else {
+			*slots.At(&d.blocks, row.Slot) = block
+		}
 	}
 	if row.Size == 0 {
 		return nil
@@ -142,35 +171,36 @@ func (d *eventDecoder) begin(row *eventRow, at int64) error {
 	case d.native, row.id == blockID{number: number}:
 		d.out.Add(row.Event)
 	default:
-		d.out.AddNamed(row.Event, row.id.String())
+		d.out.AddNamed(row.Event, d.spell(row.id))
 	}
 	return nil
 }
 
 func (d *eventDecoder) change(row *eventRow, at int64, from, to slots.State) error {
-	entry, live := d.index.find(row.id)
+	slot, live := d.index.find(row.id)
 	if !live {
 		return &notLiveError{op: row.Op, id: row.id}
 	}
-	block := &d.entries[entry]
+	block := d.block(row.id, slot)
 	if block.state != from {
 		return wrongState(row, block.state)
 	}
 	if block.state = to; to == slots.Vacant {
 		d.index.remove(row.id)
-		d.entryPool.Give(entry)
+		if slot == noSlot {
+			delete(d.empties, row.id)
+		} else {
+			d.slots.Give(slot)
+		}
 	}
-	if block.slot == noSlot {
+	if slot == noSlot {
 		return nil
-	}
-	if to == slots.Vacant {
-		d.slots.Give(block.slot)
 	}
 	if !d.native && row.Size != 0 && row.Size != block.size {
 		d.notes.Note("Sizes that differ from the one that the block was allocated with were ignored", "row", at)
 		row.Size = 0
 	}
-	if row.Slot = block.slot; !row.hasStream {
+	if row.Slot = slot; !row.hasStream {
 		row.Stream = block.stream
 	}
 	d.out.Add(row.Event)
@@ -200,11 +230,11 @@ func (d *eventDecoder) work(row *eventRow) error {
 	}
 	work := row.work
 	for _, id := range ids {
-		entry, live := d.index.find(parseBlockID(id))
+		slot, live := d.index.find(parseBlockID(id))
 		if !live || id == "" {
 			return fmt.Errorf("buffers names id %.60q, which is not live", id)
 		}
-		if slot := d.entries[entry].slot; slot != noSlot {
+		if slot != noSlot {
 			work.Buffers = append(work.Buffers, slot)
 		}
 	}

@@ -37,40 +37,49 @@ func (id blockID) String() string {
 	return strconv.FormatInt(id.number, 10)
 }
 
-// idIndex finds the entries of live ids. Small numbers index a table, which is several times as
+// idIndex finds the slots of live ids. Small numbers index a table, which is several times as
 // fast as a map and serves all of a Parquet file that we wrote.
 type idIndex struct {
-	// small holds 1 + the entry, or 0.
-	small   []int32
-	numbers map[int64]int32
-	texts   map[string]int32
+	small   []model.Slot
+	numbers map[int64]model.Slot
+	texts   map[string]model.Slot
 }
 
-const smallIDs = 1 << 22
+const (
+	smallIDs = 1 << 22
+	// notLive stands in the table for an id that has no block.
+	notLive model.Slot = -2
+)
 
-func newIDIndex() idIndex { return idIndex{numbers: map[int64]int32{}, texts: map[string]int32{}} }
+func newIDIndex() idIndex {
+	return idIndex{numbers: map[int64]model.Slot{}, texts: map[string]model.Slot{}}
+}
 
-func (x *idIndex) find(id blockID) (entry int32, live bool) {
+func (x *idIndex) find(id blockID) (slot model.Slot, live bool) {
 	switch {
 	case id.text != "":
-		entry, live = x.texts[id.text]
+		slot, live = x.texts[id.text]
 	case id.number >= smallIDs:
-		entry, live = x.numbers[id.number]
+		slot, live = x.numbers[id.number]
 	case id.number < int64(len(x.small)):
-		entry = x.small[id.number] - 1
-		live = entry >= 0
+		slot = x.small[id.number]
+		live = slot != notLive
 	}
-	return entry, live
+	return slot, live
 }
 
-func (x *idIndex) put(id blockID, entry int32) {
+func (x *idIndex) put(id blockID, slot model.Slot) {
 	switch {
 	case id.text != "":
-		x.texts[id.text] = entry
+		x.texts[id.text] = slot
 	case id.number >= smallIDs:
-		x.numbers[id.number] = entry
+		x.numbers[id.number] = slot
 	default:
-		*slots.At(&x.small, int32(id.number)) = entry + 1
+		if id.number >= int64(len(x.small)) {
+			// The ids to come are often the next ones up, so it makes room for them too.
+			x.small = append(x.small, slices.Repeat([]model.Slot{notLive}, int(min(id.number+1024, smallIDs))-len(x.small))...)
+		}
+		x.small[id.number] = slot
 	}
 }
 
@@ -81,7 +90,7 @@ func (x *idIndex) remove(id blockID) {
 	case id.number >= smallIDs:
 		delete(x.numbers, id.number)
 	default:
-		x.small[id.number] = 0
+		x.small[id.number] = notLive
 	}
 }
 

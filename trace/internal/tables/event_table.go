@@ -83,7 +83,7 @@ func readEventTable(file tableFile, stored *model.Header) (*model.Header, model.
 	if err := file(t.readStart); err != nil {
 		return nil, nil, err
 	}
-	return t.header, input.Streamed(t.walk), nil
+	return t.header, input.Lent(t.walk), nil
 }
 
 // readStart reads what must be known before the first event: the live rows and the first time.
@@ -123,15 +123,15 @@ func (t *eventTable) startBlock(row *eventRow) model.Block {
 }
 
 func (t *eventTable) walk(out *input.Batcher) error {
-	decoder := &eventDecoder{out: out, native: t.native, index: newIDIndex(), now: t.firstTime}
+	decoder := &eventDecoder{out: out, native: t.native, index: newIDIndex(), empties: map[blockID]*liveID{}, now: t.firstTime}
 	var last int64
 	err := t.file(func(reader *table.Reader) error {
 		defer func() { last = reader.Row() }()
 		reader.Note = func(what string, row int64) { decoder.notes.Note(what, "row", row) }
 		return decodeRows(&eventRows{Reader: reader, native: t.native}, decoder)
 	})
-	if notLive, ok := errors.AsType[*notLiveError](err); ok {
-		return t.explain(notLive, last)
+	if fault, ok := errors.AsType[*notLiveError](err); ok {
+		return t.explain(fault, last)
 	}
 	if err == nil && !t.native {
 		// The first walk is the one that Open makes, before anyone else sees the header.

@@ -56,7 +56,7 @@ func ReadRMMLog(in *infile.File, _ *int) (*model.Header, model.Source, error) {
 		return nil, nil, err
 	}
 	starting := header.Start.Blocks
-	return header, input.Streamed(func(out *input.Batcher) error {
+	return header, input.Lent(func(out *input.Batcher) error {
 		var live pairing[units.Address]
 		for _, block := range starting {
 			live.begin(block.Address)

@@ -30,7 +30,7 @@ func eachRow(t *model.Trace, visit func(row *outRow) error) error {
 		}
 	}
 	noWork := &model.Work{}
-	for batch, err := range t.Batches() {
+	for batch, err := range t.Borrow() {
 		if err != nil {
 			return err
 		}
