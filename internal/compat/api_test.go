@@ -7,13 +7,65 @@ import (
 	"go/types"
 	"io"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 func TestReleasedGoNamesRemain(t *testing.T) {
+	var names []string
+	for name, object := range exports(t) {
+		names = append(names, describe(name, object)...)
+	}
+	requireStillThere(t, "go-names.txt", names)
+}
+
+// The tags give the columns of every table, the keys of options, and the JSON fields that are
+// left out when they are empty, which a run of a command might not show.
+func TestReleasedColumnsAndTagsRemain(t *testing.T) {
+	var names []string
+	for name, object := range exports(t) {
+		structure, ok := object.Type().Underlying().(*types.Struct)
+		for i := 0; ok && i < structure.NumFields(); i++ {
+			for _, kind := range []string{"parquet", "json", "option"} {
+				if key, _, _ := strings.Cut(reflect.StructTag(structure.Tag(i)).Get(kind), ","); key != "" && key != "-" {
+					names = append(names, name+" "+kind+":"+key)
+				}
+			}
+		}
+	}
+	requireStillThere(t, "tags.txt", names)
+}
+
+func TestNoExportNeedsAnInternalType(t *testing.T) {
+	for name, object := range exports(t) {
+		needed := []types.Type{object.Type()}
+		if structure, ok := object.Type().Underlying().(*types.Struct); ok {
+			for field := range structure.Fields() {
+				if field.Exported() {
+					needed = append(needed, field.Type())
+				}
+			}
+		}
+		for _, receiver := range []types.Type{object.Type(), types.NewPointer(object.Type())} {
+			for method := range types.NewMethodSet(receiver).Methods() {
+				if method.Obj().Exported() && name != "sim.Monitor" { // Its Reading has a public alias too.
+					needed = append(needed, method.Type())
+				}
+			}
+		}
+		for _, part := range needed {
+			assert.NotContains(t, types.TypeString(part, nil), "/internal/", name)
+		}
+	}
+}
+
+// exports returns what the public packages export, by names such as "sim/result.Run".
+func exports(t *testing.T) map[string]types.Object {
+	t.Helper()
 	exportData := map[string]string{}
 	for _, line := range goList(t, "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}") {
 		path, file, _ := strings.Cut(line, " ")
@@ -22,7 +74,7 @@ func TestReleasedGoNamesRemain(t *testing.T) {
 	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(exportData[path])
 	})
-	var names []string
+	objects := map[string]types.Object{}
 	for _, path := range goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`) {
 		if strings.Contains(path+"/", "/internal/") {
 			continue
@@ -31,11 +83,11 @@ func TestReleasedGoNamesRemain(t *testing.T) {
 		require.NoError(t, err)
 		for _, name := range pkg.Scope().Names() {
 			if token.IsExported(name) {
-				names = append(names, describe(strings.TrimPrefix(path, module)+"."+name, pkg.Scope().Lookup(name))...)
+				objects[strings.TrimPrefix(path, module)+"."+name] = pkg.Scope().Lookup(name)
 			}
 		}
 	}
-	requireStillThere(t, "go-names.txt", names)
+	return objects
 }
 
 // describe lists all that a program can rely on in one exported name.

@@ -24,7 +24,7 @@ const module = "github.com/allocsim/allocsim/"
 var release = flag.Bool("release", false, "add today's names to the released ones")
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"simulate": cli.Main})
+	testscript.Main(m, map[string]func(){"simulate": cli.Main, "simulate-live": func() { cli.MainLive(nil) }})
 }
 
 // requireStillThere fails if a line of a list of released names is not among today's.
