@@ -29,6 +29,7 @@ type BySize struct {
 	spare    Handle   // removed nodes, linked through parent
 	length   int
 	occupied classSet
+	rooms    []roomBounds // for CeilingAligned
 }
 
 // Len returns the number of entries.
@@ -65,6 +66,9 @@ func (x *BySize) Insert(size units.Bytes, key uint64, value chunks.ID) Handle {
 	n.size, n.key, n.child, n.parent, n.value = size, key, [2]Handle{}, parent, value
 	if parent == None {
 		x.occupied.Add(class)
+	}
+	if len(x.rooms) > 0 {
+		x.boundRoom(h)
 	}
 	for n.parent != None && priority(h) > priority(n.parent) {
 		x.raise(h)
@@ -187,6 +191,9 @@ func (x *BySize) raise(h Handle) {
 		above.child[above.sideOf(parent)] = h
 	} else {
 		x.roots[classOf(n.size, fineness)] = h
+	}
+	for i := range x.rooms {
+		x.rooms[i].bounds[h] = x.rooms[i].bounds[parent]
 	}
 }
 

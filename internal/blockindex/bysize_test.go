@@ -66,6 +66,32 @@ func TestAgreesWithASortedSlice(t *testing.T) {
 	}
 }
 
+func TestCeilingAlignedAgreesWithAScan(t *testing.T) {
+	for _, alignments := range []int{3, mostAlignments + 2} {
+		random := rand.New(rand.NewPCG(5, 6))
+		var index BySize
+		var twin []entry
+		for step := range chunks.ID(20000) {
+			if filling := step/2000%2 == 0; len(twin) == 0 || (random.IntN(4) > 0) == filling {
+				e := entry{size: 1 + units.Bytes(random.IntN(20))*37, key: random.Uint64N(1 << 20), value: step}
+				e.handle = index.Insert(e.size, e.key, e.value)
+				i, _ := slices.BinarySearchFunc(twin, e, compare)
+				twin = slices.Insert(twin, i, e)
+			} else {
+				i := random.IntN(len(twin))
+				index.Remove(twin[i].handle)
+				twin = slices.Delete(twin, i, i+1)
+			}
+			size, alignment, want := 1+units.Bytes(random.IntN(700)), 1024*units.Bytes(1+random.IntN(alignments)), None
+			fits := func(e entry) bool { return units.Bytes(e.key).RoundUp(alignment)+size <= units.Bytes(e.key)+e.size }
+			if i := slices.IndexFunc(twin, fits); i >= 0 {
+				want = twin[i].handle
+			}
+			require.Equal(t, want, index.CeilingAligned(size, alignment), "step %d", step)
+		}
+	}
+}
+
 func TestEqualSizesInAddressOrderStayShallow(t *testing.T) {
 	var index BySize
 	deepest := 0

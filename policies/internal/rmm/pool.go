@@ -7,7 +7,7 @@
 //
 // Invariants: chunks tile each region; a free chunk is in one list, and no neighbour of it is in
 // the same. A hit in the stream's own list takes constant time, or O(log n) among many free chunks
-// of nearly one size, where RMM scans the list.
+// of nearly one size or for a larger alignment, where RMM scans the list.
 //
 // Departures: other lists are visited in order of first use, not by the address of a CUDA event.
 // Taking from one costs no wait. A block is freed on the stream that it was allocated on. An
@@ -126,10 +126,8 @@ func (p *resource) listOf(stream model.Stream) *freeList {
 }
 
 func (p *resource) find(list *freeList, size, alignment units.Bytes) chunks.ID {
-	for entry := list.index.Ceiling(size); entry != blockindex.None; entry = list.index.Next(entry) {
-		if id := list.index.Value(entry); p.chunks.At(id).Fits(size, alignment) {
-			return id
-		}
+	if entry := list.index.CeilingAligned(size, alignment); entry != blockindex.None {
+		return list.index.Value(entry)
 	}
 	return chunks.None
 }

@@ -7,7 +7,7 @@
 //
 // Invariants: chunks tile each region; no two free chunks are neighbours; every free chunk is in
 // the index, except the free top of a partitioned pool (the gap), which is tried last.
-// An operation takes constant time, or O(log n) among many free chunks of nearly one size.
+// An operation takes constant time, or O(log n) among many free chunks of nearly one size or for a larger alignment.
 //
 // Departures: no request is for collective memory, which fills a partitioned pool from the top.
 // Where XLA would abort on adding a second region to such a pool, the request fails. The wait for
@@ -146,10 +146,8 @@ func (b *bfc) Stats() api.Stats {
 }
 
 func (b *bfc) find(size, alignment units.Bytes) chunks.ID {
-	for entry := b.index.Ceiling(size); entry != blockindex.None; entry = b.index.Next(entry) {
-		if id := b.index.Value(entry); b.chunks.At(id).Fits(size, alignment) {
-			return id
-		}
+	if entry := b.index.CeilingAligned(size, alignment); entry != blockindex.None {
+		return b.index.Value(entry)
 	}
 	if b.gap != chunks.None && b.chunks.At(b.gap).Fits(size, alignment) {
 		return b.gap
