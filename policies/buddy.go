@@ -111,8 +111,8 @@ func (o buddyOptions) moving() mover.Settings {
 
 func newBuddy(env Env, o buddyOptions) (Policy, error) {
 	rules := heapcore.Rules{
-		Index: freelist.BuddyFit(), Lowest: freelist.BuddyFit, Granule: o.MinBlockSize,
-		NoMerge: !o.Coalescing, Measured: o.dryRun,
+		Index: freelist.BuddyFit(), Lowest: freelist.BuddyFit, RoomIn: freelist.Interval.BuddyRoom,
+		Granule: o.MinBlockSize, NoMerge: !o.Coalescing, Measured: o.dryRun,
 	}
 	core, err := mover.NewHeap(env, rules, o.ArenaOptions, o.moving())
 	if err != nil {

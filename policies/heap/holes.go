@@ -26,7 +26,7 @@ type Holes struct {
 // All yields the holes from the smallest up, the lowest first among equals.
 func (h *Holes) All() iter.Seq[Hole] {
 	return func(yield func(Hole) bool) {
-		for id := range h.index.From(h.shape.Size) {
+		for id := range h.index.From(h.shape.Size, h.shape.Alignment) {
 			if hole, fits := h.hole(id); fits && !yield(hole) {
 				return
 			}
@@ -44,7 +44,7 @@ func (h *Holes) Smallest() Hole {
 
 // Largest returns the hole that worst-fit would choose.
 func (h *Holes) Largest() Hole {
-	for id := range h.index.From(max(h.index.Largest(), h.shape.Size)) {
+	for id := range h.index.From(max(h.index.Largest(), h.shape.Size), 1) {
 		if hole, fits := h.hole(id); fits {
 			return hole
 		}

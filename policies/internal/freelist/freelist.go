@@ -81,7 +81,7 @@ func (l *List) Hole(s Spot) Interval { return l.Interval(s.chunk) }
 
 // avoidBoundaries raises an aligned offset until a block there crosses no range boundary.
 func (l *List) avoidBoundaries(offset, size, alignment units.Bytes) units.Bytes {
-	for span := l.rules.Span; offset+size <= l.rules.End && offset%span+size > span; {
+	for span := l.rules.Span; offset+size > span && offset+size <= l.rules.End && offset%span+size > span; {
 		offset = (offset + 1).RoundUp(span).RoundUp(alignment)
 	}
 	return offset
@@ -141,10 +141,16 @@ func (l *List) Find(size, alignment units.Bytes) Spot {
 		if offset+size <= hole.End() {
 			return Spot{Offset: offset, chunk: id}
 		}
-		if want = hole.Size + 1; tries >= closeTries {
-			want = max(want, size+alignment)
-		}
+		want = NextTry(hole, size, alignment, tries)
 	}
+}
+
+// NextTry returns the size of hole to look for after some tries, the last of them at a hole that the block did not fit.
+func NextTry(hole Interval, size, alignment units.Bytes, tries int) units.Bytes {
+	if tries < closeTries {
+		return hole.Size + 1
+	}
+	return max(hole.Size+1, size+alignment)
 }
 
 // Above returns the spot at an offset that is not below the top.
@@ -184,6 +190,18 @@ func (l *List) Take(s Spot, size units.Bytes, slot model.Slot) chunks.ID {
 		l.index.Remove(entry)
 	}
 	return id
+}
+
+// Fill is Take for bytes that only Clear will free, in a list whose holes merge. At the top they
+// lengthen the highest block, so blocks that touch cost nothing to keep.
+func (l *List) Fill(s Spot, size units.Bytes) {
+	if s.Offset != l.top || l.top == 0 {
+		l.Take(s, size, 0)
+		return
+	}
+	open := l.chunks.At(l.open)
+	l.chunks.At(open.Prev).Size += size
+	open.Address, open.Size, l.top = open.Address.Add(size), open.Size-size, l.top+size
 }
 
 // Release frees a block, and returns the hole or the open space that it is now part of.
@@ -246,17 +264,6 @@ func (l *List) Clear() {
 		l.joinOpen(l.chunks.At(l.open).Prev)
 	}
 	l.holeBytes = 0
-}
-
-// Blocks yields the blocks from the top down.
-func (l *List) Blocks() iter.Seq2[model.Slot, Interval] {
-	return func(yield func(model.Slot, Interval) bool) {
-		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
-			if data := l.chunks.At(id).Data; data.entry == blockindex.None && !yield(data.slot, l.Interval(id)) {
-				return
-			}
-		}
-	}
 }
 
 // Holes yields the holes from the top down.

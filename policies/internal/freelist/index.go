@@ -64,10 +64,11 @@ type Gauge struct {
 // Largest returns the size of the largest hole, or 0.
 func (g *Gauge) Largest() units.Bytes { return g.bySize.largest() }
 
-// From yields the holes of at least size bytes, from the smallest up and the lowest first among equals.
-func (g *Gauge) From(size units.Bytes) iter.Seq[chunks.ID] {
+// From yields holes from the smallest up and the lowest first among equals, starting with the first
+// that has size bytes at a multiple of alignment.
+func (g *Gauge) From(size, alignment units.Bytes) iter.Seq[chunks.ID] {
 	return func(yield func(chunks.ID) bool) {
-		for entry := g.bySize.Ceiling(size); entry != blockindex.None && yield(g.bySize.Value(entry)); {
+		for entry := g.bySize.CeilingAligned(size, alignment); entry != blockindex.None && yield(g.bySize.Value(entry)); {
 			entry = g.bySize.Next(entry)
 		}
 	}
@@ -105,11 +106,11 @@ func BuddyFit() Index { return new(buddyFit) }
 type buddyFit struct{ blockindex.ByAddress }
 
 func (x *buddyFit) Insert(size units.Bytes, offset uint64, hole chunks.ID) blockindex.Handle {
-	return x.ByAddress.Insert(Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+	return x.ByAddress.Insert(Interval{Offset: units.Bytes(offset), Size: size}.BuddyRoom(), offset, hole)
 }
 
 func (x *buddyFit) Replace(entry blockindex.Handle, size units.Bytes, offset uint64, hole chunks.ID) blockindex.Handle {
-	return x.ByAddress.Replace(entry, Interval{Offset: units.Bytes(offset), Size: size}.buddyRoom(), offset, hole)
+	return x.ByAddress.Replace(entry, Interval{Offset: units.Bytes(offset), Size: size}.BuddyRoom(), offset, hole)
 }
 
 // BuddyAlignment returns the size of the smallest buddy block that holds size bytes.
@@ -124,8 +125,8 @@ func (r Interval) BuddyBlocks() (rising, falling uint64) {
 	return end - falling - start, falling
 }
 
-// buddyRoom returns the largest size that fits the interval at a multiple of its BuddyAlignment.
-func (r Interval) buddyRoom() units.Bytes {
+// BuddyRoom returns the largest size that fits the interval at a multiple of its BuddyAlignment.
+func (r Interval) BuddyRoom() units.Bytes {
 	if uint64(r.Offset^(r.Offset-1))>>1 >= uint64(r.Size-1) {
 		return r.Size // The offset is aligned to at least the size.
 	}

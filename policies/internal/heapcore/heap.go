@@ -52,8 +52,10 @@ type Rules struct {
 	Index freelist.Index
 	// Choose, if set, takes the index's place in finding a request's spot. It may lengthen the block.
 	Choose func(api.Request, Shape) (_ freelist.Spot, size units.Bytes)
-	// Lowest makes an index that finds the lowest hole in which a block may lie; nil means FirstFit.
+	// Lowest makes an index that finds the lowest hole in which a block may lie, and RoomIn returns
+	// the largest block that it would put in a hole. Both are nil for plain first fit.
 	Lowest func() freelist.Index
+	RoomIn func(freelist.Interval) units.Bytes
 	// Granule is raised to the device's alignment.
 	Granule units.Bytes
 	// NoMerge leaves a freed block a hole of its own.

@@ -2,45 +2,42 @@ package mover
 
 import "github.com/allocsim/allocsim/policies/defrag"
 
-// planFunc is a defragmenter that keeps nothing from one pass to the next.
-type planFunc func(defrag.Pass) defrag.Plan
-
-func (f planFunc) Plan(pass defrag.Pass) defrag.Plan { return f(pass) }
-
 func init() {
-	register := func(name, summary string, background bool, plan planFunc) {
-		Register(defrag.Definition[struct{}]{
-			Name: name, Summary: summary, Background: background, New: func(struct{}) defrag.Defragmenter { return plan },
-		})
+	builtin := func(name, summary string, background bool, plan func(planner, defrag.Pass) defrag.Plan) {
+		register(Entry{Name: name, Summary: summary, Defaults: new(struct{}), background: background, start: func(any) planFunc {
+			return func(d *mover, pass defrag.Pass) defrag.Plan { return plan(planner{d.roster, &d.trial}, pass) }
+		}})
 	}
-	register(Compact, "moves every block to the lowest place that is free for it", false, planCompact)
-	register("window", "slides the cheapest run of blocks that opens a hole for the request", false, planWindow)
-	register("incremental", "copies the highest blocks into low holes in the background, within defrag_budget", true, planIncremental)
+	builtin(Compact, "moves every block to the lowest place that is free for it", false, planCompact)
+	builtin("window", "slides the cheapest run of blocks that opens a hole for the request", false, planWindow)
+	builtin("incremental", "copies the highest blocks into low holes in the background, within defrag_budget", true, planIncremental)
 }
 
-func planCompact(pass defrag.Pass) defrag.Plan {
-	return defrag.Plan{Moves: planner{pass.Trial}.Compact(pass.Blocks, pass.Request).Moves, Thorough: true}
+func planCompact(p planner, pass defrag.Pass) defrag.Plan {
+	return defrag.Plan{Moves: p.Compact(pass.Request).Moves, Thorough: true}
 }
 
-func planWindow(pass defrag.Pass) defrag.Plan {
-	p := planner{pass.Trial}
+func planWindow(p planner, pass defrag.Pass) defrag.Plan {
 	if pass.Reason == defrag.Upkeep {
-		return defrag.Plan{Moves: p.Gather(pass.Blocks).Moves}
+		return defrag.Plan{Moves: p.Gather().Moves}
 	}
-	if window, ok := p.Window(pass.Blocks, pass.Request, pass.Goal); ok || pass.Reason == defrag.Failure {
-		return defrag.Plan{Moves: window.Moves}
+	plan, ok := p.Window(pass.Request, pass.Goal)
+	if ok {
+		return defrag.Plan{Moves: plan.Moves}
 	}
-	// The pool must grow. The last pages that compaction would save cost the most moves.
-	compacted := p.Compact(pass.Blocks, pass.Request)
-	if gain := pass.Top - compacted.Top; gain > 0 && gain >= pass.MinGain {
-		limit := (compacted.Top + pass.MinGain/2).RoundUp(pass.Page)
-		if cheaper, ok := p.Window(pass.Blocks, pass.Request, min(limit, pass.Top-1)); ok {
+	if pass.Reason == defrag.Failure {
+		return defrag.Plan{}
+	}
+	// The pool must grow, and the plan compacts it. The last pages that this saves cost the most moves.
+	if gain := pass.Top - plan.Top; gain > 0 && gain >= pass.MinGain {
+		limit := (plan.Top + pass.MinGain/2).RoundUp(pass.Page)
+		if cheaper, ok := p.Window(pass.Request, min(limit, pass.Top-1)); ok {
 			return defrag.Plan{Moves: cheaper.Moves}
 		}
 	}
-	return defrag.Plan{Moves: compacted.Moves, Thorough: true}
+	return defrag.Plan{Moves: plan.Moves, Thorough: true}
 }
 
-func planIncremental(pass defrag.Pass) defrag.Plan {
-	return defrag.Plan{Moves: planner{pass.Trial}.Evacuate(pass.Blocks, pass.Budget).Moves}
+func planIncremental(p planner, pass defrag.Pass) defrag.Plan {
+	return defrag.Plan{Moves: p.Evacuate(pass.Budget).Moves}
 }

@@ -1,7 +1,8 @@
 // Package mover moves the live blocks of a heapcore.Policy. It decides when a pass runs, has a
-// registered defragmenter plan it, checks the plan and carries it out.
+// registered defragmenter plan it, and carries the plan out.
 //
-// A pass takes O(n log n) time for n blocks. Between passes, each operation takes constant time.
+// Between passes, each operation takes constant time. Besides its planning, a pass takes O(log n)
+// time among n blocks for each that it moves, and for each that came or went since the last.
 //
 // Invariants: at most one pass is under way; a block that is being copied holds both its places.
 package mover
@@ -24,15 +25,12 @@ type mover struct {
 	Settings
 	policy       *heapcore.Policy
 	host         api.Host
-	defragmenter defrag.Defragmenter
+	defragmenter planFunc
 	background   bool
-	states       []blockState // by slot
-
-	// blocks is the layout that the latest plan refers to, lent the defragmenter's copy of it, and
-	// after the layout that the plan leads to.
-	blocks, lent []defrag.Block
-	after        []freelist.Interval
+	roster       *roster
 	trial        trial
+	// destinations has, by slot, the second place of a block that is being copied.
+	destinations []chunks.ID
 
 	// peak is the most that the arena has mapped. Growing back to it costs no footprint, so it starts
 	// no pass; otherwise each pass that returns the top would cause the next.
@@ -49,17 +47,6 @@ type mover struct {
 	passes, moves, retries int64
 }
 
-// blockState is what only a defragmenter needs to know of a block.
-type blockState struct {
-	alignment   units.Bytes
-	lastUse     units.Nanos
-	ordinal     int64
-	site        api.Site
-	index       int32     // in blocks
-	destination chunks.ID // while the block is being copied
-	pinned      bool
-}
-
 // NewHeap returns a heapcore.Policy whose blocks move as the settings say, if at all.
 func NewHeap(env api.Env, rules heapcore.Rules, o heapcore.ArenaOptions, s Settings) (*heapcore.Policy, error) {
 	rules.Measured = rules.Measured || s.hasThreshold()
@@ -68,15 +55,17 @@ func NewHeap(env api.Env, rules heapcore.Rules, o heapcore.ArenaOptions, s Setti
 		return p, err
 	}
 	if rules.Lowest == nil {
-		rules.Lowest = freelist.FirstFit
+		rules.Lowest, rules.RoomIn = freelist.FirstFit, wholeHole
 	}
 	chosen := s.chosen()
 	p.Mover = &mover{
 		Settings: s, policy: p, host: env.Host, background: chosen.background, defragmenter: chosen.start(s.own.Values(chosen.Defaults)),
-		trial: trial{list: freelist.New(rules.Lowest(), freelist.Rules{Span: p.Arena.Span, End: p.Arena.Limit})},
+		roster: newRoster(rules.RoomIn), trial: trial{list: freelist.New(rules.Lowest(), freelist.Rules{Span: p.Arena.Span, End: p.Arena.Limit})},
 	}
 	return p, nil
 }
+
+func wholeHole(hole freelist.Interval) units.Bytes { return hole.Size }
 
 func (d *mover) Stats() api.Stats {
 	return api.Stats{Retries: d.retries, Other: map[string]float64{"defrag_passes": float64(d.passes)}}
@@ -88,11 +77,15 @@ func (d *mover) Placed(r api.Request, shape defrag.Shape) {
 	drawn := float64(random.Uint64()>>11) < d.PinnedFraction*(1<<53)
 	// A block that was made longer to be aligned would be aligned differently elsewhere.
 	padded := !d.policy.Arena.Aligns(r.Alignment)
-	*slots.At(&d.states, r.Slot) = blockState{alignment: shape.Alignment, ordinal: r.Ordinal, site: d.host.Site(), pinned: padded || r.Pinned || drawn}
+	*d.roster.edit(r.Slot) = defrag.Block{
+		Shape: shape, Offset: d.policy.List.Interval(d.policy.Chunks[r.Slot]).Offset,
+		Ordinal: r.Ordinal, Site: d.host.Site(), Slot: r.Slot, Pinned: padded || r.Pinned || drawn,
+	}
+	*slots.At(&d.destinations, r.Slot) = chunks.None
 	d.peak = max(d.peak, d.policy.Arena.Mapped)
 }
 
-func (d *mover) Touch(slot model.Slot) { d.states[slot].lastUse = d.host.Now() }
+func (d *mover) Touch(slot model.Slot) { d.roster.edit(slot).LastUse = d.host.Now() }
 
 // Release frees a block and runs the pass that this may call for. It returns the hole that the
 // block first became part of.
@@ -101,6 +94,7 @@ func (d *mover) Release(slot model.Slot) freelist.Interval {
 	list, place := d.policy.List, d.policy.Chunks[slot]
 	d.freed = min(d.freed+list.Interval(place).Size, units.MaxBytes)
 	hole := list.Release(place)
+	d.roster.edit(slot).Size = 0
 	if cancelled {
 		d.endCopy()
 	}
@@ -183,6 +177,7 @@ func (d *mover) avoidGrowth(request defrag.Shape, spot freelist.Spot) freelist.S
 	switch gain := end - plan.top; {
 	case gain <= 0 || plan.Thorough && gain < d.leastGain(end):
 		d.freed = 0
+		d.drop(plan)
 		return spot
 	case plan.Thorough:
 		d.freed = 0
@@ -218,6 +213,7 @@ func (d *mover) avoidFailure(request defrag.Shape, spot freelist.Spot, maxSize u
 	for again := true; again && spot.Offset+request.Size > maxSize; {
 		plan := d.plan(defrag.Pass{Reason: defrag.Failure, Request: request, Top: spot.Offset + request.Size, Goal: maxSize})
 		if !d.background && plan.top > maxSize {
+			d.drop(plan)
 			break
 		}
 		if plan.Thorough {

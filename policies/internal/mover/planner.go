@@ -1,11 +1,13 @@
 package mover
 
 import (
-	"cmp"
 	"math"
-	"slices"
+
+	"github.com/tidwall/btree"
 
 	"github.com/allocsim/allocsim/policies/defrag"
+	"github.com/allocsim/allocsim/policies/internal/freelist"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -19,40 +21,39 @@ type relocation struct {
 	At, Top units.Bytes
 }
 
-func (p *relocation) add(blocks []defrag.Block, i int, to units.Bytes) {
-	p.Moves = append(p.Moves, defrag.Move{Slot: blocks[i].Slot, To: to})
-	p.Bytes += blocks[i].Size
+func (p *relocation) add(b *defrag.Block, to units.Bytes) {
+	p.Moves = append(p.Moves, defrag.Move{Slot: b.Slot, To: to})
+	p.Bytes += b.Size
 }
 
-// planner chooses the moves of the built-in defragmenters.
-// Its methods take the blocks in rising order of offset, and the request
-// that waits for room, whose Size is 0 if there is none. Each takes O(n log n) time for n blocks.
-// Blocks only ever move down, and pinned ones never.
+// planner chooses the moves of the built-in defragmenters. Its methods take the request that waits
+// for room, whose Size is 0 if there is none. Blocks only ever move down, and pinned ones never.
 type planner struct {
+	roster *roster
 	// trial is the layout being tried.
-	trial defrag.Trial
+	trial *trial
 }
 
 // Compact moves each block, from the bottom up, to the lowest place that is free for it. That
-// slides the blocks together, and fills the gaps that pinned and aligned blocks leave.
-func (p planner) Compact(blocks []defrag.Block, request defrag.Shape) relocation {
+// slides the blocks together, and fills the gaps that pinned and aligned blocks leave. It takes
+// O(n log n) time for n blocks, and O(n) if it leaves no gaps.
+func (p planner) Compact(request defrag.Shape) relocation {
 	var plan relocation
 	p.trial.Clear()
-	for i := range blocks {
-		p.settle(&plan, blocks, i)
+	for c := p.roster.bottom(); !c.atTop(); c.step() {
+		p.settle(&plan, c.block())
 	}
 	p.finish(&plan, request)
 	return plan
 }
 
 // settle adds a block to a trial layout that holds all the blocks below it.
-func (p planner) settle(plan *relocation, blocks []defrag.Block, i int) {
-	b := &blocks[i]
+func (p planner) settle(plan *relocation, b *defrag.Block) {
 	offset := b.Offset
 	if !b.Pinned {
 		if lower := p.trial.Lowest(b.Shape); lower < b.Offset {
 			offset = lower
-			plan.add(blocks, i, offset)
+			plan.add(b, offset)
 		}
 	}
 	p.trial.Take(offset, b.Size)
@@ -60,141 +61,166 @@ func (p planner) settle(plan *relocation, blocks []defrag.Block, i int) {
 
 // finish places the request in a trial layout that holds all the blocks.
 func (p planner) finish(plan *relocation, request defrag.Shape) {
-	if request.Size > 0 {
-		plan.At = p.trial.Lowest(request)
-	}
+	plan.At = p.trial.Lowest(request)
 	plan.Top = max(p.trial.Top(), plan.At+request.Size)
 }
 
 // Evacuate moves blocks, the longest idle and then the highest first, each to the lowest hole that
-// fits it, and at most budget bytes in all. No destination overlaps any block's old place, so all the copies can be under
-// way at once while the program goes on.
-func (p planner) Evacuate(blocks []defrag.Block, budget units.Bytes) relocation {
-	p.trial.Clear()
-	order := make([]int, 0, len(blocks))
-	for i := range blocks {
-		b := &blocks[i]
-		p.trial.Take(b.Offset, b.Size)
-		if !b.Pinned {
-			order = append(order, i)
-		}
-	}
-	slices.SortFunc(order, func(i, j int) int { return cmp.Or(cmp.Compare(blocks[i].LastUse, blocks[j].LastUse), j-i) })
-
+// fits it, and at most budget bytes in all. No destination overlaps any block's old place, so all
+// the copies can be under way at once while the program goes on.
+//
+// It opens only the nodes of the roster that have a block small enough for a gap below, and so
+// takes O(log n) time for each such block.
+func (p planner) Evacuate(budget units.Bytes) relocation {
 	var plan relocation
-	for _, i := range order {
-		b := &blocks[i]
-		if plan.Bytes+b.Size > budget {
-			continue
-		}
-		if lower := p.trial.Lowest(b.Shape); lower < b.Offset {
-			p.trial.Take(lower, b.Size)
-			plan.add(blocks, i, lower)
+	queue := btree.NewBTreeGOptions(candidate.before, btree.Options{NoLocks: true})
+	for next, ok := (candidate{node: p.roster.root, end: p.roster.top()}), true; ok; next, ok = queue.PopMin() {
+		if next.node != nil {
+			p.open(next.node, min(budget-plan.Bytes, p.roster.roomBelow(next.end)), queue)
+		} else if b := &p.roster.bySlot[next.slot].Block; b.Size <= budget-plan.Bytes {
+			if lower := p.lowest(b.Shape); lower < b.Offset {
+				plan.add(b, lower)
+				p.roster.hold(defrag.Move{Slot: b.Slot, To: lower})
+			}
 		}
 	}
+	p.roster.sync()
 	return plan
 }
 
+// candidate is a block that Evacuate has yet to try, or a node that comes no later than any of its blocks.
+type candidate struct {
+	lastUse units.Nanos
+	end     units.Bytes
+	node    *node
+	slot    model.Slot
+}
+
+func (c candidate) before(other candidate) bool {
+	return c.lastUse < other.lastUse || c.lastUse == other.lastUse && c.end > other.end
+}
+
+// open queues the parts of a node that have a block of at most size bytes to move.
+func (p planner) open(n *node, size units.Bytes, queue *btree.BTreeG[candidate]) {
+	if n.smallest > size {
+		return
+	}
+	for i := range n.blocks {
+		if b := &n.blocks[i]; b.Size <= size && !b.Pinned {
+			queue.Set(candidate{lastUse: b.LastUse, end: b.End(), slot: b.Slot})
+		}
+	}
+	for _, child := range n.children {
+		if child.smallest <= size {
+			queue.Set(candidate{lastUse: child.oldest, end: child.end, node: child})
+		}
+	}
+}
+
+// lowest returns what Lowest would in a trial layout that held all of the roster.
+func (p planner) lowest(shape defrag.Shape) units.Bytes {
+	for want, tries := shape.Size, 1; ; tries++ {
+		gap := p.roster.firstGap(0, want)
+		if offset := p.trial.list.FirstPlace(gap.Offset, shape.Size, shape.Alignment); offset+shape.Size <= gap.End() {
+			return offset
+		}
+		want = freelist.NextTry(gap, shape.Size, shape.Alignment, tries)
+	}
+}
+
 // Window slides the run of blocks with the fewest bytes that opens a hole for the request below
-// limit. It reports false if no moves would.
+// limit. If no moves would, it reports false and returns what Compact would.
 //
 // Adding up gaps finds that run exactly, unless alignment or pinned blocks spoil it. Then the
 // cheaper is taken of sliding on from its start and of compacting from the bottom, each only until
 // the hole opens.
-func (p planner) Window(blocks []defrag.Block, request defrag.Shape, limit units.Bytes) (relocation, bool) {
-	first, estimate := cheapestRun(blocks, request.Size, limit)
-	plan, ok := p.slide(blocks, first, request, limit)
-	if first == 0 || ok && plan.Bytes <= estimate {
+func (p planner) Window(request defrag.Shape, limit units.Bytes) (relocation, bool) {
+	bottom := p.roster.bottom()
+	first, estimate := cheapestRun(bottom, request.Size, limit)
+	plan, ok := p.slide(first, request, limit, math.MaxInt64)
+	if first.below.end == 0 || ok && plan.Bytes <= estimate {
 		return plan, ok
 	}
-	if other, found := p.slide(blocks, 0, request, limit); found && (!ok || other.Bytes < plan.Bytes) {
-		return other, true
+	if !ok {
+		return p.slide(bottom, request, limit, math.MaxInt64)
 	}
-	return plan, ok
+	if cheaper, found := p.slide(bottom, request, limit, plan.Bytes); found {
+		return cheaper, true
+	}
+	return plan, true
 }
 
 // Gather is Window with no request at hand. It opens a hole that exceeds the largest by half of
 // the bytes in the others.
-func (p planner) Gather(blocks []defrag.Block) relocation {
-	var all, largest, top units.Bytes
-	for i := range blocks {
-		gap := blocks[i].Offset - top
-		all, largest, top = all+gap, max(largest, gap), blocks[i].End()
+func (p planner) Gather() relocation {
+	bottom, top := p.roster.bottom(), p.roster.top()
+	var all, largest units.Bytes
+	for c := bottom; !c.atTop(); c.step() {
+		gap := c.block().Offset - c.below.end
+		all, largest = all+gap, max(largest, gap)
 	}
-	size := largest + (all-largest+1)/2
-	first, bytes := cheapestRun(blocks, size, top)
+	c, bytes := cheapestRun(bottom, largest+(all-largest+1)/2, top)
 	var plan relocation
-	p.startAt(blocks, first)
-	for i := first; i < len(blocks) && plan.Bytes < bytes; i++ {
-		p.settle(&plan, blocks, i)
+	for p.startAt(c); !c.atTop() && plan.Bytes < bytes; c.step() {
+		p.settle(&plan, c.block())
 	}
 	return plan
 }
 
 // cheapestRun finds the run of unpinned blocks with the fewest bytes whose gaps, with the one on
-// either side, add up to size. It returns the first block and the bytes: 0 and MaxInt64 if there is none.
-func cheapestRun(blocks []defrag.Block, size, limit units.Bytes) (best int, fewest units.Bytes) {
-	fewest = math.MaxInt64
-	first, bytes := 0, units.Bytes(0) // the run is blocks[first:next]
-	for next := 0; next <= len(blocks); next++ {
-		end := startOf(blocks, next, limit)
-		for end-endBelow(blocks, first)-bytes >= size {
-			if bytes < fewest {
-				best, fewest = first, bytes
+// either side, add up to size; the lowest among equals. It returns its start and its bytes: the
+// bottom and MaxInt64 if there is none. It visits each leaf, and the blocks only of those in which
+// a cheaper run could start or end.
+func cheapestRun(bottom cursor, size, limit units.Bytes) (best cursor, fewest units.Bytes) {
+	best, fewest = bottom, math.MaxInt64
+	for first, next := bottom, bottom; ; {
+		// The run from first ends at the lowest gap up to which this much is free.
+		need := first.below.free() + size
+		for !next.atTop() && next.leaves[0].through.free() < need {
+			next.skipLeaf()
+		}
+		if !first.atTop() {
+			// A run that starts anywhere in this leaf holds the blocks from its end up to next.
+			if end := &first.leaves[0].through; next.below.bytes-end.bytes >= fewest || next.below.pins > end.pins {
+				first.skipLeaf()
+				continue
 			}
-			if first == next {
+		}
+		for next.ceiling(limit)-next.below.bytes < need {
+			if next.atTop() {
 				return best, fewest
 			}
-			bytes -= blocks[first].Size
-			first++
+			next.step()
 		}
-		if next == len(blocks) || blocks[next].Pinned {
-			first, bytes = next+1, 0
-		} else {
-			bytes += blocks[next].Size
+		if bytes := next.below.bytes - first.below.bytes; bytes < fewest && next.below.pins == first.below.pins {
+			best, fewest = first, bytes
 		}
+		if fewest == 0 {
+			return best, 0
+		}
+		first.step()
 	}
-	return best, fewest
 }
 
-// slide compacts from one block up, and stops as soon as the request fits.
-func (p planner) slide(blocks []defrag.Block, first int, request defrag.Shape, limit units.Bytes) (relocation, bool) {
-	var plan relocation
-	p.startAt(blocks, first)
-	for next := first; ; next++ {
+// slide compacts from a gap up, and stops as soon as the request fits. It gives up at the top, or
+// once it has moved tooMany bytes.
+func (p planner) slide(c cursor, request defrag.Shape, limit, tooMany units.Bytes) (plan relocation, ok bool) {
+	for p.startAt(c); plan.Bytes < tooMany; c.step() {
 		p.finish(&plan, request)
-		if plan.At+request.Size <= startOf(blocks, next, limit) {
-			if next < len(blocks) {
-				plan.Top = endBelow(blocks, len(blocks))
-			}
-			return plan, true
+		if ok = plan.At+request.Size <= c.ceiling(limit); c.atTop() {
+			break
 		}
-		if next == len(blocks) {
-			return relocation{}, false
+		if ok {
+			plan.Top = p.roster.top()
+			break
 		}
-		p.settle(&plan, blocks, next)
+		p.settle(&plan, c.block())
 	}
+	return plan, ok
 }
 
-// startAt begins a trial layout in which all below a block's gap is taken.
-func (p planner) startAt(blocks []defrag.Block, first int) {
+// startAt begins a trial layout in which all below a gap is taken.
+func (p planner) startAt(c cursor) {
 	p.trial.Clear()
-	if floor := endBelow(blocks, first); floor > 0 {
-		p.trial.Take(0, floor)
-	}
-}
-
-// endBelow and startOf bound the gap below block i; above the last block it reaches to limit.
-func endBelow(blocks []defrag.Block, i int) units.Bytes {
-	if i == 0 {
-		return 0
-	}
-	return blocks[i-1].End()
-}
-
-func startOf(blocks []defrag.Block, i int, limit units.Bytes) units.Bytes {
-	if i == len(blocks) {
-		return limit
-	}
-	return blocks[i].Offset
+	p.trial.Take(0, c.below.end)
 }

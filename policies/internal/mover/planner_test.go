@@ -16,8 +16,18 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-func newPlanner(lowest freelist.Index) planner {
-	return planner{&trial{list: freelist.New(lowest, freelist.Rules{Span: units.TiB, End: units.TiB})}}
+// newPlanner returns a planner for some blocks, under buddy's rules or first fit's.
+func newPlanner(blocks []defrag.Block, buddy bool) planner {
+	lowest, roomIn := freelist.FirstFit(), wholeHole
+	if buddy {
+		lowest, roomIn = freelist.BuddyFit(), freelist.Interval.BuddyRoom
+	}
+	p := planner{newRoster(roomIn), &trial{list: freelist.New(lowest, freelist.Rules{Span: units.TiB, End: units.TiB})}}
+	for _, b := range blocks {
+		*p.roster.edit(b.Slot) = b
+	}
+	p.roster.sync()
+	return p
 }
 
 // parse reads a layout with a character for each byte: a dot is free, and a capital is pinned.
@@ -61,22 +71,22 @@ func draw(t *testing.T, blocks []defrag.Block, plan relocation, request defrag.S
 }
 
 func TestPlans(t *testing.T) {
-	p := newPlanner(freelist.FirstFit())
-	compact := p.Compact
-	window := func(limit units.Bytes) func([]defrag.Block, defrag.Shape) relocation {
-		return func(blocks []defrag.Block, request defrag.Shape) relocation {
-			plan, ok := p.Window(blocks, request, limit)
+	type method = func(planner, defrag.Shape) relocation
+	compact := planner.Compact
+	window := func(limit units.Bytes) method {
+		return func(p planner, request defrag.Shape) relocation {
+			plan, ok := p.Window(request, limit)
 			require.True(t, ok)
 			return plan
 		}
 	}
-	gather := func(blocks []defrag.Block, _ defrag.Shape) relocation { return p.Gather(blocks) }
-	evacuate := func(budget units.Bytes) func([]defrag.Block, defrag.Shape) relocation {
-		return func(blocks []defrag.Block, _ defrag.Shape) relocation { return p.Evacuate(blocks, budget) }
+	gather := func(p planner, _ defrag.Shape) relocation { return p.Gather() }
+	evacuate := func(budget units.Bytes) method {
+		return func(p planner, _ defrag.Shape) relocation { return p.Evacuate(budget) }
 	}
 	for _, c := range []struct {
 		name          string
-		plan          func([]defrag.Block, defrag.Shape) relocation
+		plan          method
 		before, after string
 	}{
 		{"compact slides over its own place", compact, "a.bbb..cc.d", "abbbccd**"},
@@ -91,14 +101,14 @@ func TestPlans(t *testing.T) {
 		{"evacuate skips what exceeds its budget", evacuate(1), "...a.bb", "a....bb"},
 	} {
 		blocks, request := parse(c.before), defrag.Shape{Size: units.Bytes(strings.Count(c.after, "*")), Alignment: 1}
-		assert.Equal(t, c.after, draw(t, blocks, c.plan(blocks, request), request), c.name)
+		assert.Equal(t, c.after, draw(t, blocks, c.plan(newPlanner(blocks, false), request), request), c.name)
 	}
 }
 
 func TestEvacuateMovesIdleBlocksFirst(t *testing.T) {
 	blocks := parse(".abc")
 	blocks[0].LastUse, blocks[1].LastUse, blocks[2].LastUse = 2, 1, 3
-	plan := newPlanner(freelist.FirstFit()).Evacuate(blocks, 1)
+	plan := newPlanner(blocks, false).Evacuate(1)
 	assert.Equal(t, "ba.c", draw(t, blocks, plan, defrag.Shape{}))
 }
 
@@ -112,23 +122,13 @@ func randomLayout(random *rand.Rand, shape func() defrag.Shape, pinned float64) 
 }
 
 func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
-	random, p := rand.New(rand.NewPCG(1, 2)), newPlanner(freelist.FirstFit())
+	random := rand.New(rand.NewPCG(1, 2))
 	shape := func() defrag.Shape { return defrag.Shape{Size: 1 + units.Bytes(random.IntN(20)), Alignment: 1} }
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0)
-		request, limit, fewest := shape(), top+units.Bytes(random.IntN(5)), units.Bytes(math.MaxInt64)
-		for first := 0; first <= len(blocks); first++ {
-			for next := first; next <= len(blocks); next++ {
-				var bytes units.Bytes
-				for _, b := range blocks[first:next] {
-					bytes += b.Size
-				}
-				if startOf(blocks, next, limit)-endBelow(blocks, first)-bytes >= request.Size {
-					fewest = min(fewest, bytes)
-				}
-			}
-		}
-		plan, ok := p.Window(blocks, request, limit)
+		request, limit := shape(), top+units.Bytes(random.IntN(5))
+		_, fewest := naiveCheapestRun(blocks, request.Size, limit)
+		plan, ok := newPlanner(blocks, false).Window(request, limit)
 		if require.Equal(t, fewest < math.MaxInt64, ok); ok {
 			require.Equal(t, fewest, plan.Bytes)
 			require.Len(t, draw(t, blocks, plan, request), int(plan.Top))
@@ -137,27 +137,29 @@ func TestWindowIsTheCheapestOfAllRuns(t *testing.T) {
 }
 
 func TestPlansAreSoundWithAlignedAndPinnedBlocks(t *testing.T) {
-	random, p := rand.New(rand.NewPCG(3, 4)), newPlanner(freelist.BuddyFit())
+	random := rand.New(rand.NewPCG(3, 4))
 	shape := func() defrag.Shape {
 		size := 1 + units.Bytes(random.IntN(20))
 		return defrag.Shape{Size: size, Alignment: freelist.BuddyAlignment(size)}
 	}
 	for range 1000 {
 		blocks, top := randomLayout(random, shape, 0.2)
-		request := shape()
-		compacted, evacuated := p.Compact(blocks, request), p.Evacuate(blocks, 40)
+		request, p := shape(), newPlanner(blocks, true)
+		compacted, evacuated := p.Compact(request), p.Evacuate(40)
 		require.Len(t, draw(t, blocks, compacted, request), int(compacted.Top))
 		draw(t, blocks, evacuated, defrag.Shape{})
 		require.LessOrEqual(t, evacuated.Bytes, units.Bytes(40))
 		slices.Reverse(evacuated.Moves) // Background copies may end in any order.
 		draw(t, blocks, evacuated, defrag.Shape{})
-		draw(t, blocks, p.Gather(blocks), defrag.Shape{})
+		draw(t, blocks, p.Gather(), defrag.Shape{})
 
-		plan, ok := p.Window(blocks, request, top)
+		plan, ok := p.Window(request, top)
 		require.True(t, ok || compacted.Top > top, "window finds room wherever compact does")
 		if ok {
 			require.LessOrEqual(t, len(draw(t, blocks, plan, request)), int(top))
 			require.LessOrEqual(t, plan.Top, top)
+		} else {
+			require.Equal(t, compacted, plan)
 		}
 	}
 }

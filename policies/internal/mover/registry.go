@@ -15,9 +15,12 @@ type Entry struct {
 	Variants      []string
 	// Defaults points to its options struct, and so does the argument of start.
 	Defaults   any
-	start      func(options any) defrag.Defragmenter
+	start      func(options any) planFunc
 	background bool
 }
+
+// planFunc answers a pass that has neither Blocks nor Trial, with moves that are safe to make.
+type planFunc func(*mover, defrag.Pass) defrag.Plan
 
 var (
 	registryLock sync.RWMutex
@@ -26,15 +29,19 @@ var (
 
 // Register adds a defragmenter. It panics if the name is taken.
 func Register[O any](d defrag.Definition[O]) {
+	register(Entry{
+		Name: d.Name, Summary: d.Summary, Variants: d.Variants, Defaults: &d.Defaults, background: d.Background,
+		start: func(options any) planFunc { return (&guest{defragmenter: d.New(*options.(*O))}).plan },
+	})
+}
+
+func register(entry Entry) {
 	registryLock.Lock()
 	defer registryLock.Unlock()
-	if d.Name == none || slices.ContainsFunc(registry, func(e Entry) bool { return e.Name == d.Name }) {
-		panic(fmt.Sprintf("policies: the name of defragmenter %q is taken", d.Name))
+	if entry.Name == none || slices.ContainsFunc(registry, func(e Entry) bool { return e.Name == entry.Name }) {
+		panic(fmt.Sprintf("policies: the name of defragmenter %q is taken", entry.Name))
 	}
-	registry = append(registry, Entry{
-		Name: d.Name, Summary: d.Summary, Variants: d.Variants, Defaults: &d.Defaults, background: d.Background,
-		start: func(options any) defrag.Defragmenter { return d.New(*options.(*O)) },
-	})
+	registry = append(registry, entry)
 }
 
 // List returns the defragmenters in the order in which they were registered.
