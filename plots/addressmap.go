@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/plot/vg"
 
 	"github.com/allocsim/allocsim/internal/study"
+	"github.com/allocsim/allocsim/plots/internal/canvas"
 	"github.com/allocsim/allocsim/sim/result"
 )
 
@@ -110,7 +111,7 @@ var mapPalette = func() color.Palette {
 
 // paintMap colours each pixel by the cell at its centre, from an event up to an event and an address.
 func paintMap(cells []result.Cell, first float64, end xy, size vg.Point) *image.Paletted {
-	width, height := max(int(size.X.Dots(dotsPerInch)), 1), max(int(size.Y.Dots(dotsPerInch)), 1)
+	width, height := max(int(size.X.Dots(canvas.DotsPerInch)), 1), max(int(size.Y.Dots(canvas.DotsPerInch)), 1)
 	picture := image.NewPaletted(image.Rect(0, 0, width, height), mapPalette)
 	pixel := func(value int64, from, to float64, pixels int) int {
 		return int(min(max(math.Round((float64(value)-from)/max(to-from, 1)*float64(pixels)), 0), float64(pixels)))

@@ -14,12 +14,13 @@ import (
 )
 
 // kvFigures returns the figures of runs of KV caches.
-func kvFigures(rows []result.KVRun) (figures []Figure, omitted []string) {
+func kvFigures(rows []result.KVRun, every bool) (figures []Figure, omitted []string) {
 	cases := study.KVCases(rows)
-	if len(cases) > maxCases {
+	if len(cases) > maxCases && !every {
 		omitted = append(omitted, fmt.Sprintf("%d of the %s have figures.", maxCases, study.Count(len(cases), "case")))
+		cases = evenly(cases, maxCases)
 	}
-	for _, c := range evenly(cases, maxCases) {
+	for _, c := range cases {
 		for _, f := range slices.Concat(kvCapacity(c), kvMemory(c)) {
 			f.Name, f.Case, f.page.subtitle = fileName(f.Name, c.Title), c.Title, c.Title+" · "+study.KVStepTime(c.Runs)
 			figures = append(figures, f)

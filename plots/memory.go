@@ -13,13 +13,8 @@ import (
 
 func topOf(r *study.Row) float64 { return float64(max(r.PeakPoolBytes, r.PeakRequestedBytes)) }
 
-// usualTop returns the greatest footprint, leaving out outliers that would flatten the other lines.
-func usualTop(runs []*study.Row) float64 {
-	return usualMax(runs, topOf)
-}
-
-// usualMax returns the greatest value within 2.5 times the median. The median is that of the
-// completed runs, since the others stop short.
+// usualMax returns the greatest value within 2.5 times the median, since an outlier would flatten
+// the others. The median is that of the completed runs, as the rest stop short.
 func usualMax(runs []*study.Row, of func(*study.Row) float64) (top float64) {
 	typical := study.Filter(runs, (*study.Row).Completed)
 	if len(typical) == 0 {
@@ -56,7 +51,7 @@ func (s *subject) memory() []Figure {
 	requested := slices.MaxFunc(s.curves(eventOf, func(s *result.Sample) float64 { return float64(s.RequestedBytes) }),
 		func(a, b curve) int { return int(a.points[len(a.points)-1].x - b.points[len(b.points)-1].x) }).points
 	p := page{marks: marksOfCurves(pools), legend: []key{boxKey("requested", look{colour: wash})}}
-	by, usual := study.Memory(s.shown), usualTop(s.shown)
+	by, usual := study.Memory(s.shown), usualMax(s.shown, topOf)
 	label := func(r *study.Row) string { return p.marks.Run(r) + " (" + cmp.Or(by.Text(r), "none") + ")" }
 	p.say("In brackets: the %s.", by.Name)
 	ceilingName, ceiling := s.ceiling()

@@ -35,11 +35,11 @@ type Figure struct {
 
 // Options say how figures are drawn.
 type Options struct {
-	// Labels gives other names to SPECs, traces and devices.
+	// Labels gives other names to SPECs, traces and devices. Figures of KV caches keep their own.
 	Labels map[string]string
 	// Untitled leaves the title and the subtitle off each figure.
 	Untitled bool
-	// Every draws every case and every sweep, however many there are.
+	// Every draws every case and every sweep. Without it, a large folder gets figures of only a few.
 	Every bool
 }
 
@@ -52,7 +52,7 @@ func Figures(folder *result.Folder) (figures []Figure, omitted []string, err err
 // all figures of their own, omitted says what was left out.
 func (o Options) Figures(folder *result.Folder) (figures []Figure, omitted []string, err error) {
 	if rows := result.KVRows(folder.Runs); len(rows) > 0 {
-		figures, omitted = kvFigures(rows)
+		figures, omitted = kvFigures(rows, o.Every)
 	} else {
 		figures, omitted, err = o.traceFigures(folder)
 	}

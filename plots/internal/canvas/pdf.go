@@ -1,4 +1,4 @@
-package plots
+package canvas
 
 import (
 	"bytes"
@@ -20,31 +20,17 @@ import (
 	"github.com/allocsim/allocsim/internal/study"
 )
 
-// Width is the width of a figure in a paper, in points.
-type Width float64
-
-// The widths of a two-column paper.
-const (
-	OneColumn  = Width(3.25 * vg.Inch)
-	TwoColumns = Width(pageWidth)
-)
-
-// WritePDF writes the figure as a PDF with its fonts embedded. The figure is laid out for the width,
-// so its type is as large in one column as in two.
-func (f Figure) WritePDF(w io.Writer, width Width) error {
-	if !(width >= OneColumn/2) {
-		return fmt.Errorf("a figure cannot be %v points wide", width)
-	}
-	page := f.page.layOut(f.Title, vg.Length(width))
-	doc := fpdf.NewCustom(&fpdf.InitType{UnitStr: "pt", Size: fpdf.SizeType{Wd: float64(width), Ht: page.height.Points()}})
+// WritePDF writes a page as a PDF with its fonts embedded.
+func WritePDF(w io.Writer, page Page) error {
+	doc := fpdf.NewCustom(&fpdf.InitType{UnitStr: "pt", Size: fpdf.SizeType{Wd: page.Width.Points(), Ht: page.Height.Points()}})
 	// The same figure must give the same bytes.
 	doc.SetCatalogSort(true)
 	doc.SetCreationDate(time.Unix(0, 0).UTC())
 	doc.SetModificationDate(time.Unix(0, 0).UTC())
 	doc.AddPage()
 	doc.SetLineJoinStyle("round")
-	canvas := &pdfCanvas{doc: doc, height: page.height, fonts: map[string]bool{}, widths: map[int]bool{}}
-	page.draw(draw.NewCanvas(canvas, vg.Length(width), page.height))
+	canvas := &pdfCanvas{doc: doc, height: page.Height, fonts: map[string]bool{}, widths: map[int]bool{}}
+	page.Draw(draw.NewCanvas(canvas, page.Width, page.Height))
 	return doc.Output(w)
 }
 
