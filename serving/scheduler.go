@@ -81,15 +81,19 @@ func (s *scheduler) queued() int { return len(s.preempted) + len(s.waiting) }
 func (s *scheduler) run(ctx context.Context) error {
 	const roundsPerCheck = 1024
 	total, reported := len(s.coming), 0
+	report := func() {
+		if done := int(s.row.Requests + s.row.RejectedRequests); s.Progress != nil && done > reported {
+			s.Progress(float64(done-reported) / float64(total))
+			reported = done
+		}
+	}
+	defer report()
 	for round := 0; len(s.coming)+s.queued()+len(s.running) > 0; round++ {
 		if round%roundsPerCheck == 0 {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			if done := int(s.row.Requests + s.row.RejectedRequests); s.Progress != nil {
-				s.Progress(float64(done-reported) / float64(total))
-				reported = done
-			}
+			report()
 		}
 		if s.queued()+len(s.running) == 0 {
 			if err := s.idleUntil(s.arrivalOf(s.coming[0])); err != nil {

@@ -237,3 +237,11 @@ func TestWhatCannotRunIsRefused(t *testing.T) {
 	_, err := serving.Run(ctx, configure(t, traffic, "vllm", 99, ""))
 	assert.ErrorIs(t, err, context.Canceled)
 }
+
+func TestProgressAddsUpToOne(t *testing.T) {
+	config, done := configure(t, chat(t, "requests=50"), "vllm", 1000, ""), 0.0
+	config.Progress = func(share float64) { done += share }
+	_, err := serving.Run(t.Context(), config)
+	require.NoError(t, err)
+	assert.InDelta(t, 1, done, 1e-9)
+}
