@@ -54,8 +54,9 @@ func Load(file string, overrides Overrides, opts Options) (*Experiment, error) {
 	return resolve(&Experiment{Options: opts, grid: grid, file: file}, overrides)
 }
 
-// Input is a trace file for [Compare].
+// Input is a trace for [Compare].
 type Input struct {
+	// Path is the file. It may be empty for an Opened trace that has none, which then goes by its Name.
 	Path string
 	// Opened is the trace, if the caller has read it already.
 	Opened *trace.Trace
@@ -67,8 +68,18 @@ func Compare(inputs []Input, command string, overrides Overrides, opts Options) 
 	if len(inputs) == 0 || len(overrides.Policies) == 0 {
 		return nil, hint.Usagef("a comparison needs a trace and a policy")
 	}
-	title := tracename.List(study.Map(inputs, func(in Input) string { return in.Path }))
-	sources := study.Map(inputs, func(in Input) sweep.Source { return sweep.Source{Path: in.Path, Opened: in.Opened} })
+	sources := make([]sweep.Source, len(inputs))
+	for i, in := range inputs {
+		if sources[i] = (sweep.Source{Path: in.Path, Opened: in.Opened}); in.Path != "" {
+			continue
+		}
+		if in.Opened == nil || in.Opened.Name == "" {
+			return nil, hint.Usagef("input %d needs a Path, or an Opened trace that has a Name", i)
+		}
+		// The hash keeps two traces of one name from passing for one file that was given twice.
+		sources[i].Path, sources[i].Name = in.Opened.Name+" "+in.Opened.Hash, in.Opened.Name
+	}
+	title := tracename.List(study.Map(sources, func(s sweep.Source) string { return cmp.Or(s.Name, s.Path) }))
 	grid := &sweep.Grid{Name: "compare " + title, Sources: sources}
 	return resolve(&Experiment{Options: opts, grid: grid, about: &result.About{Title: title, Command: command}}, overrides)
 }

@@ -10,10 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/internal/simtest"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/scenarios"
 	"github.com/allocsim/allocsim/scenarios/internal/scenariofile"
 	"github.com/allocsim/allocsim/scenarios/internal/sweep"
 	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // bySpec is the rows of one trace.
@@ -130,6 +133,28 @@ func TestAnOverrideOfCapacityIsCheckedAsAFilesIs(t *testing.T) {
 		_, err := scenarios.Load(writeScenario(t), scenarios.Overrides{Capacities: []scenarios.Capacity{bad}}, scenarios.Options{})
 		assert.Error(t, err, "%+v", bad)
 	}
+}
+
+func TestCompareKeepsTracesWithoutFilesApart(t *testing.T) {
+	var inputs []scenarios.Input
+	for _, spec := range []string{"churn:events=100,live=10", "churn:events=100,live=20"} {
+		generated, err := trace.Generate(spec)
+		require.NoError(t, err)
+		inputs = append(inputs, scenarios.Input{Opened: generated})
+	}
+	overrides := scenarios.Overrides{Policies: []policies.Spec{simtest.Spec(t, "tlsf")}}
+	experiment, err := scenarios.Compare(inputs, "", overrides, scenarios.Options{Out: t.TempDir()})
+	require.NoError(t, err)
+	runs, err := experiment.Run(t.Context())
+	require.NoError(t, err)
+	require.Len(t, runs, 2)
+	assert.Equal(t, inputs[1].Opened.Name, runs[1].Trace)
+
+	inputs[1].Opened.Name = inputs[0].Opened.Name
+	_, err = scenarios.Compare(inputs, "", overrides, scenarios.Options{})
+	require.ErrorContains(t, err, "both named")
+	_, err = scenarios.Compare([]scenarios.Input{{}}, "", overrides, scenarios.Options{})
+	require.ErrorContains(t, err, "needs a Path")
 }
 
 func TestShardsOfAnOverriddenScenarioMergeToTheWhole(t *testing.T) {
