@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -31,11 +32,11 @@ type FitQuestion struct {
 	Request units.Bytes
 	// AnyOrder makes the safe capacity hold in other orders of the driver's addresses too, at the cost of more probes.
 	AnyOrder bool
-	// Jobs is how many policies may be searched at a time.
+	// Jobs is how many policies may be searched at a time; 0 means 1.
 	Jobs int
 	// Progress, if set, is called when a policy is done, from the goroutine that searched it.
 	Progress func()
-	// OptionName, if set, says what sentences call a field such as "Request": a front end's flag, say.
+	// OptionName, if set, renames options in the warnings. A command line would turn "Request" into "--request".
 	OptionName func(field string) string
 }
 
@@ -50,7 +51,7 @@ type Need struct {
 	// FitsDevices names the devices that have the safe capacity, smallest first.
 	FitsDevices []string `json:"fits_devices"`
 	Probes      int      `json:"probes"`
-	// Config repeats Run.
+	// Config gives Run again when it is passed to sim.Run.
 	Config sim.Config `json:"-"`
 	// restsOnOrder says that another order of the driver's addresses raised SafeCapacityBytes.
 	restsOnOrder bool
@@ -60,6 +61,9 @@ type Need struct {
 // where the job may need more than its trace does.
 func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, err error) {
 	config := q.Config
+	if config.Trace == nil {
+		return nil, nil, errors.New("a question needs a trace")
+	}
 	if q.Request > 0 {
 		if config.Trace, err = capacity.EndAtFailure(config.Trace, q.Request); err != nil {
 			return nil, nil, err
@@ -128,9 +132,11 @@ func (n *Need) search(ctx context.Context, q *FitQuestion) error {
 		found.Safe, found.Probes, err = safe, found.Probes+probes, orderErr
 	}
 	n.Run, n.Probes, n.FitsDevices = found.Run, found.Probes, []string{}
+	n.CapacityRule = new(result.Smallest)
 	n.Config.Capacity = units.Bytes(found.Run.CapacityBytes)
 	if found.Safe > 0 {
 		n.MinCapacityBytes, n.SafeCapacityBytes = &found.Smallest, &found.Safe
+		n.Run.MinCapacityBytes = new(int64(found.Smallest))
 		n.FitsDevices = capacity.Devices(found.Safe, q.Outside, n.Config.Hardware)
 	}
 	return err

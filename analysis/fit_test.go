@@ -7,10 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/internal/script"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/sim"
+	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -35,4 +37,22 @@ func TestFitLiftsARecordedLimitAndAddsTheFailedRequest(t *testing.T) {
 func TestFitNamesNoFlagInItsError(t *testing.T) {
 	_, _, err := Fit(t.Context(), FitQuestion{Config: sim.Config{Trace: simtest.Trace(t, "alloc a 1")}, Request: 1})
 	require.ErrorContains(t, err, "the Request option gives")
+}
+
+func TestAQuestionWithoutATraceIsAnError(t *testing.T) {
+	_, _, err := Fit(t.Context(), FitQuestion{})
+	require.ErrorContains(t, err, "needs a trace")
+	_, err = Advise(t.Context(), advice.Question{})
+	require.ErrorContains(t, err, "needs a trace")
+	_, err = AdviseRanks(t.Context(), make([]advice.Question, 2))
+	require.ErrorContains(t, err, "needs a trace")
+}
+
+func TestTheRowOfANeedSaysThatItIsAtTheSmallestCapacity(t *testing.T) {
+	job, err := trace.Generate("churn:events=100,live=10")
+	require.NoError(t, err)
+	needs, _, err := Fit(t.Context(), FitQuestion{Config: sim.Config{Trace: job, Policy: simtest.Spec(t, "tlsf")}})
+	require.NoError(t, err)
+	assert.Equal(t, new(result.Smallest), needs[0].CapacityRule)
+	assert.Equal(t, new(needs[0].CapacityBytes), needs[0].Run.MinCapacityBytes)
 }
