@@ -81,7 +81,7 @@ can be repeated, and each combination is run.`,
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage = strings.TrimSuffix(flag.Usage, "; repeatable") })
 	f.log.Define(cmd, "log", flags.Once, flags.ParsePath, "write every step of one run, with its block ids, to `FILE`")
 	f.out.Define(cmd, "out", flags.Once, flags.ParsePath, "also write a result folder, `DIR`, with a report")
-	cmd.Flags().BoolVar(&f.force, "force", false, "write into a folder that holds something else")
+	flags.AddForce(cmd, &f.force)
 	f.jobs.Add(cmd)
 	flags.AddJSON(cmd, &f.asJSON)
 	f.decompressed.Define(cmd, "max-decompressed", flags.Once, parse.Size, "let compressed input expand to this `SIZE`")
@@ -178,9 +178,10 @@ func (f *kvFlags) question() (q scenarios.KVQuestion, err error) {
 
 // open returns an empty path for generated traffic. A file wins over the generator of its name.
 func (f *kvFlags) open(c *console.Console, requests string) (traffic *serving.Traffic, path string, err error) {
-	name, _, _ := strings.Cut(requests, ":")
-	_, missing := os.Stat(requests)
-	if _, unknown := serving.GeneratedName(name); unknown == nil && (name != requests && missing != nil || errors.Is(missing, fs.ErrNotExist)) {
+	name, _, hasOptions := strings.Cut(requests, ":")
+	_, err = os.Stat(requests)
+	noFile := errors.Is(err, fs.ErrNotExist) || hasOptions && err != nil // a SPEC may be no valid path at all
+	if _, unknown := serving.GeneratedName(name); unknown == nil && noFile {
 		if traffic, err = serving.Generate(requests); err != nil {
 			err = hint.Usage(err)
 		}

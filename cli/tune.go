@@ -82,7 +82,7 @@ Finished runs are kept as the search goes, so the same command resumes it.`,
 	stall.Define(cmd, "max-stall", flags.Once, parse.Stall, "cap the mean stall at a `TIME` such as 20ms, or a multiple of the defaults' such as 1.5x")
 	cmd.Flags().BoolVar(&deployable, "deployable", false, "search only the options that the real allocator can be set to")
 	out.Define(cmd, "out", flags.Once, flags.ParsePath, "the result folder, `DIR` (default results/NAME-tune-POLICY)")
-	cmd.Flags().BoolVar(&force, "force", false, "write into a folder that holds something else")
+	flags.AddForce(cmd, &force)
 	jobs.Add(cmd)
 	flags.AddJSON(cmd, &asJSON)
 	input.Add(cmd)

@@ -30,6 +30,11 @@ func AddCheck(cmd *cobra.Command, check *bool) {
 	cmd.Flags().BoolVar(check, "check", false, "test every placement with the independent checker")
 }
 
+// AddForce adds --force.
+func AddForce(cmd *cobra.Command, force *bool) {
+	cmd.Flags().BoolVar(force, "force", false, "write into a folder that holds something else")
+}
+
 // Jobs is --jobs.
 type Jobs struct{ Values[int] }
 

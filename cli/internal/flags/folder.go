@@ -33,7 +33,7 @@ type Out struct {
 // start, so that it never does its work only to find the folder in use.
 func (f *Out) Add(cmd *cobra.Command) {
 	f.dir.Define(cmd, "out", Once, ParsePath, "also write a result folder, `DIR`, with a report")
-	addForceFlag(cmd, &f.force)
+	AddForce(cmd, &f.force)
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if f.dir.Given() {
@@ -89,10 +89,6 @@ func (f *Out) Replay(c *console.Console, cmd *cobra.Command, runs []sim.Config) 
 	}
 	records[0].Accounting = f.Accounting
 	return f.Write(c, cmd, runs[0].Trace, records...)
-}
-
-func addForceFlag(cmd *cobra.Command, force *bool) {
-	cmd.Flags().BoolVar(force, "force", false, "write into a folder that holds something else")
 }
 
 // CommandLine returns the command as it was given, without the flags that change no result.
