@@ -71,6 +71,9 @@ func TestAnAscendProfileOpensByItsFolder(t *testing.T) {
 
 func FuzzAscendCSV(f *testing.F) {
 	f.Add([]byte(ascendSample))
+	f.Add([]byte(strings.NewReplacer(",", ";", ".", ",").Replace(ascendSample)))
+	// Short numbers let a change of one byte reorder the calls or put a gap in the totals.
+	f.Add([]byte(ascendHeader + "a,1024,1,4,6,3,9,3,7,NPU:0\nb,1024,2,4,,4,9,2,8,NPU:0\n,2048,,5,,,,0,7,NPU:0\ncann::c,1,5,5,,1,2,1,,NPU:0\nd,1,5,,,1,9,,7,NPU:1"))
 	f.Fuzz(ascendReader.Fuzz)
 }
 
@@ -117,9 +120,15 @@ func TestAModelConvertsWithoutLoss(t *testing.T) {
 func TestAUsersOwnColumnWeightBytesStillOpens(t *testing.T) {
 	for value, warnings := range map[string]int{"64": 0, "": 0, "4096": 1, "fp16": 1, "-1": 1} {
 		path := filepath.Join(t.TempDir(), "own.csv")
-		require.NoError(t, os.WriteFile(path, []byte("op,id,size,bytes,weight_bytes\nalloc,a,8,,"+value+"\ncompute,,,100,"+value+"\n"), 0o600))
+		require.NoError(t, os.WriteFile(path, []byte("op,id,size,bytes,weight_bytes\ncompute,,,100,"+value+"\nalloc,a,8,,"+value+"\n"), 0o600))
 		got, err := trace.Open(path, trace.Options{})
 		require.NoError(t, err, value)
 		assert.Equal(t, warnings, strings.Count(strings.Join(got.Warnings, " "), "weight_bytes"), value)
 	}
+}
+
+func TestAUsersOwnColumnPlaceStillOpens(t *testing.T) {
+	got := openText(t, "op,id,size,address,place\nalloc,a,8,512,gpu0\nalloc,b,8,,saved\nfree,a,,,restored\n")
+	assert.Equal(t, spelled(t, openText(t, "op,id,size,address\nalloc,a,8,512\nalloc,b,8\nfree,a\n")), spelled(t, got))
+	assert.Contains(t, strings.Join(got.Warnings, " "), "Values of place")
 }

@@ -171,7 +171,7 @@ func (c *csvRows) checkUnsplit(r *Reader, column int) {
 	case len(group) != 3 || !allDigits(string(group)):
 	case group[0] == '0':
 		r.Reject(column, fmt.Sprintf("is followed by %q, as if a number were split at its commas: put quotes around it", group))
-	case r.Note != nil && (len(c.cells) != c.firstWidth || len(c.cells) < c.width):
+	case len(c.cells) != c.firstWidth || len(c.cells) < c.width:
 		r.Note("In column "+r.Title(column)+", a number may have been split at its commas, as in 1,234, "+
 			"and only its first part was read; if so, put quotes around it", r.row)
 	}

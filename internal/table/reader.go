@@ -63,8 +63,8 @@ type Source interface {
 // reader was made with. An empty cell reads as zero, and so does a bad one, which sets Fault.
 type Reader struct {
 	layout
-	// Note, if set, is told of each number whose reading is an assumption, in a sentence without
-	// its full stop.
+	// Note is told of each number whose reading is an assumption, in a sentence without
+	// its full stop. By default it does nothing.
 	Note func(what string, row int64)
 
 	source  Source
@@ -83,6 +83,7 @@ func NewReader(titles []string, columns []Column, source Source) (*Reader, error
 		return nil, err
 	}
 	r := &Reader{layout: l, source: source, cells: make([]Cell, len(columns)), numbers: numbers{decimalMark: '.'}}
+	r.Note = func(string, int64) {}
 	for i := range columns {
 		if !l.Has(i) {
 			continue
@@ -343,7 +344,7 @@ func (r *Reader) integer(column int, mode wholeMode) int64 {
 func (r *Reader) tell(column int, assumption string, err error) {
 	if err != nil {
 		r.Reject(column, err.Error())
-	} else if assumption != "" && r.Note != nil {
+	} else if assumption != "" {
 		r.Note("In column "+r.Title(column)+", "+assumption, r.row)
 	}
 }

@@ -80,12 +80,11 @@ func (r *eventRows) parseAttributes(e *model.Event) {
 		r.Reject(colFailed, "is only for an alloc")
 	}
 	if !r.Empty(colPlace) {
-		name := keyword(r.Text(colPlace))
-		place := slices.Index(placeNames, name)
-		if e.Place = model.Place(place); place < 0 {
-			r.Reject(colPlace, "is unknown: "+suggest.Hint(name, placeNames))
-		} else if place > 0 && (e.Op != model.Alloc || e.Address == 0) {
-			r.Reject(colPlace, "is only for an alloc with an address")
+		// Version 1 of the format lets a file have a column of its own with this name, so it must still open.
+		if place := slices.Index(placeNames, keyword(r.Text(colPlace))); place == 0 || place > 0 && e.Op == model.Alloc && e.Address != 0 {
+			e.Place = model.Place(place)
+		} else {
+			r.Note("Values of place other than saved and restored on an alloc with an address were left out", r.Row())
 		}
 	}
 }
