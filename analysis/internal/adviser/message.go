@@ -172,13 +172,17 @@ func (a *adviser) qualifyMessage(context.Context) error {
 	}
 	switch {
 	case m.Pool == nil && m.FromTorch:
-		a.assume("The message is cut short. Give all of it, with what is allocated and what is reserved.")
+		a.assume("The message is cut short, or other text breaks into it. Give all of it, with what is allocated and what is reserved.")
 	case m.Pool == nil:
 		a.assume("The exception gives only the request. Give the log before it too, from \"ran out of memory\" to the allocator's totals; " +
 			"TF_CPP_MIN_LOG_LEVEL=0 makes it appear.")
 	case m.FromTorch:
 		a.assume("The verdict is arithmetic on one moment. A message cannot show who holds the memory, a leak, or what the job needs later, " +
 			"nor whether free memory is pinned, kept for another stream, waiting for one, or a cache that a private pool did not release.")
+	case m.Limit == 0 && a.Memory == a.Reserved:
+		a.Unproven = true
+		a.assume("The dump ends before the allocator's limit, so the memory is taken to be the %v that was reserved. "+
+			"If the pool could have grown, the verdict may be wrong: give the dump to its end.", a.Reserved)
 	case m.LargestHole == nil:
 		a.assume("The verdict is arithmetic on the totals, since the list of chunks is missing or cut short. It cannot show a leak, or what the job needs later.")
 	default:

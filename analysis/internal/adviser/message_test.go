@@ -123,3 +123,10 @@ func diagnosed(t *testing.T, a *adviser) advice.Advice {
 	require.NoError(t, a.followAddresses(t.Context()))
 	return a.Advice
 }
+
+func TestADumpWithoutItsLimitSaysWhatWasAssumed(t *testing.T) {
+	text, _, _ := strings.Cut(textOf(t, "testdata/bfc-dump.log"), "Limit:")
+	answer := askOfText(t, text, advice.Question{})
+	assert.True(t, answer.Unproven)
+	assert.Contains(t, said(answer), "taken to be the 8 GiB that was reserved")
+}
