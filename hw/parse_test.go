@@ -27,6 +27,13 @@ func parse(t *testing.T, text string) *Profile {
 	return p
 }
 
+func TestTheSampleOfAddedKeysKeepsItsMeaning(t *testing.T) {
+	p, err := Load(filepath.Join("testdata", "version1-added.toml"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"added", "Its power figures are assumed."}, []string{p.Name, p.Caveat})
+	assert.Equal(t, 6*units.GiB, p.Capacity)
+}
+
 func TestVersion1SampleKeepsItsMeaning(t *testing.T) {
 	p, err := Load(filepath.Join("testdata", "version1.toml"))
 	require.NoError(t, err)
@@ -159,6 +166,7 @@ func FuzzParse(f *testing.F) {
 	require.NoError(f, err)
 	f.Add(string(sample))
 	f.Add(minimal)
+	f.Add("base = 'ethos-u65'\ncaveat = 'c'\npower.idle = '1,5 mW'\nmemory.bandwidth = '1 024 GiB/s'")
 	for text := range badProfiles {
 		f.Add(text)
 	}

@@ -134,10 +134,10 @@ func TestNewRefusesWorkThatCannotBeSaved(t *testing.T) {
 // version2Trace has all that version 2 adds. The samples in testdata/v2 were saved from it: never write them again.
 func version2Trace(t require.TestingT) *trace.Trace {
 	return traceOfBatch(t, trace.Header{Predicted: true, Recorded: trace.Recorded{
-		DeviceBytes: 80 << 30,
+		DeviceBytes: 80 << 30, Profile: "mi300x", OOM: &trace.OOM{Time: 7},
 		Job: model.Job{
 			Variable: "PYTORCH_HIP_ALLOC_CONF", Settings: []model.Setting{{Key: "max_split_size_mb", Value: "64"}},
-			Vendor: model.AMD, Windows: true, AtLeast: model.Version{2, 4}, OlderThan: model.Version{2, 11},
+			Vendor: model.AMD, Windows: true, TensorFlow: true, AtLeast: model.Version{2, 4}, OlderThan: model.Version{2, 11},
 		},
 	}}, &trace.Batch{
 		Events: []trace.Event{

@@ -189,9 +189,11 @@ func TestAFaultIsShownWithItsLine(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	data, err := os.ReadFile(sample)
-	require.NoError(f, err)
-	f.Add(string(data))
+	for _, path := range []string{sample, addedSample, kvSample} {
+		data, err := os.ReadFile(path)
+		require.NoError(f, err)
+		f.Add(string(data))
+	}
 	for text := range faults {
 		f.Add(text)
 	}
