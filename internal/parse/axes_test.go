@@ -33,3 +33,29 @@ func FuzzCapacity(f *testing.F) {
 		}
 	})
 }
+
+// FuzzValues tries the other values of flags and scenarios, which share one grammar for numbers.
+func FuzzValues(f *testing.F) {
+	for _, seed := range []string{"none", "1,5 GiB", "1.5x", "20ms", "3/16", "1e6", "1 000", "0x10"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if limit, err := Limit(text); err == nil {
+			again, err := Limit(FormatLimit(limit))
+			require.NoError(t, err)
+			require.Equal(t, limit, again)
+		}
+		if count, err := Count(text); err == nil {
+			require.Positive(t, count)
+			if size, err := Size(text); err == nil {
+				require.EqualValues(t, count, size, "a count and a size read the same number")
+			}
+		}
+		if stall, err := Stall(text); err == nil {
+			require.NotEqual(t, stall.Time > 0, stall.Multiple > 0)
+		}
+		if index, count, err := Shard(text); err == nil {
+			require.True(t, index >= 0 && index < count)
+		}
+	})
+}

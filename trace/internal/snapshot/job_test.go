@@ -2,17 +2,17 @@ package snapshot_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/allocsim/allocsim/internal/infile"
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/trace/internal/snapshot"
 	"github.com/allocsim/allocsim/trace/model"
 )
 
@@ -71,12 +71,12 @@ func TestJSONReadsAsThePickleDoes(t *testing.T) {
 }
 
 func FuzzJSON(f *testing.F) {
-	text, _ := json.Marshal(plainSnapshot())
-	f.Add(text)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if header, source, err := snapshot.Read(infile.FromBytes("run.json", data, infile.Limits{}), nil); err == nil {
-			_, err = trace.New(header, source)
-			require.NoError(t, err)
+	for _, file := range append(slices.Collect(maps.Values(badSnapshots())), plainSnapshot()) {
+		text, err := json.Marshal(file)
+		if err == nil {
+			f.Add(text)
 		}
-	})
+	}
+	f.Add([]byte(`[{"device":0,"address":1e9,"total_size":512.0,"stream":18446744073709551615,"blocks":[{"size":512,"state":"inactive"}]}]`))
+	f.Fuzz(assertSound)
 }
