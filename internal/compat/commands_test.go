@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/internal/testenv"
-	"github.com/allocsim/allocsim/scenarios"
 )
 
 func TestReleasedCommandsAndFlagsRemain(t *testing.T) {
@@ -73,14 +72,6 @@ func TestReleasedJSONFieldsRemain(t *testing.T) {
 		names = append(names, fields(run.label+": ", value)...)
 	}
 	requireStillThere(t, "json-fields.txt", names)
-}
-
-// A key that a release adds goes into one of these scenarios.
-func TestReleasedScenarioKeysRemain(t *testing.T) {
-	for _, file := range []string{"replay-keys.toml", "kv-keys.toml"} {
-		_, err := scenarios.Load(filepath.Join("testdata", file), scenarios.Overrides{}, scenarios.Options{})
-		require.NoError(t, err)
-	}
 }
 
 func TestReleasedPythonNamesRemain(t *testing.T) {

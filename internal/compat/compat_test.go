@@ -1,6 +1,7 @@
 // Package compat holds the tests that concern the module as a whole: that every released name
 // remains, and that imports run one way. To make a release, run them with -release, which adds
-// today's names to the lists in testdata.
+// today's names to the lists in testdata. The keys of scenarios and profiles are held by the frozen
+// samples beside their readers.
 package compat
 
 import (

@@ -47,19 +47,23 @@ func Errorf(format string, args ...any) error {
 	return &message{fmt.Errorf(format, args...), format, args}
 }
 
-// Reword returns the text of err, with each Option that it mentions called what name says.
-func Reword(err error, name func(Option) string) string {
+// Text returns the text of err, with each Option that it mentions called what name says. A nil name
+// keeps the library's words.
+func Text(err error, name func(string) string) string {
 	text := err.Error()
+	if name == nil {
+		return text
+	}
 	var causes []error
 	switch err := err.(type) { //nolint:errorlint // this walks the chain itself, one link at a time
 	case *message:
 		args := slices.Clone(err.args)
 		for i, arg := range args {
 			if option, ok := arg.(Option); ok {
-				args[i] = name(option)
+				args[i] = name(string(option))
 			}
 		}
-		return Reword(fmt.Errorf(err.format, args...), name)
+		return Text(fmt.Errorf(err.format, args...), name)
 	case interface{ Unwrap() error }:
 		causes = []error{err.Unwrap()}
 	case interface{ Unwrap() []error }:
@@ -67,7 +71,7 @@ func Reword(err error, name func(Option) string) string {
 	}
 	for _, cause := range causes {
 		if cause != nil {
-			text = strings.Replace(text, cause.Error(), Reword(cause, name), 1)
+			text = strings.Replace(text, cause.Error(), Text(cause, name), 1)
 		}
 	}
 	return text
@@ -84,11 +88,3 @@ func Usage(err error) error { return UsageError{err} }
 
 // Usagef is Errorf for a UsageError.
 func Usagef(format string, args ...any) error { return Usage(Errorf(format, args...)) }
-
-// Text is Reword for a caller outside the module, whose name may be nil to keep the library's words.
-func Text(err error, name func(string) string) string {
-	if name == nil {
-		return err.Error()
-	}
-	return Reword(err, func(option Option) string { return name(string(option)) })
-}

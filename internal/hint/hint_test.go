@@ -19,5 +19,5 @@ func TestRewordReachesEveryOptionAndLeavesUsersTextAlone(t *testing.T) {
 	assert.ErrorIs(t, err, io.EOF)
 	assert.Equal(t, "read: the Out option.csv: EOF; raise the MaxRuns option, or set the Out option\nsee the Limit option", err.Error())
 	assert.Equal(t, "read: the Out option.csv: EOF; raise -MaxRuns, or set -Out\nsee -Limit",
-		hint.Reword(err, func(o hint.Option) string { return "-" + string(o) }))
+		hint.Text(err, func(option string) string { return "-" + option }))
 }

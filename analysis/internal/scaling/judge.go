@@ -84,7 +84,7 @@ func (f *findings) add(r request, points []point, fitted law, ok bool) {
 	}
 }
 
-// judge refuses recordings from which no prediction follows, and warns of doubtful ones.
+// judge refuses recordings from which no prediction follows, and warns where the prediction may be poor.
 func (f *findings) judge(recordings []*recording) (warnings []string, _ error) {
 	both := recordings[1].label() + " and " + recordings[0].label()
 	if share := f.outgrowing.of(f.all).Bytes; share > mostOutgrowing {

@@ -53,6 +53,9 @@ func New(ctx context.Context, traces map[int]*trace.Trace) (*Model, error) {
 	}
 	var recordings []*recording
 	for _, scale := range slices.Backward(slices.Sorted(maps.Keys(traces))) {
+		if traces[scale] == nil {
+			return nil, fmt.Errorf("the recording at size %d is nil", scale)
+		}
 		r, err := readRecording(scale, traces[scale])
 		if err != nil {
 			return nil, err

@@ -31,7 +31,7 @@ func costOf(time units.Nanos) cost { return 1000 * cost(min(time, longest)) }
 // that goes straight to main memory.
 type residency struct {
 	tiers   Tiers
-	blocks  []tenant
+	blocks  []residentBlock
 	kernels []kernel
 	steps   []hostStep
 	// everyByte adds up, to each moment, what a spilled byte costs the work that names no buffers.
@@ -41,7 +41,7 @@ type residency struct {
 	meter     meter
 }
 
-type tenant struct {
+type residentBlock struct {
 	// requested is what the program asked for, and held what the block takes of the SRAM.
 	requested, held units.Bytes
 	until, end      int
@@ -64,7 +64,7 @@ type kernel struct {
 // newResidency begins with every block in main memory. buffers are the trace's Requests, with the
 // sizes that they take of the SRAM.
 func newResidency(t *trace.Trace, buffers []Buffer, tiers Tiers) (*residency, error) {
-	r := &residency{tiers: tiers, blocks: make([]tenant, len(buffers)), everyByte: make([]float64, len(buffers)+1), load: newLoadTree(len(buffers))}
+	r := &residency{tiers: tiers, blocks: make([]residentBlock, len(buffers)), everyByte: make([]float64, len(buffers)+1), load: newLoadTree(len(buffers))}
 	w := newWalker(t, 1, false)
 	addStep := func(e *trace.Event) {
 		step := hostStep{op: e.Op, stream: e.Stream, index: len(w.buffers)}
