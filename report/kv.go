@@ -58,11 +58,11 @@ var (
 			return cell{fraction(study.Value(r.Reuse)), study.Value(r.Reuse)}
 		}},
 		numbers("vLLM's", "counter", fraction, func(r *study.KVRow) float64 { return study.Value(r.VLLMHitRate) }),
-		numbers("preemp-", "tions", shortCount, func(r *study.KVRow) float64 { return float64(r.Preemptions) }),
-		numbers("tokens", "redone", shortCount, func(r *study.KVRow) float64 { return float64(r.RecomputedTokens) }),
+		kvFigure("preemp-", "tions", shortCount, func(r *study.KVRow) float64 { return float64(r.Preemptions) }),
+		kvFigure("tokens", "redone", shortCount, func(r *study.KVRow) float64 { return float64(r.RecomputedTokens) }),
 		numbers("mean", "batch", study.Plain.Format, func(r *study.KVRow) float64 { return study.Value(r.MeanBatch) }),
-		numbers("queued", "mean", span, func(r *study.KVRow) float64 { return float64(r.MeanQueueNs) }),
-		numbers("queued", "p99", span, func(r *study.KVRow) float64 { return float64(r.P99QueueNs) }),
+		kvFigure("queued", "mean", span, func(r *study.KVRow) float64 { return float64(r.MeanQueueNs) }),
+		kvFigure("queued", "p99", span, func(r *study.KVRow) float64 { return float64(r.P99QueueNs) }),
 		numbers("output", "tok/s", study.Plain.Format, func(r *study.KVRow) float64 { return study.Value(r.OutputTokensPerSecond) }),
 		numbers("holds", "tokens", fraction, func(r *study.KVRow) float64 { return study.Value(r.TokenShare) }),
 	}
@@ -70,12 +70,22 @@ var (
 	// kvPageColumns are those that only a web page has room for.
 	kvPageColumns = []column[*study.KVRow]{
 		numbers("", "blocks", count, func(r *study.KVRow) float64 { return study.Value(r.NumBlocks) }),
-		numbers("peak", "blocks", count, func(r *study.KVRow) float64 { return float64(r.PeakUsedBlocks) }),
+		kvFigure("peak", "blocks", count, func(r *study.KVRow) float64 { return float64(r.PeakUsedBlocks) }),
 		numbers("steps short", "of memory", fraction, func(r *study.KVRow) float64 { return study.Value(r.MemoryBoundShare) }),
 		numbers("modelled", "stall", study.Nanoseconds.Format, func(r *study.KVRow) float64 { return unlessZero(r.StallNs) }),
 		numbers("", "moved", study.Bytes.Format, func(r *study.KVRow) float64 { return unlessZero(r.BytesMoved) }),
 	}
 )
+
+// kvFigure is a column whose stored value cannot be null. It is empty for a run that failed.
+func kvFigure(top, bottom string, format func(float64) string, value func(*study.KVRow) float64) column[*study.KVRow] {
+	return numbers(top, bottom, format, func(r *study.KVRow) float64 {
+		if r.Error != nil {
+			return math.NaN()
+		}
+		return value(r)
+	})
+}
 
 func unlessZero(n int64) float64 {
 	if n == 0 {
@@ -106,6 +116,9 @@ func kvExcerpt(cases []*study.KVCase, show func(*study.KVCase, grid)) []string {
 
 func kvHeading(c *study.KVCase) string {
 	first := c.Runs[0]
+	if first.Error != nil {
+		return c.Title
+	}
 	text := c.Title + " · " + study.Count(int(first.Requests+first.RejectedRequests), "request")
 	if first.BlockBytes != nil && study.Distinct(c.Runs, func(r *study.KVRow) [2]int64 { return [2]int64{*r.BlockBytes, r.BlockSize} }) == 1 {
 		text += fmt.Sprintf(" · %s a block of %d tokens", study.Size(float64(*first.BlockBytes)), first.BlockSize)

@@ -1,10 +1,11 @@
 package study
 
 import (
+	"cmp"
 	"math"
 	"reflect"
 
-	"github.com/allocsim/allocsim/sim/result"
+	"github.com/go-json-experiment/json/v1"
 )
 
 // Diff is what differs between two sets of runs, A and B.
@@ -34,12 +35,22 @@ func Compare(a, b *Study) Diff {
 	type key struct {
 		trace, spec, hardware, spill string
 		device, limit, capacity      any
+		// A KV cache has a pool, and a server with its model and settings.
+		pool, server string
 	}
-	subject := func(r *Row) key { return key{trace: r.Trace, spec: r.Spec} }
+	subject := func(r *Row) key {
+		k := key{trace: r.Trace, spec: r.Spec}
+		if r.KV != nil {
+			k.pool = poolName(r.KV)
+		}
+		return k
+	}
 	whole := func(r *Row) key {
-		k := key{r.Trace, r.Spec, r.Hardware, r.Settings[Spill].Text, plain(r.Device), plain(r.LimitBytes), r.CapacityBytes}
-		if r.CapacityRule != nil {
-			k.capacity = *r.CapacityRule
+		k := subject(r)
+		k.hardware, k.spill, k.device, k.limit = r.Hardware, r.Settings[Spill].Text, plain(r.Device), plain(r.LimitBytes)
+		if k.capacity = cmp.Or(plain(r.CapacityRule), any(r.CapacityBytes)); r.KV != nil {
+			server, _ := json.Marshal([]any{r.KV.Model, r.KV.NumBlocks, r.KV.KVSettings}) // plain data, which always encodes
+			k.server = string(server)
 		}
 		return k
 	}
@@ -56,7 +67,7 @@ func Compare(a, b *Study) Diff {
 	}
 	for _, r := range a.Runs {
 		if twin := twins[r]; twin != nil {
-			d.Pairs = append(d.Pairs, Pair{r, twin, changes(r.Run, twin.Run)})
+			d.Pairs = append(d.Pairs, Pair{r, twin, changes(r.Stored(), twin.Stored())})
 		}
 	}
 	return d
@@ -82,15 +93,21 @@ func plain(value any) any {
 	return v.Interface()
 }
 
-var runColumns = Filter(reflect.VisibleFields(reflect.TypeFor[result.Run]()), func(field reflect.StructField) bool {
-	return !field.Anonymous && field.Name != "RunID" && field.Name != "KV"
-})
+// Stored points to the run's row in runs.parquet or, for a KV cache, in kv.parquet.
+func (r *Row) Stored() any {
+	if r.KV != nil {
+		return r.KV
+	}
+	return r.Run
+}
 
-func changes(a, b *result.Run) (found []Change) {
-	for _, column := range runColumns {
-		of := func(r *result.Run) any {
-			return plain(reflect.ValueOf(r).Elem().FieldByIndex(column.Index).Interface())
+// changes compares two Stored rows of one table.
+func changes(a, b any) (found []Change) {
+	for _, column := range reflect.VisibleFields(reflect.TypeOf(a).Elem()) {
+		if column.Anonymous || column.Name == "RunID" || column.Name == "KV" {
+			continue
 		}
+		of := func(row any) any { return plain(reflect.ValueOf(row).Elem().FieldByIndex(column.Index).Interface()) }
 		change := Change{column.Tag.Get("json"), of(a), of(b)}
 		// A folder that is older than a column says nothing of it.
 		unknown := column.Tag.Get("added") != "" && (change.A == nil || change.B == nil)
@@ -117,9 +134,9 @@ type Shift struct {
 	GeomeanGrowth *float64 `json:"geomean_b_over_a"`
 }
 
-// Shifts sums up the pairs by policy.
+// Shifts sums up the pairs of replays by policy.
 func (d Diff) Shifts() []Shift {
-	pairs := Filter(d.Pairs, func(p Pair) bool { return p.A.Completed() || p.B.Completed() })
+	pairs := Filter(d.Pairs, func(p Pair) bool { return p.A.KV == nil && (p.A.Completed() || p.B.Completed()) })
 	return Map(GroupBy(pairs, func(p Pair) string { return p.A.Spec }), func(pairs []Pair) Shift {
 		return Shift{pairs[0].A.Spec, len(pairs), finite(Geomean(Map(pairs, Pair.Growth)))}
 	})
