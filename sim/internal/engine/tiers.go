@@ -75,7 +75,7 @@ func (t *tiers) placed(slot trace.Slot, b *Block) {
 
 func (t *tiers) admit(size units.Bytes) {
 	t.outside += size
-	t.spilled += size
+	addTo(&t.spilled, size, "bytes_spilled")
 }
 
 func (t *tiers) touch(slot trace.Slot) {
