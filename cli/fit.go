@@ -185,8 +185,9 @@ func showFits(c *console.Console, rows []analysis.Need, asJSON bool) error {
 
 func showFitTable(c *console.Console, rows []analysis.Need, marks study.Marks, notes []string) {
 	table := [][]string{{"policy", "smallest capacity", "over the lower bound", "no failure above", "fits"}}
+	bound, _ := study.New(runsOf(rows)).Cases[0].LowerBound()
 	for _, row := range rows {
-		table = append(table, append([]string{marks.Run(&study.Row{Run: &row.Run, Label: row.Spec})}, fitCells(&row)...))
+		table = append(table, append([]string{marks.Run(&study.Row{Run: &row.Run, Label: row.Spec})}, fitCells(&row, units.Bytes(bound))...))
 	}
 	c.Columns(table)
 	for _, row := range rows {
@@ -202,7 +203,7 @@ func showFitTable(c *console.Console, rows []analysis.Need, marks study.Marks, n
 	}
 }
 
-func fitCells(row *analysis.Need) []string {
+func fitCells(row *analysis.Need, bound units.Bytes) []string {
 	if row.MinCapacityBytes == nil {
 		cause, _, _ := strings.Cut(*row.Error, "\n")
 		return []string{"none", "", "", cause}
@@ -212,9 +213,9 @@ func fitCells(row *analysis.Need) []string {
 	if len(row.FitsDevices) > named {
 		devices = strings.Join(row.FitsDevices[:named], ", ") + " and all larger"
 	}
-	excess := *row.MinCapacityBytes - units.Bytes(row.PeakRequestedBytes)
+	excess := *row.MinCapacityBytes - bound
 	over := "+" + excess.String()
-	if share := float64(excess) / float64(row.PeakRequestedBytes); share < 10 {
+	if share := float64(excess) / float64(bound); share < 10 {
 		over = signed(100*share) + "%"
 	}
 	return []string{row.MinCapacityBytes.String(), over, row.SafeCapacityBytes.String(), cmp.Or(devices, "no shipped device")}

@@ -34,28 +34,13 @@ func (s *subject) scatter(pn *panel, runs []*study.Row, x, y func(*study.Row) fl
 	return p
 }
 
-// overSharedBound is the overhead against the least of the runs' lower bounds. Deferred frees can give
-// each run a bound of its own, and against those the Pareto front could rise.
-func overSharedBound(runs []*study.Row) study.Measure {
-	bound := slices.Min(study.Map(runs, func(r *study.Row) int64 { return r.PeakRequestedBytes }))
-	m := study.Overhead
-	m.Of = func(r *study.Row) float64 {
-		own := study.Overhead.Of(r)
-		if r.PeakRequestedBytes == bound || bound <= 0 {
-			return own
-		}
-		return (1+own)*float64(r.PeakRequestedBytes)/float64(bound) - 1
-	}
-	return m
-}
-
 func (s *subject) pareto() []Figure {
 	runs := s.Ranked()
 	if len(runs) < 2 {
 		return nil
 	}
 	// An overhead spreads out the runs near the bound, and still leaves room for one far above it.
-	x, y := s.Cost(), inFull(overSharedBound(runs), runs)
+	x, y := s.Cost(), inFull(study.Overhead, runs)
 	yAxis := fitting(axisName(y), y.Unit, y.Values(runs)).padded()
 	if len(y.Values(runs)) < len(runs) {
 		y = study.Memory(runs)

@@ -55,10 +55,10 @@ func Memory(runs []*Row) Measure {
 }
 
 func overhead(r *Row) float64 {
-	if !r.Completed() || r.Spilled() || r.PeakRequestedBytes <= 0 {
+	if !r.Completed() || r.Spilled() || r.Case.bound <= 0 {
 		return math.NaN()
 	}
-	return memory(r)/float64(r.PeakRequestedBytes) - 1
+	return memory(r)/float64(r.Case.bound) - 1
 }
 
 // vsBaseline sets a repacked run only against another, as it started from a less fragmented pool.

@@ -43,6 +43,9 @@ type Case struct {
 
 	// baseline is the run that the others are set against, if there is exactly one.
 	baseline *Row
+	// bound is the least peak of requested bytes among the runs that completed. A policy that waits for
+	// pending frees lowers its own peak, and against their own peaks the run that needs more could rank higher.
+	bound int64
 }
 
 // Study is a set of runs, in their given order.
@@ -116,6 +119,9 @@ func (s *Study) newCase(runs []*Row, swept []Setting) *Case {
 	c.Family = first.Describe(Filter(telling, func(axis Setting) bool { return axis != Seed }))
 	if baselines := Filter(runs, s.isBaseline); Distinct(baselines, func(r *Row) string { return r.RunID }) == 1 {
 		c.baseline = baselines[0]
+	}
+	if completed := Filter(runs, (*Row).Completed); len(completed) > 0 {
+		c.bound = slices.Min(Map(completed, func(r *Row) int64 { return r.PeakRequestedBytes }))
 	}
 	own := varying(runs)
 	for _, r := range runs {
@@ -209,20 +215,16 @@ func CaveatsOf(runs []*Row) []Caveat {
 	return Filter(Caveats, func(c Caveat) bool { return slices.ContainsFunc(runs, c.Applies) })
 }
 
-// LowerBound returns the peak of requested bytes. Unless it is exact, no run got to the end of the
-// trace, whose peak may be higher.
+// LowerBound returns the peak of requested bytes that all the runs are set against. Unless it is exact,
+// no run got to the end of the trace, whose peak may be higher.
 func (c *Case) LowerBound() (bytes int64, exact bool) {
-	runs := Filter(c.Runs, (*Row).Completed)
-	if exact = len(runs) > 0; !exact {
-		runs = c.Runs
+	if slices.ContainsFunc(c.Runs, (*Row).Completed) {
+		return c.bound, true
 	}
-	for _, r := range runs {
-		bytes = max(bytes, r.PeakRequestedBytes)
-		if !exact && r.FailedRequestBytes != nil {
-			bytes = max(bytes, *r.FailedRequestBytes)
-		}
+	for _, r := range c.Runs {
+		bytes = max(bytes, r.PeakRequestedBytes, *cmp.Or(r.FailedRequestBytes, &bytes))
 	}
-	return bytes, exact
+	return bytes, false
 }
 
 // BoundText states the lower bound. With SRAM, blocks may lie outside the pool, so it bounds nothing.

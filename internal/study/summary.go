@@ -134,7 +134,7 @@ func newStanding(runs, measured, baselines []*Row) Standing {
 			return of(r)
 		})
 	}
-	p.OverBound = figures(func(r *Row) float64 { return memory(r) / float64(r.PeakRequestedBytes) })
+	p.OverBound = figures(func(r *Row) float64 { return memory(r) / float64(r.Case.bound) })
 	p.GeomeanOverBound, p.MedianOverBound, p.WorstOverBound = describeRatios(p.OverBound)
 	p.MeanStallNs, p.MeanBytesMoved = finite(mean(figures(Stall.Of))), finite(mean(figures(Moved.Of)))
 

@@ -31,6 +31,14 @@ func TestSummaryAgainstTheBoundAndAChosenBaseline(t *testing.T) {
 	assert.Equal(t, []*int64{new(int64(2)), new(int64(1)), nil}, []*int64{a.Wins, rows["b"].Wins, rows["c"].Wins})
 }
 
+func TestTheRunsOfACaseShareOneBound(t *testing.T) {
+	laterFrees := func(r *result.Run) { r.PeakRequestedBytes = 109 * rt.MiB }
+	s := of(rt.Run("more", 110, laterFrees), rt.Run("less", 105), rt.Run("quits", 60, rt.OOM))
+	assert.InDeltaSlice(t, []float64{0.10, 0.05}, Overhead.Values(s.Runs), 1e-9)
+	assert.Equal(t, "less", s.Summary().Standings[0].Spec)
+	assert.InDelta(t, 1.10, *bySpec(s)["more"].GeomeanOverBound, 1e-9)
+}
+
 func TestAFailureImprovesNoFigure(t *testing.T) {
 	sum := of(
 		rt.Run("quits", 100, rt.On("x")), rt.Run("lasts", 110, rt.On("x")),
