@@ -132,7 +132,7 @@ const summaryQuery = `
 WITH runs AS (
 	SELECT *, NOT moves_data AND NOT needs_future AS ordinary, coalesce(min_capacity_bytes::DOUBLE, 'inf') AS need FROM 'runs.parquet'
 ), ratios AS (
-	SELECT *, need / peak_requested_bytes AS over_bound,
+	SELECT *, need / min(peak_requested_bytes) FILTER (status = 'ok') OVER (PARTITION BY trace) AS over_bound,
 	       need / min(need) FILTER (spec = 'torch') OVER (PARTITION BY trace) AS over_baseline,
 	       need = min(need) FILTER (ordinary) OVER (PARTITION BY trace) AS won
 	FROM runs
