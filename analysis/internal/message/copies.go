@@ -18,7 +18,7 @@ var (
 	labels = regexp.MustCompile(`^(?:[\s>#│]|E |\d{4}-\d\d-\d\d[T ]|\d\d:\d\d:\d\d[\d.,:+Z-]* |\d+(?:: |\t)|` +
 		`\[[^\]]*\]:?|\([^)]*pid=[^)]*\)|[\w.-]+ +\| )+`)
 	// Rich's log handler ends a record's first line with the place of the call.
-	callPlace = regexp.MustCompile(` \S+\.py:\d+\s*$`)
+	callPlace = regexp.MustCompile(`^\S+\.py:\d+$`)
 	taskLabel = regexp.MustCompile(`^ *\d{1,5}: `)
 	rankLabel = regexp.MustCompile(`\[rank\d{1,5}\]:?`)
 	// restOfNumber is how a line begins if the one before it was broken within a figure.
@@ -51,8 +51,9 @@ func unlabel(line string) (_ string, from origin) {
 		from.rank = strings.TrimSuffix(rankLabel.FindString(line), ":")
 		line = rankLabel.ReplaceAllString(line, "")
 	}
-	if strings.Contains(line, ".py:") {
-		line = callPlace.ReplaceAllString(line, "")
+	line = strings.TrimRight(line, " ")
+	if last := strings.LastIndexByte(line, ' '); last >= 0 && callPlace.MatchString(line[last+1:]) {
+		line = line[:last]
 	}
 	return line[len(labels.FindString(line)):], from
 }

@@ -104,6 +104,10 @@ func TestWrappedLinesGiveTheSameFigures(t *testing.T) {
 	}
 }
 
+func TestThePlaceThatRichPutsAfterALineIsNoPartOfIt(t *testing.T) {
+	assert.Equal(t, read(t, oldWording), read(t, strings.Replace(oldWording, " MiB", "   train.py:12  \n        MiB", 1)))
+}
+
 // A copy that cannot be put right gives no figure of the pool, rather than a wrong one.
 func TestABrokenCopyIsNeverMisread(t *testing.T) {
 	for _, text := range []string{newWording, oldWording, chunks, roundedTotals} {
