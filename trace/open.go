@@ -140,7 +140,7 @@ func checkFormat(head []byte) error {
 }
 
 func formatOf(head []byte) (format, error) {
-	if err := otherKind(head); err != nil {
+	if err := infile.RefuseOtherKind(head); err != nil {
 		return format{}, err
 	}
 	for _, f := range formats {

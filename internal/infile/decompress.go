@@ -14,8 +14,8 @@ import (
 
 // The first bytes of compressed data.
 const (
-	GzipSignature = "\x1f\x8b"
-	ZstdSignature = "\x28\xb5\x2f\xfd"
+	gzipSignature = "\x1f\x8b"
+	zstdSignature = "\x28\xb5\x2f\xfd"
 )
 
 // compressionOf returns "gzip", "zstd", or "" for plain data.
@@ -25,9 +25,9 @@ func compressionOf(file io.ReaderAt) string {
 	// Parallel zstd writers begin with a skippable frame.
 	skippable := start[0]&0xf0 == 0x50 && string(start[1:]) == "\x2a\x4d\x18"
 	switch {
-	case string(start[:2]) == GzipSignature:
+	case string(start[:2]) == gzipSignature:
 		return "gzip"
-	case string(start[:]) == ZstdSignature, skippable:
+	case string(start[:]) == zstdSignature, skippable:
 		return "zstd"
 	}
 	return ""

@@ -85,6 +85,9 @@ func readAzure(content io.Reader) (*Log, error) {
 	if err != nil || len(log.Requests) == 0 {
 		return log, err
 	}
+	if len(log.Requests) > 1 && !slices.ContainsFunc(log.Requests, func(r Request) bool { return r.Arrival%units.Second != 0 }) {
+		log.warnf("Every time is a whole second, as after a spreadsheet has dropped the fractions, so the requests of each second arrive together.")
+	}
 	first := slices.MinFunc(log.Requests, func(a, b Request) int { return cmp.Compare(a.Arrival, b.Arrival) }).Arrival
 	for i := range log.Requests {
 		r := &log.Requests[i]

@@ -69,6 +69,9 @@ func CheckFormat(head []byte) error {
 }
 
 func readerFor(head []byte) (func(io.Reader) (*Log, error), error) {
+	if err := infile.RefuseOtherKind(head); err != nil {
+		return nil, err
+	}
 	text, err := plaintext.Text(head)
 	blankComments(text)
 	if text = bytes.TrimSpace(text); bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) {

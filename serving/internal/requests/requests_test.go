@@ -92,7 +92,15 @@ func TestATimeThatCouldBeMisreadIsNamed(t *testing.T) {
 	}
 }
 
+func TestDatesThatLostTheirFractionsAreNamed(t *testing.T) {
+	log, err := read(strings.NewReplacer(".9799600", "", ".0319500", "").Replace(azure))
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(log.Warnings, " "), "Every time is a whole second")
+}
+
 var bad = map[string]string{
+	"version https://git-lfs.github.com/spec/v1\n": "git lfs pull",
+	"PK\x03\x04\x00":                                     "save the sheet as CSV",
 	mooncake + `{"timestamp": 2, "input_len`:             "line 3: the file is cut off",
 	mooncake + "\n{oops}\n":                              "line 4: it is not valid JSON",
 	mooncake + "17\n":                                    "line 3: a request is a JSON object",
