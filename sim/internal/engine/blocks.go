@@ -86,23 +86,33 @@ func (t *blockTable) extentsOf(slot trace.Slot) iter.Seq[units.Extent] {
 	return func(yield func(units.Extent) bool) { yield(units.Extent{Address: b.Address, Size: b.Held}) }
 }
 
-// enter records a block. A spilled one has a zero placement.
-func (t *blockTable) enter(request *policies.Request, placement *policies.Placement, state blockState) *Block {
-	b := &t.Blocks[request.Slot]
-	*b = Block{}
-	b.Address, b.Held, b.Requested, b.state, b.pinned = placement.Address, placement.Size, request.Size, state, request.Pinned
-	if request.Stream != 0 {
-		b.offDefault = true
-		*slots.At(&t.streams, request.Slot) = request.Stream
-	}
+// record is enter for any block. A spilled one has a zero placement.
+func (t *blockTable) record(request *policies.Request, placement *policies.Placement, state blockState) *Block {
+	b := t.enter(request.Slot, request.Size, request.Pinned, units.Extent{Address: placement.Address, Size: placement.Size}, state)
+	t.setStream(request.Slot, request.Stream)
 	if placement.Extents != nil {
 		b.paged = true
 		*slots.At(&t.extents, request.Slot) = placement.Extents
 	}
-	t.Held += b.Held
-	t.Requested += b.Requested
+	return b
+}
+
+// enter records a contiguous block on the default stream.
+func (t *blockTable) enter(slot trace.Slot, size units.Bytes, pinned bool, held units.Extent, state blockState) *Block {
+	b := &t.Blocks[slot]
+	*b = Block{} // A literal with the values would be built aside and copied, which stalls the processor.
+	b.Address, b.Held, b.Requested, b.state, b.pinned = held.Address, held.Size, size, state, pinned
+	t.Held += held.Size
+	t.Requested += size
 	t.peakRequested = max(t.peakRequested, t.Requested)
 	return b
+}
+
+func (t *blockTable) setStream(slot trace.Slot, stream trace.Stream) {
+	if stream != 0 {
+		t.Blocks[slot].offDefault = true
+		*slots.At(&t.streams, slot) = stream
+	}
 }
 
 func (t *blockTable) beginUse(b *Block) {

@@ -74,6 +74,8 @@ type Engine struct {
 	tiers *tiers
 	// handovers is nil with a single stream.
 	handovers *handovers
+	// bare says that there are no tiers, handovers or observers of memory, which opens a short path to most requests.
+	bare bool
 }
 
 // New returns an empty device at time 0, with no policy yet.
@@ -121,6 +123,7 @@ func (e *Engine) Start(env policies.Env, preload func()) {
 	if e.Backend != nil {
 		e.attachBackend()
 	}
+	e.bare = e.tiers == nil && e.handovers == nil && len(e.OnMemory) == 0
 	policy, err := e.Policy.New(env)
 	if err != nil {
 		e.refused(0, err)

@@ -12,26 +12,52 @@ import (
 // Request serves an Alloc or a Reserve event. A refusal is recorded in the outcome, and returned.
 func (e *Engine) Request(event *trace.Event) error {
 	e.clock.host += e.Hardware.Costs.Call
-	// Copying a struct that was just written field by field stalls the processor, so here and in
-	// place, requests are copied whole only for observers.
-	var request policies.Request
-	request.Size, request.Alignment, request.Stream, request.Ordinal = event.Size, e.Hardware.Alignment, event.Stream, e.Requests
-	request.Slot, request.Pool, request.Pinned = event.Slot, event.Pool, event.Pinned
 	e.site = policies.Site(event.Stack)
-	if event.Alignment != 0 {
-		request.Alignment = commonMultiple(request.Alignment, units.Bytes(event.Alignment))
-	}
 	began, calls := e.clock.host, e.Driver.Calls
-	err := e.place(&request, event.Op == trace.Reserve)
+	if !e.bare || event.Op != trace.Alloc || event.Pool != 0 || event.Alignment != 0 {
+		request := e.requestOf(event, e.Requests)
+		return e.answer(event, began, calls, e.place(&request, event.Op == trace.Reserve))
+	}
+	e.Requests++
+	placement, err := e.policy.Alloc(policies.Request{
+		Size: event.Size, Alignment: e.Hardware.Alignment, Stream: event.Stream, Ordinal: e.Requests - 1, Slot: event.Slot, Pinned: event.Pinned,
+	})
+	if err != nil || placement.Extents != nil || e.clock.host != began || e.Driver.Calls != calls {
+		request := e.requestOf(event, e.Requests-1)
+		return e.answer(event, began, calls, e.settle(&request, false, placement, err))
+	}
+	// This is all that settle and answer would do for the usual request, which a cache serves at once.
+	e.beginUse(e.enter(event.Slot, event.Size, event.Pinned, units.Extent{Address: placement.Address, Size: placement.Size}, allocated))
+	e.setStream(event.Slot, event.Stream)
+	e.latencies.count++
+	for _, o := range e.OnRequests {
+		o.Answered(event.Slot, event.Size, event.Stream, 0)
+	}
+	e.Served, e.Hits, e.allocations = e.Served+1, e.Hits+1, e.allocations+1
+	return nil
+}
+
+func (e *Engine) requestOf(event *trace.Event, ordinal int64) policies.Request {
+	alignment := e.Hardware.Alignment
+	if event.Alignment != 0 {
+		alignment = commonMultiple(alignment, units.Bytes(event.Alignment))
+	}
+	return policies.Request{
+		Size: event.Size, Alignment: alignment, Stream: event.Stream, Ordinal: ordinal, Slot: event.Slot, Pool: event.Pool, Pinned: event.Pinned,
+	}
+}
+
+// answer counts a request that began at a time, and after so many driver calls.
+func (e *Engine) answer(event *trace.Event, began units.Nanos, calls int64, err error) error {
 	e.latencies.count++
 	if e.clock.host != began {
 		e.latencies.addStall(e.clock.host - began)
 	}
 	for _, o := range e.OnRequests {
-		o.Answered(request.Slot, request.Size, request.Stream, e.clock.host-began)
+		o.Answered(event.Slot, event.Size, event.Stream, e.clock.host-began)
 	}
 	if err != nil {
-		e.refused(request.Size, err)
+		e.refused(event.Size, err)
 		return err
 	}
 	e.Served++
@@ -56,7 +82,7 @@ func (e *Engine) Preload(b *trace.Block, restored bool) {
 		e.Requests++
 		placement := policies.Placement{Address: b.Address, Size: b.Held}
 		e.placed(&request, &placement)
-		e.beginUse(e.enter(&request, &placement, allocated))
+		e.beginUse(e.record(&request, &placement, allocated))
 	} else {
 		err = e.place(&request, false)
 	}
@@ -79,17 +105,13 @@ func (e *Engine) placed(request *policies.Request, placement *policies.Placement
 // place finds a block its place and records it.
 func (e *Engine) place(request *policies.Request, reserve bool) error {
 	e.Requests++
-	var placement policies.Placement
-	var err error
-	if reserve || request.Pool != 0 {
-		request.Pinned = request.Pinned || request.Pool != 0
-		placement, err = e.ask(request, reserve)
-	} else {
-		placement, err = e.policy.Alloc(policies.Request{
-			Size: request.Size, Alignment: request.Alignment, Stream: request.Stream, Ordinal: request.Ordinal,
-			Slot: request.Slot, Pool: request.Pool, Pinned: request.Pinned,
-		})
-	}
+	request.Pinned = request.Pinned || request.Pool != 0
+	placement, err := e.ask(request, reserve)
+	return e.settle(request, reserve, placement, err)
+}
+
+// settle records the policy's first answer to a request or, if that is a refusal, tries to make room.
+func (e *Engine) settle(request *policies.Request, reserve bool, placement policies.Placement, err error) error {
 	spilled := false
 	if err != nil {
 		if placement, spilled, err = e.makeRoom(request, reserve, err); err != nil {
@@ -103,7 +125,7 @@ func (e *Engine) place(request *policies.Request, reserve bool) error {
 	if reserve {
 		state = reserved
 	}
-	b := e.enter(request, &placement, state)
+	b := e.record(request, &placement, state)
 	if !reserve || e.reserver == nil || request.Pool != 0 {
 		e.beginUse(b)
 	}
@@ -177,9 +199,23 @@ func (e *Engine) beginFree(slot trace.Slot) {
 // CompleteFree ends a block's life, with no call from the program to charge.
 func (e *Engine) CompleteFree(slot trace.Slot) {
 	b := &e.Blocks[slot]
-	if b.state == vacant {
+	if e.bare && b.state == allocated && b.inUse && !b.pinned && !b.moving {
+		// This is all that the steps below would do for the usual block.
+		b.state, b.inUse, b.listed = vacant, false, false
+		e.Requested, e.Held, e.InUse = e.Requested-b.Requested, e.Held-b.Held, e.InUse-b.Held
+		e.policy.Free(e.view(slot))
+	} else if b.state != vacant {
+		e.vacate(slot)
+	} else {
 		return
 	}
+	for _, freed := range e.OnFrees {
+		freed(slot)
+	}
+}
+
+func (e *Engine) vacate(slot trace.Slot) {
+	b := &e.Blocks[slot]
 	if b.state == pending {
 		e.forgetPending(slot)
 	}
@@ -191,9 +227,6 @@ func (e *Engine) CompleteFree(slot trace.Slot) {
 	b.state = vacant
 	if !b.spilled {
 		e.giveBack(slot, state)
-	}
-	for _, freed := range e.OnFrees {
-		freed(slot)
 	}
 }
 

@@ -29,44 +29,48 @@ func wordsOf(events []model.Event) []eventWords {
 	return unsafe.Slice((*eventWords)(unsafe.Pointer(unsafe.SliceData(events))), len(events))
 }
 
-// pack appends a batch to out: its work, and then its events and ids, a tile at a time.
+// pack appends a batch to out: its events, a tile at a time, its ids and its work.
 func pack(out []byte, batch *model.Batch) []byte {
 	w := writer(out)
+	w.number(len(batch.Events))
+	for tile := range slices.Chunk(wordsOf(batch.Events), tileLength) {
+		w.events(tile)
+	}
+	w.ids(batch.IDs)
 	w.number(len(batch.Work))
 	for i := range batch.Work {
 		w.work(&batch.Work[i])
-	}
-	for start := 0; start < len(batch.Events); start += tileLength {
-		end := min(start+tileLength, len(batch.Events))
-		w.events(wordsOf(batch.Events[start:end]))
-		w.ids(batch.IDs[min(start, len(batch.IDs)):min(end, len(batch.IDs))])
 	}
 	return w
 }
 
 // unpacker has the memory in which packed batches are lent.
 type unpacker struct {
-	batch  model.Batch
-	events [tileLength]model.Event
-	ids    [tileLength]string
+	events []model.Event
+	ids    []string
 }
 
-// unpack yields each tile of a packed batch as a batch, and reports whether to go on. They share
-// their work with each other, and no memory with packed.
-func (u *unpacker) unpack(packed []byte, yield func(*model.Batch, error) bool) bool {
+// unpack is the inverse of pack. The batch shares no memory with packed, and is good until the next.
+func (u *unpacker) unpack(packed []byte) *model.Batch {
 	r := reader(packed)
-	u.batch.Work = sliceOf[model.Work](r.number())
-	for i := range u.batch.Work {
-		r.work(&u.batch.Work[i])
+	batch := &model.Batch{Events: resize(&u.events, r.number())}
+	for tile := range slices.Chunk(wordsOf(batch.Events), tileLength) {
+		r.events(tile)
 	}
-	for len(r) > 0 {
-		u.batch.Events = u.events[:r.number()]
-		r.events(wordsOf(u.batch.Events))
-		if u.batch.IDs = r.ids(u.ids[:len(u.batch.Events)]); !yield(&u.batch, nil) {
-			return false
-		}
+	if count := r.number(); count > 0 {
+		batch.IDs = resize(&u.ids, count)
+		r.ids(batch.IDs)
 	}
-	return true
+	batch.Work = sliceOf[model.Work](r.number())
+	for i := range batch.Work {
+		r.work(&batch.Work[i])
+	}
+	return batch
+}
+
+func resize[T any](buffer *[]T, length int) []T {
+	*buffer = slices.Grow((*buffer)[:0], length)[:length]
+	return *buffer
 }
 
 // sliceOf is make, but gives nil for no elements, as readers do.
@@ -116,14 +120,14 @@ func moveCells[Cell any](first unsafe.Pointer, packed []byte, packing bool) {
 	}
 }
 
-// varyingBits returns the bits in which any event differs from the first.
+// varyingBits covers the bits in which any event differs from the first. Only the time and the stream
+// are compared with it; in the other words it saves time to take every bit that is ever set.
 func varyingBits(events []eventWords) eventWords {
-	first := events[0]
+	time, stream := events[0][0], events[0][3]
 	var v0, v1, v2, v3, v4, v5, v6 uint64 // An array would not stay in registers.
 	for i := range events {
 		e := &events[i]
-		v0, v1, v2, v3 = v0|(e[0]^first[0]), v1|(e[1]^first[1]), v2|(e[2]^first[2]), v3|(e[3]^first[3])
-		v4, v5, v6 = v4|(e[4]^first[4]), v5|(e[5]^first[5]), v6|(e[6]^first[6])
+		v0, v1, v2, v3, v4, v5, v6 = v0|(e[0]^time), v1|e[1], v2|e[2], v3|(e[3]^stream), v4|e[4], v5|e[5], v6|e[6]
 	}
 	return eventWords{v0, v1, v2, v3, v4, v5, v6}
 }
@@ -140,7 +144,6 @@ func (w *writer) text(text string) {
 
 // events writes the first event, and of each event the columns in which any differs from it.
 func (w *writer) events(events []eventWords) {
-	w.number(len(events))
 	for _, word := range events[0] {
 		w.bits(word)
 	}
@@ -155,14 +158,14 @@ func (w *writer) events(events []eventWords) {
 	*w = append(*w, 0)
 }
 
-// ids writes all their text, and then their lengths if there is any.
+// ids writes all their text in one piece, and then their lengths.
 func (w *writer) ids(ids []string) {
 	total := 0
 	for _, id := range ids {
 		total += len(id)
 	}
-	if w.number(total); total == 0 {
-		return
+	if w.number(len(ids)); len(ids) > 0 {
+		w.number(total)
 	}
 	out := *w
 	for _, id := range ids {
@@ -219,19 +222,14 @@ func (r *reader) events(events []eventWords) {
 	}
 }
 
-// ids fills and returns ids, or returns nil if all are empty.
-func (r *reader) ids(ids []string) []string {
+func (r *reader) ids(ids []string) {
 	text := r.text()
-	if text == "" {
-		return nil
-	}
 	rest := *r
 	for i := range ids {
 		length, used := binary.Uvarint(rest)
 		ids[i], text, rest = text[:length], text[length:], rest[used:]
 	}
 	*r = rest
-	return ids
 }
 
 func (r *reader) work(work *model.Work) {

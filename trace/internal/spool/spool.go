@@ -95,19 +95,18 @@ func (s *spool) discard() {
 func (s *spool) walk(yield func(*model.Batch, error) bool) {
 	u := &unpacker{}
 	for _, packed := range s.held {
-		if !u.unpack(packed, yield) {
+		if !yield(u.unpack(packed), nil) {
 			return
 		}
 	}
 	var packed []byte
 	var offset int64
 	for _, length := range s.lengths {
-		packed = slices.Grow(packed[:0], length)[:length]
-		if _, err := s.file.ReadAt(packed, offset); err != nil {
+		if _, err := s.file.ReadAt(resize(&packed, length), offset); err != nil {
 			yield(nil, fmt.Errorf("read its events back from a temporary file: %w", err))
 			return
 		}
-		if offset += int64(length); !u.unpack(packed, yield) {
+		if offset += int64(length); !yield(u.unpack(packed), nil) {
 			return
 		}
 	}

@@ -19,13 +19,14 @@ import (
 
 // The batches are drawn by reflection, so a new field that pack leaves out fails here.
 func TestUnpackUndoesPack(t *testing.T) {
+	var u unpacker
 	rapid.Check(t, func(t *rapid.T) {
 		batch := rapid.Make[model.Batch]().Draw(t, "batch")
 		batch.Events = append(batch.Events, make([]model.Event, rapid.IntRange(1, 2*tileLength).Draw(t, "blanks"))...)
 		slices.Reverse(batch.Events)
-		ids := make([]string, len(batch.Events))
-		copy(ids, batch.IDs)
-		batch.IDs = ids
+		if len(batch.IDs) == 0 {
+			batch.IDs = nil
+		}
 		if len(batch.Work) == 0 {
 			batch.Work = nil
 		}
@@ -34,13 +35,7 @@ func TestUnpackUndoesPack(t *testing.T) {
 				batch.Work[i].Buffers = nil
 			}
 		}
-		var got model.Batch
-		new(unpacker).unpack(pack(nil, &batch), func(tile *model.Batch, _ error) bool {
-			got.Events, got.Work = append(got.Events, tile.Events...), tile.Work
-			got.IDs = append(append(got.IDs, tile.IDs...), make([]string, len(tile.Events)-len(tile.IDs))...)
-			return true
-		})
-		require.Equal(t, batch, got)
+		require.Equal(t, &batch, u.unpack(pack(nil, &batch)))
 	})
 }
 
