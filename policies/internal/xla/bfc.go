@@ -34,8 +34,8 @@ type bfc struct {
 	host   api.Host
 	growth xlapool.Growth
 
-	granule, wasteCap     units.Bytes
-	partitioned, collects bool
+	granule, wasteCap, maxRegion units.Bytes
+	partitioned, collects        bool
 
 	chunks  chunks.Table[chunkState]
 	index   blockindex.BySize
@@ -89,7 +89,7 @@ func newBFC(env api.Env, o Options) (api.Policy, error) {
 	}
 	b := &bfc{
 		driver: env.Driver, host: env.Host, growth: xlapool.NewGrowth(limit, env.PageSize, o.Preallocate),
-		granule: max(xlapool.Granule, env.Alignment), wasteCap: defaultWasteCap,
+		granule: max(xlapool.Granule, env.Alignment), wasteCap: defaultWasteCap, maxRegion: env.MaxRegionSize,
 		partitioned: o.Preallocate && o.Partitioned, collects: o.Collects,
 	}
 	if o.WasteShare > 0 {
@@ -207,6 +207,9 @@ func (b *bfc) extend(request units.Bytes) error {
 	}
 	err := errors.New("no region size was tried")
 	for size := range b.growth.Sizes(request) {
+		if b.maxRegion > 0 && size/4 > max(b.maxRegion, request) {
+			continue // The driver would refuse it at no cost, and the next size too.
+		}
 		var base units.Address
 		if base, err = b.driver.Alloc(size); err == nil {
 			b.growth.Add(size)

@@ -18,7 +18,7 @@ const (
 // open makes a region or a range, with nothing in it yet.
 func (d *Driver) open(call Call, size units.Bytes) (*space, error) {
 	if most := d.config.Hardware.MaxRegions; most > 0 && d.spaces.Len() >= most {
-		return nil, fmt.Errorf("%w: the device's max_regions of %d are all in use", hw.ErrOutOfMemory, most)
+		return nil, tooManyRegions(most)
 	}
 	if d.config.Real != nil {
 		return d.openReal(call, size)

@@ -248,7 +248,7 @@ func (d *Driver) admit(size, regionSize units.Bytes) error {
 	c := &d.config
 	switch most := c.Hardware.MaxRegionSize; {
 	case most > 0 && regionSize > most:
-		return fmt.Errorf("%w: a region of %v is above the device's max_region_size of %v", hw.ErrOutOfMemory, regionSize, most)
+		return &oversize{size: regionSize, most: most}
 	case size <= d.Available():
 		return nil
 	case c.Limit > 0 && c.Limit < c.Capacity:
@@ -257,7 +257,24 @@ func (d *Driver) admit(size, regionSize units.Bytes) error {
 	return &shortage{asked: size, held: d.held, bound: c.Capacity, name: "capacity"}
 }
 
-// shortage is formatted only when read, since policies under pressure meet many and report few.
+// The refusals are formatted only when read, since policies under pressure meet many and report few.
+
+type oversize struct{ size, most units.Bytes }
+
+func (*oversize) Unwrap() error { return hw.ErrOutOfMemory }
+
+func (o *oversize) Error() string {
+	return fmt.Sprintf("%v: a region of %v is above the device's max_region_size of %v", hw.ErrOutOfMemory, o.size, o.most)
+}
+
+type tooManyRegions int
+
+func (tooManyRegions) Unwrap() error { return hw.ErrOutOfMemory }
+
+func (most tooManyRegions) Error() string {
+	return fmt.Sprintf("%v: the device's max_regions of %d are all in use", hw.ErrOutOfMemory, int(most))
+}
+
 type shortage struct {
 	asked, held, bound units.Bytes
 	name               string
