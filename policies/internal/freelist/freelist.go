@@ -15,6 +15,7 @@ import (
 	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/prefetch"
+	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -36,6 +37,9 @@ type List struct {
 	open      chunks.ID
 	top       units.Bytes
 	holeBytes units.Bytes
+	// Under NoMerge, loose lists each chunk that has become a hole since MergeHoles, and isLoose marks them by ID.
+	loose   []chunks.ID
+	isLoose []bool
 }
 
 type use struct {
@@ -111,7 +115,7 @@ func (l *List) Raise(s Spot, size, alignment units.Bytes) Spot {
 
 // IsFree reports whether size bytes from a spot on are free.
 func (l *List) IsFree(s Spot, size units.Bytes) bool {
-	return s.chunk == l.open || l.chunks.At(s.chunk).Data.entry != blockindex.None && s.Offset+size <= l.Hole(s).End()
+	return s.chunk == l.open || l.isHole(s.chunk) && s.Offset+size <= l.Hole(s).End()
 }
 
 // Neighbours returns the slots of the blocks around a spot's hole; below is -1 at offset 0. Holes must merge.
@@ -235,28 +239,40 @@ func (l *List) Release(id chunks.ID) Interval {
 func (l *List) LowerTop() {
 	for {
 		below := l.chunks.At(l.open).Prev
-		if l.chunks.At(below).Data.entry == blockindex.None {
+		if !l.isHole(below) {
 			return
 		}
 		l.joinOpen(below)
 	}
 }
 
-// MergeHoles joins the holes that touch, which only NoMerge leaves. It walks the list.
+// MergeHoles joins the holes that touch, which only NoMerge leaves. It visits the holes that were
+// made since its last call.
 func (l *List) MergeHoles() {
 	if !l.rules.NoMerge {
 		return
 	}
 	l.LowerTop()
-	for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
-		c := l.chunks.At(id)
-		if above := l.chunks.At(c.Next).Data.entry; c.Data.entry != blockindex.None && above != blockindex.None {
-			l.index.Remove(above)
-			l.chunks.Merge(id)
-			l.indexHole(id, c.Data.entry)
+	for _, id := range l.loose {
+		if l.isLoose[id] = false; !l.isHole(id) {
+			continue
 		}
+		for l.isHole(l.chunks.At(id).Prev) {
+			id = l.chunks.At(id).Prev
+		}
+		c := l.chunks.At(id)
+		for l.isHole(c.Next) {
+			above := &l.chunks.At(c.Next).Data
+			l.index.Remove(above.entry)
+			above.entry = blockindex.None // It may come later in loose.
+			l.chunks.Merge(id)
+		}
+		c.Data.entry = l.index.Replace(c.Data.entry, c.Size, uint64(c.Address), id)
 	}
+	l.loose = l.loose[:0]
 }
+
+func (l *List) isHole(id chunks.ID) bool { return l.chunks.At(id).Data.entry != blockindex.None }
 
 // Clear frees everything.
 func (l *List) Clear() {
@@ -270,7 +286,7 @@ func (l *List) Clear() {
 func (l *List) Holes() iter.Seq[Interval] {
 	return func(yield func(Interval) bool) {
 		for id := l.chunks.At(l.open).Prev; id != chunks.None; id = l.chunks.At(id).Prev {
-			if l.chunks.At(id).Data.entry != blockindex.None && !yield(l.Interval(id)) {
+			if l.isHole(id) && !yield(l.Interval(id)) {
 				return
 			}
 		}
@@ -279,6 +295,9 @@ func (l *List) Holes() iter.Seq[Interval] {
 
 // indexHole makes a chunk a hole. It takes over the entry of a hole that it overlaps, if one is given.
 func (l *List) indexHole(id chunks.ID, entry blockindex.Handle) Interval {
+	if l.rules.NoMerge && !*slots.At(&l.isLoose, id) {
+		l.loose, l.isLoose[id] = append(l.loose, id), true
+	}
 	c := l.chunks.At(id)
 	if entry == blockindex.None {
 		c.Data.entry = l.index.Insert(c.Size, uint64(c.Address), id)

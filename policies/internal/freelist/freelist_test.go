@@ -78,6 +78,28 @@ func TestPlacementAgreesWithAScan(t *testing.T) {
 	}
 }
 
+func TestMergeHolesLeavesNoneThatTouch(t *testing.T) {
+	random, list := rand.New(rand.NewPCG(3, 4)), New(FirstFit(), Rules{Span: units.TiB, End: units.TiB, NoMerge: true})
+	var twin []placed
+	for step := range 5000 {
+		if i := random.IntN(100); i < len(twin) {
+			list.Release(twin[i].id)
+			twin = slices.Delete(twin, i, i+1)
+		} else {
+			size := 1 + units.Bytes(random.IntN(50))
+			spot := list.Find(size, 1<<random.IntN(5))
+			twin = append(twin, placed{Interval{spot.Offset, size}, list.Take(spot, size, 0)})
+		}
+		if random.IntN(40) == 0 {
+			list.MergeHoles()
+			slices.SortFunc(twin, func(a, b placed) int { return int(a.Offset - b.Offset) })
+			holes, _ := holesOf(twin)
+			slices.Reverse(holes)
+			require.Equal(t, holes, slices.Collect(list.Holes()), "step %d", step)
+		}
+	}
+}
+
 func TestBlocksCrossNoSeam(t *testing.T) {
 	list := New(BestFit(), Rules{Span: 100, End: 1000})
 	var offsets []units.Bytes
