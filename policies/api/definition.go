@@ -29,6 +29,9 @@ type Traits struct {
 	OwnLimit bool
 	// Approximate: the policy models a real allocator, but not exactly, so its runs are estimates.
 	Approximate bool
+	// Packs: the policy moves blocks rather than fail, so more memory never fails a run that passed
+	// with less. It need not hold where blocks are pinned or aligned, or regions are limited in size.
+	Packs bool
 }
 
 // Setting gives the option with this key a value of the option's type. A number of another type

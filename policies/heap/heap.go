@@ -59,7 +59,8 @@ func Define[O any](d Definition[O]) api.Definition[allOptions[O]] {
 	policy := api.Definition[allOptions[O]]{
 		Name: d.Name, Summary: d.Summary, Variants: slices.Concat(d.Variants, mover.HeapVariants),
 		Defaults: allOptions[O]{Rule: d.Defaults, HeapOptions: mover.HeapDefaults},
-		Traits:   func(o allOptions[O]) api.Traits { return o.Traits() },
+		// A rule may lengthen blocks, so its policy cannot promise Packs.
+		Traits: func(o allOptions[O]) api.Traits { return api.Traits{MovesData: o.Enabled()} },
 	}
 	if d.New != nil { // or else Register refuses it
 		policy.New = func(env api.Env, o allOptions[O]) (api.Policy, error) {

@@ -18,6 +18,9 @@ const addressOrders = 16
 // use, and with that how much it can release under pressure. The real order depends on whatever
 // else the process maps, which no recording foretells.
 func (s Search) InAnyOrder(ctx context.Context, safe units.Bytes) (_ units.Bytes, probes int, _ error) {
+	if s.packs() {
+		return safe, 0, nil
+	}
 	probers := make([]prober, addressOrders)
 	for i := range probers {
 		probers[i] = prober{Search: s, runs: map[units.Bytes]result.Run{}}

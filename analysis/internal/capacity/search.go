@@ -2,7 +2,8 @@
 //
 // Success is not monotonic in memory: a little more changes when an allocator releases its cache,
 // and a run that passed may then fail. So a search probes a grid of sizes before it bisects, and
-// reports both the smallest that passed and the size above which none failed.
+// reports both the smallest that passed and the size above which none failed. A policy that
+// packs its blocks needs no grid.
 package capacity
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -68,7 +70,11 @@ func (s Search) Run(ctx context.Context) (Result, error) {
 	}
 	found := Result{Run: p.runs[ample], Unconstrained: p.runs[ample]}
 	if p.passes(ctx, ample) {
-		p.scan(ctx, ample)
+		if s.Precision == 0 && s.packs() {
+			p.straddle(ctx, units.Bytes(p.runs[ample].PeakBytesInUse))
+		} else {
+			p.scan(ctx, ample)
+		}
 		if suspect := s.Suspect.RoundDown(s.page()); suspect > 0 && suspect < ample {
 			p.passes(ctx, suspect)
 		}
@@ -103,6 +109,34 @@ func (p *prober) passes(ctx context.Context, memory units.Bytes) bool {
 		}
 	}
 	return run.Status == result.StatusOK
+}
+
+// packs reports whether the run fails only where its live blocks alone do not fit. Success is then
+// monotonic in memory, and the same in any order of addresses.
+func (s Search) packs() bool {
+	device, t := s.Config.Profile(), s.Config.Trace
+	inPool := func(b trace.Block) bool { return b.Pool != 0 }
+	if !s.Config.Policy.Traits().Packs || device.MaxRegionSize > 0 || device.SRAM != nil || slices.ContainsFunc(t.Start.Blocks, inPool) {
+		return false
+	}
+	constrained := func(e trace.Event) bool {
+		aligned := e.Alignment != 0 && device.Alignment%units.Bytes(e.Alignment) != 0
+		return (e.Op == trace.Alloc || e.Op == trace.Reserve) && (aligned || e.Pinned || e.Pool != 0)
+	}
+	for batch, err := range t.Batches() {
+		if err != nil || slices.ContainsFunc(batch.Events, constrained) {
+			return false
+		}
+	}
+	return true
+}
+
+// straddle probes the pages on either side of the size that a run probably needs.
+func (p *prober) straddle(ctx context.Context, size units.Bytes) {
+	page := p.page()
+	if size = max(size.RoundUp(page), page); p.passes(ctx, size) && size > page {
+		p.passes(ctx, size-page)
+	}
 }
 
 // scan probes from a size that fails up to the unconstrained footprint, most densely at the low end.

@@ -10,6 +10,7 @@ import (
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -27,6 +28,42 @@ func TestTheSmallestCapacityIsExactToAPage(t *testing.T) {
 		assert.Equal(t, want*units.MiB, found.Smallest, spec)
 		assert.Equal(t, found.Smallest, found.Safe, spec)
 		assert.EqualValues(t, found.Smallest, found.Run.CapacityBytes, spec)
+	}
+}
+
+func TestAPolicyThatPacksNeedsNoGrid(t *testing.T) {
+	job, err := trace.Generate("churn:live=60,events=1500,max_size=32MiB")
+	require.NoError(t, err)
+	for _, spec := range []string{"best-fit:defrag=compact", "tlsf:defrag=window,defrag_on_grow=false", "blockpool:block_size=768KiB,defrag=window"} {
+		s := Search{Config: sim.Config{Trace: job, Policy: simtest.Spec(t, spec)}, Grid: 32}
+		found, err := s.Run(t.Context())
+		require.NoError(t, err)
+		assert.LessOrEqual(t, found.Probes, 3, spec)
+		for memory := found.Smallest - 4*s.page(); memory < found.Smallest+20*s.page(); memory += s.page() {
+			record, err := sim.Run(t.Context(), s.At(memory))
+			require.NoError(t, err)
+			assert.Equal(t, memory < found.Smallest, record.Run.OOM, "%s in %v", spec, memory)
+		}
+	}
+}
+
+func TestBlocksThatCannotBePackedBringTheGridBack(t *testing.T) {
+	for _, c := range []struct {
+		spec, steps string
+		packs       bool
+	}{
+		{"tlsf:defrag=compact", "alloc a 1MiB", true},
+		{"tlsf:defrag=compact", "alloc a 1MiB pinned", false},
+		{"tlsf:defrag=compact", "alloc a 1MiB pool=1", false},
+		{"tlsf:defrag=compact", "alloc a 1MiB align=4096", false},
+		{"tlsf:defrag=compact,pinned_fraction=0.1", "alloc a 1MiB", false},
+		{"tlsf:defrag=compact,defrag_on_failure=false", "alloc a 1MiB", false},
+		{"tlsf:defrag=incremental", "alloc a 1MiB", false},
+		{"buddy:defrag=compact", "alloc a 1MiB", false},
+		{"call-site:defrag=compact", "alloc a 1MiB", false},
+	} {
+		s := Search{Config: sim.Config{Trace: simtest.Trace(t, c.steps), Policy: simtest.Spec(t, c.spec)}}
+		assert.Equal(t, c.packs, s.packs(), c)
 	}
 }
 

@@ -3,14 +3,25 @@ package mover
 import "github.com/allocsim/allocsim/policies/defrag"
 
 func init() {
-	builtin := func(name, summary string, background bool, plan func(planner, defrag.Pass) defrag.Plan) {
-		register(Entry{Name: name, Summary: summary, Defaults: new(struct{}), background: background, start: func(any) planFunc {
-			return func(d *mover, pass defrag.Pass) defrag.Plan { return plan(planner{d.roster, &d.trial}, pass) }
-		}})
+	register(Entry{
+		Name: Compact, Summary: "moves every block to the lowest place that is free for it",
+		Defaults: new(struct{}), start: builtin(planCompact), packs: true,
+	})
+	register(Entry{
+		Name: "window", Summary: "slides the cheapest run of blocks that opens a hole for the request",
+		Defaults: new(struct{}), start: builtin(planWindow), packs: true,
+	})
+	register(Entry{
+		Name: "incremental", Summary: "copies the highest blocks into low holes in the background, within defrag_budget",
+		Defaults: new(struct{}), start: builtin(planIncremental), background: true,
+	})
+}
+
+// builtin returns the start of a defragmenter that reads the roster itself, and keeps nothing between passes.
+func builtin(plan func(planner, defrag.Pass) defrag.Plan) func(options any) planFunc {
+	return func(any) planFunc {
+		return func(d *mover, pass defrag.Pass) defrag.Plan { return plan(planner{d.roster, &d.trial}, pass) }
 	}
-	builtin(Compact, "moves every block to the lowest place that is free for it", false, planCompact)
-	builtin("window", "slides the cheapest run of blocks that opens a hole for the request", false, planWindow)
-	builtin("incremental", "copies the highest blocks into low holes in the background, within defrag_budget", true, planIncremental)
 }
 
 func planCompact(p planner, pass defrag.Pass) defrag.Plan {

@@ -126,7 +126,9 @@ var (
 func (o HeapOptions) Moving() Settings { return Settings{Options: o.Options, Threshold: o.Threshold} }
 
 // Traits returns the traits of a policy with these options.
-func (o HeapOptions) Traits() api.Traits { return api.Traits{MovesData: o.Enabled()} }
+func (o HeapOptions) Traits() api.Traits {
+	return api.Traits{MovesData: o.Enabled(), Packs: o.chosen().packs && o.OnFailure && o.PinnedFraction == 0}
+}
 
 // Resolve checks the options against each other.
 func (o HeapOptions) Resolve(r *options.Resolution) error { return o.Check(r, !o.Preallocate) }

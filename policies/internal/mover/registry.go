@@ -14,9 +14,10 @@ type Entry struct {
 	Name, Summary string
 	Variants      []string
 	// Defaults points to its options struct, and so does the argument of start.
-	Defaults   any
-	start      func(options any) planFunc
-	background bool
+	Defaults any
+	start    func(options any) planFunc
+	// packs says that it finds room for a request wherever there are enough free bytes.
+	background, packs bool
 }
 
 // planFunc answers a pass that has neither Blocks nor Trial, with moves that are safe to make.
