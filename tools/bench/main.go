@@ -39,6 +39,7 @@ var sections = []struct {
 	{"replay", (*bench).replay},
 	{"process", (*bench).wholeCommand},
 	{"live", (*bench).liveBlocks},
+	{"scaling", (*bench).scaling},
 	{"snapshot", (*bench).snapshots},
 	{"stream", (*bench).streaming},
 	{"sweep", (*bench).sweep},
@@ -63,7 +64,7 @@ func must[T any](value T, err error) T {
 func main() {
 	log.SetFlags(0)
 	vma := flag.String("vma", "/usr/include", "the folder that holds vk_mem_alloc.h")
-	only := flag.String("only", "", "run only the sections that match: replay, process, live, snapshot, stream, sweep, commands, kv")
+	only := flag.String("only", "", "run only the sections that match: replay, process, live, scaling, snapshot, stream, sweep, commands, kv")
 	mooncake := flag.String("mooncake", "../shared/public/requests/mooncake-conversation.jsonl.zst", "Mooncake's conversation trace")
 	flag.Parse()
 	if err := run(*vma, *mooncake, *only); err != nil {
