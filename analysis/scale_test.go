@@ -281,3 +281,12 @@ func TestAPredictionKeepsWhatIsKnownOfTheJob(t *testing.T) {
 	assert.Equal(t, model.AMD, predicted.Recorded.Job.Vendor)
 	assert.Equal(t, 24*units.GiB, predicted.Recorded.DeviceBytes)
 }
+
+func TestAPredictedRequestIsNeverCutToTheLargestSize(t *testing.T) {
+	job := scriptScales(t, func(n int) string { return fmt.Sprintf("alloc a %dTiB; free a", n) }, 2, 4)
+	predicted, err := analysis.Scale(t.Context(), job, 1<<20)
+	require.NoError(t, err)
+	assert.Equal(t, units.MaxBytes, predicted.Summary.PeakRequested)
+	_, err = analysis.Scale(t.Context(), job, 1<<20+1)
+	require.ErrorContains(t, err, "a request would be above 1 EiB")
+}

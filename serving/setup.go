@@ -162,9 +162,13 @@ func (s *setup) resolvePool() error {
 	set.GPUMemoryUtilization = cmp.Or(set.GPUMemoryUtilization, utilization)
 	if weights := s.shard.WeightBytes(); weights > 0 {
 		room := float64(float64(s.Hardware.TotalBytes)*set.GPUMemoryUtilization) - weights
-		if blocks := int64(min(room/float64(s.blockBytes()), mostBlocks)); blocks >= 2 {
-			s.row.DeviceBlocks = &blocks
-		} else {
+		switch blocks := room / float64(s.blockBytes()); {
+		case blocks > mostBlocks:
+			s.row.DeviceBlocks = new(int64(mostBlocks))
+			s.warnf("%s has room for %.3g blocks, and is taken to have %d, the most that a pool can hold.", s.Hardware.Name, blocks, mostBlocks)
+		case blocks >= 2:
+			s.row.DeviceBlocks = new(int64(blocks))
+		default:
 			s.warnf("The weights take about %v on each GPU, and leave %s no room for a cache; raise tensor_parallel_size.",
 				units.Bytes(min(weights, float64(units.MaxBytes))), s.Hardware.Name)
 		}

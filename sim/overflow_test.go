@@ -8,9 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
+	"github.com/allocsim/allocsim/units"
 )
 
 func TestOperationsBeyondTheirColumnAreNullAndKeepTheirThroughput(t *testing.T) {
@@ -38,4 +40,22 @@ func TestTheTimeOfManyStreamsAddsUp(t *testing.T) {
 		steps += fmt.Sprintf("; compute k time=1000000000s stream=%d", stream)
 	}
 	assert.InEpsilon(t, 1e13, *onDevice(t, "direct", steps).GPUTimeMs, 1e-9)
+}
+
+func TestRecordedWaitsOfAnyLengthOnlyShortenTheGaps(t *testing.T) {
+	run := onDevice(t, "direct", "alloc a 8"+strings.Repeat("; wait 1s; sync time=2000000000s", 10))
+	assert.Equal(t, 10*us, run.ElapsedNs)
+}
+
+func TestATotalThatCannotBeNullEndsTheRunByName(t *testing.T) {
+	tiered := device()
+	tiered.Capacity, tiered.TotalBytes, tiered.SRAM = 1024*units.TiB, 1024*units.TiB, &hw.SRAM{Capacity: 8, Bandwidth: 1e9}
+	spill := func(blocks int) result.Run {
+		steps := simtest.Trace(t, strings.Repeat("alloc a 1PiB; free a; ", blocks))
+		record, err := sim.Run(t.Context(), sim.Config{Trace: steps, Policy: simtest.Spec(t, "direct"), Hardware: tiered, Spill: sim.SpillDRAM})
+		require.NoError(t, err)
+		return record.Run
+	}
+	assert.EqualValues(t, int64(8191)<<50, *spill(8191).BytesSpilled)
+	assert.Contains(t, *spill(8192).Error, "bytes_spilled passes")
 }

@@ -15,7 +15,7 @@ type law struct{ constant, linear, square float64 }
 func (l law) at(n float64) float64 { return l.constant + n*(l.linear+n*l.square) }
 
 func (l law) sizeAt(scale int) units.Bytes {
-	return units.Bytes(min(max(math.Round(l.at(float64(scale))), 1), float64(units.MaxBytes)))
+	return units.Bytes(max(math.Round(l.at(float64(scale))), 1))
 }
 
 // tolerance is the share of a size by which a law may miss it, as padding and headers make it do.

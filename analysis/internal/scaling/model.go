@@ -156,6 +156,10 @@ func (m *Model) At(scale int) (*trace.Trace, error) {
 	if scale < 1 || scale > mostScale {
 		return nil, fmt.Errorf("cannot predict size %d: it must be between 1 and %d", scale, mostScale)
 	}
+	tooLarge := func(l law) bool { return l.at(float64(scale)) > float64(units.MaxBytes) }
+	if slices.ContainsFunc(m.start, tooLarge) || slices.ContainsFunc(m.history, tooLarge) {
+		return nil, fmt.Errorf("cannot predict size %d: a request would be above %v", scale, units.MaxBytes)
+	}
 	header := m.header
 	header.Name = fmt.Sprintf("%s at %d", m.template.Name, scale)
 	header.Hash = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s scaled to %d", m.header.Hash, scale)))

@@ -209,6 +209,6 @@ func (s Shard) Roofline(w Work, device *hw.Profile) units.Nanos {
 	weights := float64((s.Dense + float64(s.Experts*min(tokens*s.ExpertShare, 1))) * s.ParameterBytes * s.share())
 	cache := float64(float64(w.Context) * float64(s.TokenBytes()))
 	seconds := max((matrices+attention)*s.share()/device.AchievedOperations, (weights+cache)/device.AchievedBandwidth)
-	const longest = 1e6
+	const longest = 4.6e9 // too long for any run, which ends with an error, and short enough not to overflow
 	return max(units.Nanos(min(seconds, longest)*float64(units.Second)), 1)
 }

@@ -129,7 +129,10 @@ func (p *Player) Accept(e *trace.Event) {
 }
 
 // Reach lets the time up to an event pass, without replaying it.
-func (p *Player) Reach(e *trace.Event) { p.Advance(p.ownTime(e, p.recordedCost(e))) }
+func (p *Player) Reach(e *trace.Event) {
+	p.Advance(p.ownTime(e, p.recordedCost(e)))
+	p.surplus = min(p.surplus, model.MaxTime) // All the gaps together are no longer, and more could overflow.
+}
 
 func (p *Player) feedRare(e *trace.Event) {
 	p.Reach(e)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/trace/model"
+	"github.com/allocsim/allocsim/units"
 )
 
 // The codes of the operators that need more than their name.
@@ -57,7 +58,8 @@ func (op *operator) cost() (work model.Work, counted bool) {
 		if t == nil {
 			continue
 		}
-		if work.Bytes += t.bytes; t.constant {
+		// The sum stops just above what a trace may have, and so is refused rather than wrapping round.
+		if work.Bytes = min(work.Bytes+t.bytes, units.MaxBytes+1); t.constant {
 			work.Weights += t.bytes
 		}
 	}

@@ -168,7 +168,9 @@ func (t *tensor) read(stored table, buffers []table) error {
 	if index := stored.number(tensorBuffer, 4); index < int64(len(buffers)) {
 		_, data := buffers[index].vector(bufferData, 1)
 		// A model of more than 2 GiB keeps its weights after the FlatBuffer.
-		t.bytes = units.Bytes(max(int64(len(data)), min(buffers[index].number(bufferOutsideSize, 8), mostElements)))
+		if t.bytes = units.Bytes(max(int64(len(data)), buffers[index].number(bufferOutsideSize, 8))); t.bytes > mostElements {
+			return fmt.Errorf("its data is too large: %v", t.bytes)
+		}
 	} else if index > 0 {
 		return fmt.Errorf("it refers to buffer %d, and there are %d", index, len(buffers))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/trace/internal/readertest"
 	"github.com/allocsim/allocsim/trace/model"
+	"github.com/allocsim/allocsim/units"
 )
 
 var reader = readertest.Reader(Read)
@@ -249,4 +251,10 @@ func TestOperationsOfPublicModels(t *testing.T) {
 	}
 	_, err := openPublic(t, "rfb_320")
 	assert.ErrorContains(t, err, "its shape is dynamic")
+}
+
+func TestAnOperatorsTrafficNeverWrapsRound(t *testing.T) {
+	op := operator{inputs: slices.Repeat([]*tensor{{bytes: 16 * mostElements}}, 1<<20)}
+	work, _ := op.cost()
+	assert.Greater(t, work.Bytes, units.MaxBytes)
 }
