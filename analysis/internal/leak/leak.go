@@ -60,17 +60,23 @@ func (l *level) add(bytes units.Bytes) {
 // growth returns by how much the floor rose, or 0 unless it rose as a leak's does.
 func (l *level) growth() units.Bytes {
 	f, n := l.floors, len(l.floors)-1
-	total, rises := f[n]-f[0], 0
+	total := f[n] - f[0]
+	var rises []units.Bytes
 	for i := range n {
 		if f[i+1] > f[i] {
-			rises++
+			rises = append(rises, f[i+1]-f[i])
 		} else if 4*(f[i]-f[i+1]) > total {
 			return 0
 		}
 	}
-	third := max(n/3, 1)
-	early, late := f[third]-f[0], f[n]-f[n-third]
-	if released := l.live < f[n]-total/2; released || rises < 3 || 3*rises < n || min(early, late) < total/12 {
+	if released := l.live < f[n]-total/2; released || len(rises) < 3 || 3*len(rises) < n {
+		return 0
+	}
+	// It must rise both early and late. Inputs of varying length can leave either short, so it will also
+	// do that every step adds something, and most of them a fair part.
+	slices.Sort(rises)
+	third, eachStep := max(n/3, 1), len(rises) == n && rises[(n-1)/2] >= total/units.Bytes(4*n)
+	if early, late := f[third]-f[0], f[n]-f[n-third]; min(early, late) < total/12 && !eachStep {
 		return 0
 	}
 	return max(total, 0)
@@ -86,8 +92,8 @@ type tally struct {
 	// requests and frees count those after the warm-up, and stacks marks who made the requests.
 	requests, frees int
 	stacks          []bool
-	// older counts the live blocks from before the steps, such as a model's weights.
-	older int
+	// preexisting counts the live blocks from before the steps, such as a model's weights.
+	preexisting int
 }
 
 func (t *tally) lineOf(b *origin.Block) *level {
@@ -145,7 +151,7 @@ func Find(t *trace.Trace, sources *origin.Sources, last int64) (report Report, e
 	// With few steps, the second is the first to count: its floor already has what the first left.
 	first, stride := min(warmUp, len(starts)-leastSteps+1), len(starts)/mostFloors+1
 	tally.follow(c, starts[first]-1, false)
-	tally.older = len(slices.DeleteFunc(slices.Clone(c.Blocks), func(b origin.Block) bool { return !b.Held || b.Event >= starts[0] }))
+	tally.preexisting = len(slices.DeleteFunc(slices.Clone(c.Blocks), func(b origin.Block) bool { return !b.Held || b.Event >= starts[0] }))
 	for step := first + stride; step < len(starts); step += stride {
 		tally.follow(c, starts[step]-1, true)
 	}
@@ -181,29 +187,49 @@ func (t *tally) isLoop(job *trace.Trace, last *trace.Event, steps int) bool {
 	if t.frees == 0 || last.Failed && !t.stacks[last.Stack] {
 		return false // the blocks were only loaded, or the job had left the loop when it failed
 	}
-	var shared []trace.Frame // the outer frames that all requests have in common
-	seen := false
+	var deep, shallow [][]trace.Frame
 	for i, stack := range job.Stacks {
-		if !t.stacks[i+1] || len(stack) < 2 {
-			continue
+		if t.stacks[i+1] && len(stack) > 1 {
+			deep = append(deep, stack)
+		} else if t.stacks[i+1] && len(stack) == 1 && stack[0].Line > 0 {
+			shallow = append(shallow, stack)
 		}
-		if !seen {
-			shared, seen = stack, true
-		}
+	}
+	if len(deep) > 0 {
+		return !walksLayers(outerFrames(deep)) && slices.ContainsFunc(deep, func(stack []trace.Frame) bool { return !loadsModel(stack) })
+	}
+	// A step frees most of its blocks, and a layer in training keeps most. A layer in inference keeps few
+	// too, but has no line of its own outside the model.
+	kept := t.requests - t.frees
+	if kept <= t.requests/4 && slices.ContainsFunc(shallow, func(stack []trace.Frame) bool { return !walksLayers(stack) }) {
+		return true
+	}
+	// Without lines, the signs of a step are that it keeps very few blocks, and makes a request for
+	// each of the weights. Layers have several weights each, and use only their own.
+	return kept <= max(2*steps, t.requests/25) && (t.requests >= steps*t.preexisting || t.preexisting < 4*steps)
+}
+
+// outerFrames returns the outer frames that all of some stacks have in common.
+func outerFrames(stacks [][]trace.Frame) []trace.Frame {
+	shared := stacks[0]
+	for _, stack := range stacks {
 		n := 0
 		for n < min(len(shared), len(stack)) && shared[len(shared)-1-n] == stack[len(stack)-1-n] {
 			n++
 		}
 		shared = shared[len(shared)-n:]
 	}
-	if !seen {
-		// Without stacks, the signs of a step are that it keeps few of its blocks, and makes a request for
-		// each of the weights. Layers have several weights each, and use only their own.
-		keepsFew := t.requests-t.frees <= max(2*steps, t.requests/25)
-		return keepsFew && (t.requests >= steps*t.older || t.older < 4*steps)
-	}
-	return !slices.ContainsFunc(shared, func(f trace.Frame) bool { return slices.Contains(walksLayers, f.Function) })
+	return shared
 }
 
-// walksLayers are the functions in which PyTorch runs, moves and loads a model.
-var walksLayers = []string{"forward", "_apply", "load_state_dict", "from_pretrained"}
+// loadsModel reports whether a frame is of a function in which PyTorch builds, copies, moves or loads a model.
+func loadsModel(frames []trace.Frame) bool {
+	return slices.ContainsFunc(frames, func(f trace.Frame) bool {
+		return slices.Contains([]string{"__init__", "deepcopy", "_apply", "load_state_dict", "from_pretrained"}, f.Function)
+	})
+}
+
+// walksLayers reports whether a frame is of a function that loads or runs a model, layer by layer.
+func walksLayers(frames []trace.Frame) bool {
+	return loadsModel(frames) || slices.ContainsFunc(frames, func(f trace.Frame) bool { return f.Function == "forward" })
+}

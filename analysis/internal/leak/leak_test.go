@@ -57,6 +57,50 @@ func TestGrowthFromStepToStepIsALeak(t *testing.T) {
 	assert.Equal(t, 10*units.MiB, find(t, loop(t, 1000, keep, "")).Leaks[0].PerStep)
 }
 
+func TestALeakOfInputsThatVaryMuchIsFound(t *testing.T) {
+	// The first step that counts adds a twentieth of what the others do.
+	sizes := []int{40, 30, 2, 45, 38, 50, 41, 33}
+	assert.Len(t, find(t, loop(t, 8, func(step int) string { return fmt.Sprintf("alloc k%d %dMiB", step, sizes[step]) }, "")).Leaks, 1)
+
+	lazy := func(step int) string { return fmt.Sprintf("alloc k%d %d", step, 4+count(step == 4)*int(units.GiB)) }
+	assert.Empty(t, find(t, loop(t, 8, lazy, "")).Leaks, "one late block among small results is no leak")
+}
+
+func count(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func TestSizesThatTwoStepsShareAreNotTakenForSteps(t *testing.T) {
+	rare := func(step int) string {
+		return keep(step) + strings.Repeat(";alloc r 5MiB; free r", 3*count(step == 3 || step == 9))
+	}
+	report := find(t, loop(t, 10, rare, ""))
+	assert.Len(t, report.Starts, 10)
+	assert.Len(t, report.Leaks, 1)
+}
+
+func TestOneFrameTellsStepsFromLayers(t *testing.T) {
+	var text strings.Builder
+	for i := range 200 {
+		fmt.Fprintf(&text, "alloc w%d 4MiB site=1;", i)
+	}
+	for step := range 8 {
+		fmt.Fprintf(&text, "%s %s site=3;", strings.Repeat("alloc a 100MiB site=2; free a;", 5), keep(step))
+	}
+	for function, leaks := range map[string]int{"evaluate": 1, "forward": 0} {
+		var header trace.Header
+		for line := range 3 {
+			header.Stacks = append(header.Stacks, []trace.Frame{{File: "job.py", Line: line + 1, Function: function}})
+		}
+		job, err := script.Parse(header, text.String())
+		require.NoError(t, err)
+		assert.Len(t, find(t, job).Leaks, leaks, function)
+	}
+}
+
 func TestWhatStopsGrowingOrIsReleasedIsNoLeak(t *testing.T) {
 	freeAll := func(from, to int) (text string) {
 		for step := from; step < to; step++ {
@@ -101,6 +145,16 @@ func TestNoPartOfAHealthyRecordingHasALeak(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestAModelThatIsBuiltAndThenCastIsNoLeak(t *testing.T) {
+	job, err := trace.Open(testenv.Shared(t, "recordings/corpus/rollout_train.pickle.zst"), trace.Options{})
+	require.NoError(t, err)
+	for last := int64(100); last < 600; last += 25 {
+		report, err := Find(job, origin.SourcesOf(job), last)
+		require.NoError(t, err)
+		assert.Empty(t, report.Leaks, last)
 	}
 }
 

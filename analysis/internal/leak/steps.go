@@ -27,8 +27,9 @@ type landmark struct {
 	size, previous units.Bytes
 }
 
-// landmarks calls visit with each landmark up to an event, and with the requests made so far.
-func landmarks(t *trace.Trace, last int64, visit func(l landmark, event, requests int64)) (requests int64, _ error) {
+// landmarks calls visit with each landmark up to an event, and with the requests made so far. Of
+// all the requests, loading come before the first free, as those for a model's weights do.
+func landmarks(t *trace.Trace, last int64, visit func(l landmark, event, requests int64)) (requests, loading int64, _ error) {
 	var previous units.Bytes
 	c := origin.Start(t)
 	for c.Next(last) {
@@ -42,11 +43,13 @@ func landmarks(t *trace.Trace, last int64, visit func(l landmark, event, request
 				visit(landmark{stack: b.Stack, size: b.Size, previous: previous + 1}, c.Index, requests)
 			}
 			requests, previous = requests+1, b.Size
+		} else if loading == 0 && c.Freed() != nil {
+			loading = requests
 		} else if work := c.Batch.WorkOf(c.Event); c.Event.Op == trace.Phase && work != nil && work.Name != "" {
 			visit(landmark{phase: "#" + strings.Join(strings.FieldsFunc(strings.ToLower(work.Name), unicode.IsDigit), "")}, c.Index, requests)
 		}
 	}
-	return requests, c.Close()
+	return requests, loading, c.Close()
 }
 
 // rhythm is when a landmark came, counted in requests.
@@ -57,6 +60,8 @@ type rhythm struct {
 	count, first, last, gap int64
 	// uneven counts the gaps that differ much from the one before.
 	uneven int64
+	// longest is the longest gap but the first, in which the job may warm up.
+	longest int64
 }
 
 func (r *rhythm) add(at int64) {
@@ -66,23 +71,29 @@ func (r *rhythm) add(at int64) {
 	} else if r.count > 1 && (gap*4 > r.gap*5 || gap*5 < r.gap*4) {
 		r.uneven++
 	}
+	if r.count > 1 {
+		r.longest = max(r.longest, gap)
+	}
 	r.count, r.last, r.gap = r.count+1, at, gap
 }
 
 func (r *rhythm) marksSteps() bool { return strings.Contains(r.phase, "step") }
 
+// bursts reports whether the landmark comes in a few bursts, as a layer's does if only some steps have its size.
+func (r *rhythm) bursts() bool { return !r.marksSteps() && 2*r.longest > r.last-r.first }
+
 // fills reports whether the landmark comes steadily, through most of the requests and up to their end.
-func (r *rhythm) fills(requests int64) bool {
+func (r *rhythm) fills(requests, loading int64) bool {
 	span := r.last - r.first
 	return r.count >= leastSteps && (r.marksSteps() || r.uneven <= 1+r.count/4) &&
-		span >= r.count && span >= requests/3 && requests-r.last <= 2*span/(r.count-1)+1
+		span >= r.count && span >= (requests-loading)/3 && requests-r.last <= 2*span/(r.count-1)+1
 }
 
 // findSteps returns the event at which each step begins, or nil if the trace has no steps. marked
 // says that the program itself calls them steps.
 func findSteps(t *trace.Trace, last int64) (starts []int64, marked bool, _ error) {
 	rhythms := map[landmark]*rhythm{}
-	requests, err := landmarks(t, last, func(l landmark, _, at int64) {
+	requests, loading, err := landmarks(t, last, func(l landmark, _, at int64) {
 		r := rhythms[l]
 		if r == nil && len(rhythms) < mostLandmarks {
 			r = &rhythm{landmark: l, order: len(rhythms)}
@@ -92,12 +103,15 @@ func findSteps(t *trace.Trace, last int64) (starts []int64, marked bool, _ error
 			r.add(at)
 		}
 	})
-	steady := slices.DeleteFunc(slices.Collect(maps.Values(rhythms)), func(r *rhythm) bool { return !r.fills(requests) })
+	steady := slices.DeleteFunc(slices.Collect(maps.Values(rhythms)), func(r *rhythm) bool { return !r.fills(requests, loading) })
 	if err != nil || len(steady) == 0 {
 		return nil, false, err
 	}
+	if even := slices.DeleteFunc(slices.Clone(steady), (*rhythm).bursts); len(even) > 0 {
+		steady = even
+	}
 	chosen := onceAStep(steady)
-	_, err = landmarks(t, last, func(l landmark, event, _ int64) {
+	_, _, err = landmarks(t, last, func(l landmark, event, _ int64) {
 		if l == chosen {
 			starts = append(starts, event)
 		}
@@ -121,6 +135,12 @@ func onceAStep(steady []*rhythm) landmark {
 	i := slices.IndexFunc(steady, (*rhythm).marksSteps)
 	if i < 0 {
 		i = slices.IndexFunc(steady, func(r *rhythm) bool { return votes[r.count]*8 > most })
+		// A landmark that a few steps lack has fewer like it than one that each step has.
+		for j, least := i, steady[i].count; j < len(steady) && 2*steady[j].count < 3*least; j++ {
+			if votes[steady[j].count] > votes[steady[i].count] {
+				i = j
+			}
+		}
 	}
 	// A last step that was cut short has only its early landmarks, which thus come once more.
 	if j := slices.IndexFunc(steady, func(r *rhythm) bool { return r.count == steady[i].count+1 && r.last >= steady[i].last }); j >= 0 {
