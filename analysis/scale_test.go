@@ -290,3 +290,12 @@ func TestAPredictedRequestIsNeverCutToTheLargestSize(t *testing.T) {
 	_, err = analysis.Scale(t.Context(), job, 1<<20+1)
 	require.ErrorContains(t, err, "a request would be above 1 EiB")
 }
+
+func TestLargestScaleTakesTheRecordedDevicesMemory(t *testing.T) {
+	from := scriptScales(t, func(n int) string { return fmt.Sprintf("alloc x %dGiB", n) }, 2, 4)
+	from[4].Recorded.Hardware, from[4].Recorded.DeviceBytes = "Tesla T4", 15*units.GiB
+	found, err := analysis.LargestScale(t.Context(), analysis.ScaleQuestion{Recordings: from, Config: sim.Config{Policy: simtest.Spec(t, "direct")}})
+	require.NoError(t, err)
+	assert.Equal(t, 14, *found[0].LargestScale)
+	assert.NotContains(t, strings.Join(found[0].Warnings, " "), "h200")
+}

@@ -94,7 +94,7 @@ func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string
 	if err != nil {
 		return err
 	}
-	f.out.Answer, f.out.Accounting = func(c *console.Console) { showAdvice(c, &answer) }, answer.History
+	f.out.Answer, f.out.Accounting = func(c *console.Console) { screen{Console: c, Advice: &answer}.show() }, answer.History
 	if err := f.out.Replay(c, cmd, answer.Runs); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string
 	if f.asJSON {
 		return c.JSON(answer)
 	}
-	showAdvice(c, &answer)
+	showOnOneScreen(c, &answer)
 	return nil
 }
 

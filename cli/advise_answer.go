@@ -13,33 +13,52 @@ import (
 	"github.com/allocsim/allocsim/units"
 )
 
-// Of the causes, so many are shown in full, and of the streams and pools, so many get a row.
-const causesShown, sharesShown = 2, 4
-
-// showAdvice prints the answer on one screen, the cause first.
-func showAdvice(c *console.Console, a *advice.Advice) {
-	showRanks(c, a)
-	showCauses(c, a)
-	showVerdict(c, a)
-	showAccounting(c, a)
-	if a.NoHistory || slices.ContainsFunc(a.Causes, func(cause advice.Cause) bool { return cause.Kind == advice.KindFull }) {
-		showHolders(c, a)
-	}
-	if a.Verdict == advice.Fits && len(a.Causes) == 0 && !a.Unproven && !a.NoHistory {
-		c.Printf("\nNothing needs to be set.")
-	}
-	showSettings(c, "What to set", a.Recommendations, a)
-	showSettings(c, "It would need less with", a.Savings, a)
-	if len(a.Remedies) > 0 {
-		c.Printf("")
-	}
-	for _, remedy := range a.Remedies {
-		c.Paragraph("", remedy)
-	}
-	showTrust(c, a)
+// screen prints an answer, less what a brevity leaves out.
+type screen struct {
+	*console.Console
+	*advice.Advice
+	brevity brevity
 }
 
-func showRanks(c *console.Console, a *advice.Advice) {
+// show prints the answer, the cause first.
+func (a screen) show() {
+	a.showRanks()
+	a.showCauses()
+	a.showVerdict()
+	a.showAccounting()
+	if a.NoHistory || slices.ContainsFunc(a.Causes, func(cause advice.Cause) bool { return cause.Kind == advice.KindFull }) {
+		a.showHolders()
+	}
+	if a.Verdict == advice.Fits && len(a.Causes) == 0 && !a.Unproven && !a.NoHistory {
+		a.skipLine()
+		a.Printf("Nothing needs to be set.")
+	}
+	a.showSettings("What to set", a.Recommendations)
+	a.showSettings("It would need less with", a.Savings)
+	a.skipLine()
+	for _, remedy := range a.Remedies {
+		a.Paragraph("", remedy)
+	}
+	a.showTrust()
+}
+
+func (a screen) say(format string, args ...any) { a.Paragraph("", fmt.Sprintf(format, args...)) }
+
+func (a screen) skipLine() {
+	if a.brevity < noBlankLines {
+		a.Printf("")
+	}
+}
+
+// fewer returns a list, or from some brevity on its first items.
+func fewer[T any](list []T, at, from brevity, first int) []T {
+	if at >= from {
+		return list[:min(first, len(list))]
+	}
+	return list
+}
+
+func (a screen) showRanks() {
 	if len(a.Ranks) == 0 {
 		return
 	}
@@ -54,50 +73,54 @@ func showRanks(c *console.Console, a *advice.Advice) {
 		}
 		if len(rank.Causes) > 0 {
 			cause = fmt.Sprintf("%s, %v", rank.Causes[0].Kind, rank.Causes[0].Bytes)
+			if rank.Causes[0].Refused {
+				cause = "refused, though the device had room"
+			}
 		}
 		rows = append(rows, []string{rank.Trace, verdict, rank.Live.String(), rank.Reserved.String(), needs, cause})
 	}
-	c.Columns(rows)
-	c.Printf("\nThe worst is %s.", a.Trace)
+	a.Columns(rows)
+	a.skipLine()
+	a.say("The worst is %s.", a.Trace)
 }
 
-func showCauses(c *console.Console, a *advice.Advice) {
+func (a screen) showCauses() {
 	for i, cause := range a.Causes {
 		if i > 0 {
-			c.Paragraph("Also:  ", cause.Summary)
+			a.Paragraph("Also:  ", cause.Summary)
 		} else {
-			c.Paragraph("Cause: ", cause.Summary)
+			a.Paragraph("Cause: ", cause.Summary)
 		}
-		if i >= causesShown {
+		if i >= 2 && a.brevity >= fewerSites || i >= 1 && a.brevity >= barest {
 			continue
 		}
-		showSources(c, &cause)
+		a.showSources(&cause)
 		if i > 0 && cause.Cure == a.Causes[i-1].Cure {
-			c.Printf("Cure:  The same.")
+			a.Printf("Cure:  The same.")
 			continue
 		}
-		c.Paragraph("Cure:  ", cause.Cure)
+		a.Paragraph("Cure:  ", cause.Cure)
 		switch p := cause.Proof; {
 		case p == nil:
 			if cause.Kind != advice.KindFull {
-				c.Printf("       No replay proves this cure.")
+				a.Printf("       No replay proves this cure.")
 			}
 		case !a.Run.OOM && a.Verdict == advice.Fits:
-			c.Printf("       Replayed with it, the job reserves %v, which saves %v.", p.Needs, p.Saves)
+			a.Printf("       Replayed with it, the job reserves %v, which saves %v.", p.Needs, p.Saves)
 		case p.Completes:
-			c.Printf("       Replayed with it, the job completes and needs %v, which saves %v.", p.Needs, p.Saves)
+			a.Printf("       Replayed with it, the job completes and needs %v, which saves %v.", p.Needs, p.Saves)
 		case a.MemoryBelow != nil && p.Needs < *a.MemoryBelow:
-			c.Printf("       Replayed with it, the job saves %v, and completes if its limit is at least %v.", p.Saves, p.Needs)
+			a.Printf("       Replayed with it, the job saves %v, and completes if its limit is at least %v.", p.Saves, p.Needs)
 		default:
-			c.Printf("       Replayed with it, the job saves %v, but still needs %v.", p.Saves, p.Needs)
+			a.Printf("       Replayed with it, the job saves %v, but still needs %v.", p.Saves, p.Needs)
 		}
 	}
 	if len(a.Causes) > 0 {
-		c.Printf("")
+		a.skipLine()
 	}
 }
 
-func showSources(c *console.Console, cause *advice.Cause) {
+func (a screen) showSources(cause *advice.Cause) {
 	name := func(source string) string {
 		if source == cause.Source && cause.CalledFrom != "" {
 			return source + ", called from " + cause.CalledFrom
@@ -108,55 +131,63 @@ func showSources(c *console.Console, cause *advice.Cause) {
 		return
 	}
 	if len(cause.Sites) == 0 {
-		c.Printf("From:  %s", name(cause.Source))
+		a.Paragraph("From:  ", name(cause.Source))
 	}
 	lead := "From:  "
-	for _, site := range cause.Sites {
+	for i, site := range cause.Sites {
 		source := "no stack"
 		if site.Source != nil {
 			source = name(*site.Source)
 		}
-		if site.Bytes >= cause.Sites[0].Bytes/20 || site.Source != nil && *site.Source == cause.Source {
-			c.Printf("%s%s (%s, %v)", lead, source, study.Count(site.Blocks, "block"), site.Bytes)
+		large := site.Bytes >= cause.Sites[0].Bytes/20 && (i == 0 || a.brevity < fewerSites)
+		if large || site.Source != nil && *site.Source == cause.Source {
+			a.Paragraph(lead, fmt.Sprintf("%s (%s, %v)", source, study.Count(site.Blocks, "block"), site.Bytes))
 			lead = "       "
 		}
 	}
 }
 
-func showVerdict(c *console.Console, a *advice.Advice) {
+func (a screen) showVerdict() {
 	memory := "capacity of " + a.Memory.String()
 	if a.Limited {
 		memory = "limit of " + a.Memory.String()
 	}
 	switch leaks := len(a.Causes) > 0 && a.Causes[0].Kind == advice.KindLeak; {
 	case a.Undecided && a.Message != nil:
-		c.Printf("No verdict: the text gives the request, but not what the allocator held.")
+		a.say("No verdict: the text gives the request, but not what the allocator held.")
 	case a.Undecided:
-		c.Printf("No verdict: the snapshot has no history. Give the size from the error message with --request.")
+		a.say("No verdict: the snapshot has no history. Give the size from the error message with --request.")
+	case a.Memory == 0:
+		a.say("Verdict: %s.", a.Verdict)
+	case a.Verdict == advice.Full && slices.ContainsFunc(a.Causes, func(c advice.Cause) bool { return c.Refused }):
+		a.say("Verdict: full, but only within the %v that the job was granted: the device had room.", a.Memory)
 	case a.NoHistory && a.Verdict == advice.Fits:
-		c.Printf("Verdict: fits. The request finds a place within the %s.", memory)
+		a.say("Verdict: fits. The request finds a place within the %s.", memory)
 	case leaks && a.Verdict == advice.Fits:
-		c.Printf("Verdict: fits for now. The recorded steps complete within the %s, with %v of headroom.", memory, *a.Headroom)
+		a.say("Verdict: fits for now. These steps complete within the %s, with %v to spare.", memory, *a.Headroom)
 	case leaks && a.Verdict == advice.Fragmented:
-		c.Printf("Verdict: fragmented, but only because the leak has taken the room.")
+		a.say("Verdict: fragmented, but only because the leak has taken the room.")
 	case a.MemoryBelow != nil:
-		c.Printf("Verdict: fragmented, as far as the trace tells: its limit lay %s.", a.LimitRange)
+		a.say("Verdict: fragmented, as far as the trace tells: its limit lay %s.", a.LimitRange)
 	case a.RequestGuessed && a.Verdict == advice.Fragmented:
-		c.Printf("Verdict: fragmented, as far as the trace tells: it does not show the size of the failed request.")
+		a.say("Verdict: fragmented, as far as the trace tells: it lacks the size of the failed request.")
 	case a.Verdict == advice.Full:
-		c.Printf("Verdict: full. What the job asks for exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
+		a.say("Verdict: full. The job exceeds the %s by %v, so no setting helps.", memory, *a.Shortfall)
 	case a.Verdict == advice.Fragmented:
-		c.Printf("Verdict: fragmented. What the job asks for fits the %s, but the allocator finds no place for it.", memory)
+		a.say("Verdict: fragmented. The job would fit the %s, but a request finds no place.", memory)
 	case a.Unproven:
-		c.Printf("Verdict: fits, in this replay alone: the real run failed, under other settings.")
+		a.say("Verdict: fits, in this replay alone: the real run failed, under other settings.")
 	default:
-		c.Printf("Verdict: fits. The job completes within the %s, with %v of headroom.", memory, *a.Headroom)
+		a.say("Verdict: fits. The job completes within the %s, with %v of headroom.", memory, *a.Headroom)
 	}
 }
 
 // showFailure words the moment of a message, which may lack any figure but the request.
-func showFailure(c *console.Console, a *advice.Advice) {
+func (a screen) showFailure() {
 	m, text := a.Message, "A request for "+a.Message.Request.String()+" failed"
+	if m.Request == units.MaxBytes {
+		text = "A request for more than 1 EiB failed"
+	}
 	if *a.FailedRequest != m.Request {
 		text = fmt.Sprintf("The verdict is for %v, in place of the %v that failed", *a.FailedRequest, m.Request)
 	}
@@ -172,20 +203,39 @@ func showFailure(c *console.Console, a *advice.Advice) {
 	if m.DeviceFree != nil {
 		text += fmt.Sprintf(", %v left on the device", *m.DeviceFree)
 	}
-	c.Paragraph("", text+".")
-	showParts(c, a)
+	a.Paragraph("", text+".")
+	a.showParts()
 }
 
-// showParts leaves the table out where it would only say again that all is live.
-func showParts(c *console.Console, a *advice.Advice) {
-	if a.Reserved > a.Accounting.Live || len(a.Accounting.Shares) > 1 {
-		c.Columns(accountingRows(&a.Accounting, a.Reserved))
+// showParts says what the reserved bytes are besides live, in a table if several streams or pools have them.
+func (a screen) showParts() {
+	if len(a.Accounting.Shares) > 1 && a.brevity < noShares {
+		rows := accountingRows(&a.Accounting, a.Reserved, fewer(a.Accounting.Shares, a.brevity, noRoutine, 4))
+		if a.brevity == everything || widthOf(rows) <= console.Width {
+			a.Columns(rows)
+			return
+		}
+	}
+	var rest []string
+	for i, bytes := range partsOf(&a.Accounting.Parts) {
+		if i > 0 && bytes > 0 {
+			rest = append(rest, fmt.Sprintf("%v %s", bytes, partNames[i]))
+		}
+	}
+	if len(rest) > 0 {
+		a.Paragraph("", "Reserved and not live: "+strings.Join(rest, ", ")+".")
 	}
 }
 
-func showAccounting(c *console.Console, a *advice.Advice) {
+var partNames = []string{"live", "rounding", "waiting for a stream", "free but pinned", "idle", "free, layout unknown"}
+
+func partsOf(p *advice.Parts) []units.Bytes {
+	return []units.Bytes{p.Live, p.Rounding, p.Pending, p.Pinned, p.IdleCache + p.IdleStream + p.IdlePool, p.Unseen}
+}
+
+func (a screen) showAccounting() {
 	if a.Message != nil {
-		showFailure(c, a)
+		a.showFailure()
 		return
 	}
 	moment, hole := "At its peak", a.LargestHole.String()
@@ -202,51 +252,45 @@ func showAccounting(c *console.Console, a *advice.Advice) {
 	} else if a.NoHistory {
 		moment = "In the snapshot"
 	}
-	c.Printf("%s: %v live, %v reserved, largest hole %s.", moment, a.Live, a.Reserved, hole)
-	showParts(c, a)
+	a.say("%s: %v live, %v reserved, largest hole %s.", moment, a.Live, a.Reserved, hole)
+	a.showParts()
 	switch parts := a.Accounting; {
 	case a.Verdict != advice.Fragmented || a.FailedRequest == nil || a.Run.NeedsFuture:
 	case a.LargestHole >= *a.FailedRequest && max(parts.Pending, parts.IdleStream, parts.IdlePool) < a.LargestHole:
-		c.Printf("That hole is large enough, but lies in another pool, may not be split, or is too small after rounding.")
+		a.say("That hole would do, but lies in another pool, may not be split, or is too small after rounding.")
 	case a.Reserved+*a.FailedRequest <= a.Memory:
-		c.Printf("There is room for the request itself, but the allocator grows in larger steps.")
+		a.say("There is room for the request itself, but the allocator grows in larger steps.")
 	}
-	if a.Retries > 0 {
-		c.Printf("Retries: %d, in which the allocator gave its cache back to make room. They cost %.1f ms.", a.Retries, 1000*a.RetryTime.Seconds())
+	if a.Retries > 0 && (a.brevity < barest || a.Verdict == advice.Fits) {
+		a.say("Retries: %d, in which the allocator gave its cache back to make room. They cost %.1f ms.", a.Retries, 1000*a.RetryTime.Seconds())
 	}
 }
 
-// accountingRows has a column for each part that is not empty, and a row for each of the largest
-// streams and pools if there are several.
-func accountingRows(all *advice.Accounting, reserved units.Bytes) [][]string {
-	values := func(p *advice.Parts) []units.Bytes {
-		return []units.Bytes{p.Live, p.Rounding, p.Pending, p.Pinned, p.IdleCache + p.IdleStream + p.IdlePool, p.Unseen}
-	}
-	rows, totals := [][]string{{"", "reserved"}}, values(&all.Parts)
-	for i, name := range []string{"live", "rounding", "waiting for a stream", "free but pinned", "idle", "free, layout unknown"} {
+// accountingRows has a column for each part that is not empty, and a row for each share and for all.
+func accountingRows(all *advice.Accounting, reserved units.Bytes, shares []advice.Share) [][]string {
+	rows, totals := [][]string{{"", "reserved"}}, partsOf(&all.Parts)
+	for i, name := range partNames {
 		if totals[i] > 0 {
 			rows[0] = append(rows[0], name)
 		}
 	}
 	add := func(label string, reserved units.Bytes, parts *advice.Parts) {
 		row := []string{"  " + label, reserved.String()}
-		for i, bytes := range values(parts) {
+		for i, bytes := range partsOf(parts) {
 			if totals[i] > 0 {
 				row = append(row, bytes.String())
 			}
 		}
 		rows = append(rows, row)
 	}
-	if len(all.Shares) > 1 {
-		for _, share := range all.Shares[:min(sharesShown, len(all.Shares))] {
-			label := fmt.Sprintf("stream %#x", uint64(share.Stream))
-			if share.Pool != 0 {
-				label = fmt.Sprintf("pool %d, %s", share.Pool, label)
-			}
-			add(label, share.Reserved, &share.Parts)
+	for _, share := range shares {
+		label := fmt.Sprintf("stream %#x", uint64(share.Stream))
+		if share.Pool != 0 {
+			label = fmt.Sprintf("pool %d, %s", share.Pool, label)
 		}
+		add(label, share.Reserved, &share.Parts)
 	}
-	if more := len(all.Shares) - sharesShown; more > 0 {
+	if more := len(all.Shares) - len(shares); more > 0 {
 		add(fmt.Sprintf("all, with %d more", more), reserved, &all.Parts)
 	} else {
 		add("all", reserved, &all.Parts)
@@ -254,26 +298,29 @@ func accountingRows(all *advice.Accounting, reserved units.Bytes) [][]string {
 	return rows
 }
 
-func showHolders(c *console.Console, a *advice.Advice) {
-	rows := [][]string{{"  live", "blocks", "made by"}}
-	for _, holder := range a.LargestHolders {
+func (a screen) showHolders() {
+	rows := [][]string{{"Largest holders", "blocks", "made by"}}
+	for _, holder := range fewer(a.LargestHolders, a.brevity, fewerRows, 3) {
 		madeBy := holder.Source
 		if madeBy == nil {
 			madeBy = new("request " + *holder.ID + " (no stack)")
 		}
+		if a.brevity > everything {
+			madeBy = new(shortPath(*madeBy, console.Width-len("Largest holders  999,999  ")))
+		}
 		rows = append(rows, []string{"  " + holder.Bytes.String(), console.Grouped(holder.Blocks), *madeBy})
 	}
 	if len(rows) > 1 {
-		c.Printf("\nLargest holders")
-		c.Columns(rows)
+		a.skipLine()
+		a.Columns(rows)
 	}
 	if a.Unattributed > 0 {
-		c.Printf("%v is older than the profile, or missing from it, so its holders are unknown.", a.Unattributed)
+		a.say("%v is older than the profile, or missing from it, so its holders are unknown.", a.Unattributed)
 	}
 }
 
-func showSettings(c *console.Console, title string, settings []advice.Setting, a *advice.Advice) {
-	if len(settings) == 0 {
+func (a screen) showSettings(title string, settings []advice.Setting) {
+	if settings = fewer(fewer(settings, a.brevity, fewerRows, 2), a.brevity, barest, 1); len(settings) == 0 {
 		return
 	}
 	if a.Unproven {
@@ -281,29 +328,53 @@ func showSettings(c *console.Console, title string, settings []advice.Setting, a
 	}
 	rows := [][]string{{title, "needs", "modelled time"}}
 	for i, s := range settings {
+		need := needOf(&s)
 		if s.Estimate {
-			s.Env += "  (estimate)"
+			need += " (estimate)"
 		}
-		rows = append(rows, []string{"  " + strconv.Itoa(i+1) + ". " + s.Env, needOf(&s), extraTimeOf(&s)})
+		rows = append(rows, []string{"  " + strconv.Itoa(i+1) + ". " + s.Env, need, extraTimeOf(&s)})
 	}
-	for _, present := range slices.Compact([]*advice.Setting{a.Current, a.Control}) {
+	// If the present settings pass from repacked blocks, what they need there is the figure to beat.
+	present := slices.Compact([]*advice.Setting{a.Current, a.Control})
+	if !a.Unproven {
+		present = fewer(present, a.brevity, noRoutine, 1)
+	}
+	for _, s := range present {
 		label := "     the present settings"
-		if present.Repacked {
+		if s.Repacked {
 			label += ", packed afresh"
 		}
-		if present.Safe > 0 {
-			rows = append(rows, []string{label, needOf(present)})
+		if s.Safe > 0 {
+			rows = append(rows, []string{label, needOf(s)})
 		}
 	}
-	c.Printf("")
-	c.Columns(rows)
+	a.skipLine()
+	a.showWithLinesWhole(rows)
 	for i, s := range settings {
-		if s.Note != "" && (len(a.Causes) == 0 || !strings.Contains(a.Causes[0].Cure, s.Env+". "+s.Note)) {
-			c.Paragraph(fmt.Sprintf("  On %d: ", i+1), s.Note)
+		if s.Note != "" && (len(a.Causes) == 0 || !strings.Contains(a.Causes[0].Cure, s.Env+" ") || !strings.Contains(a.Causes[0].Cure, s.Note)) {
+			a.Paragraph(fmt.Sprintf("  On %d: ", i+1), s.Note)
 		}
 	}
 	for _, caution := range a.Cautions {
-		c.Paragraph("  Beware: ", caution)
+		a.Paragraph("  Beware: ", caution)
+	}
+}
+
+// showWithLinesWhole prints the table of settings. A line to paste is never broken, so where the
+// table is too wide, each row's figures follow its line as a sentence.
+func (a screen) showWithLinesWhole(rows [][]string) {
+	if widthOf(rows) <= console.Width {
+		a.Columns(rows)
+		return
+	}
+	a.Printf("%s", rows[0][0])
+	for _, row := range rows[1:] {
+		figures := "needs " + strings.Join(row[1:], ", modelled time ")
+		if len(row) == 2 {
+			a.Printf("%s: %s", row[0], figures)
+		} else {
+			a.Printf("%s\n       %s", row[0], figures)
+		}
 	}
 }
 
@@ -331,8 +402,11 @@ func signed(value float64) string {
 	return fmt.Sprintf("%+.1f", value)
 }
 
-func showTrust(c *console.Console, a *advice.Advice) {
-	c.Printf("\nHow far to trust this")
+func (a screen) showTrust() {
+	notes := a.Assumptions
+	if a.brevity >= noRoutine {
+		notes = notes[:len(notes)-a.Routine]
+	}
 	verified := "The model cannot be tested on this trace: " + strings.TrimSuffix(a.Untested, ".") + "."
 	if v := a.Verify; v != nil {
 		verified = fmt.Sprintf("On this trace the model gives %s of the %s recorded addresses.", console.Grouped(v.MatchingAddresses), console.Grouped(v.Allocations))
@@ -341,9 +415,11 @@ func showTrust(c *console.Console, a *advice.Advice) {
 		}
 	}
 	if !a.NoHistory {
-		c.Paragraph("  - ", verified)
+		notes = append([]string{verified}, notes...)
 	}
-	for _, text := range a.Assumptions {
-		c.Paragraph("  - ", text)
+	lead := "Trust: "
+	for _, note := range notes {
+		a.Paragraph(lead, note)
+		lead = "       "
 	}
 }

@@ -27,6 +27,7 @@ func TestAModelNeedsNoFlagButTheDevice(t *testing.T) {
 	assert.Regexp(t, `tflm \*‡ +72 KiB`, simulate("fit", model))
 	advice := simulate("advise", model, "--capacity", "60000")
 	assert.Contains(t, advice, `"simulate plan"`)
+	assert.Contains(t, advice, "need at least 72 KiB")
 	assert.NotContains(t, advice, "another pool")
 	for _, name := range []string{"report.md", "report.html"} {
 		text, err := os.ReadFile(filepath.Join(dir, name))

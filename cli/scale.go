@@ -13,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/analysis"
 	"github.com/allocsim/allocsim/cli/internal/console"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/parse"
 	"github.com/allocsim/allocsim/internal/safefile"
@@ -153,18 +154,25 @@ func (f *scaleFlags) search(ctx context.Context, c *console.Console, recordings 
 	if f.asJSON {
 		return cmp.Or(c.JSON(rows), console.FaultOf(runs))
 	}
-	showLargest(c, rows)
+	showLargest(c, rows, device)
 	return console.FaultOf(runs)
 }
 
-func showLargest(c *console.Console, rows []analysis.Largest) {
-	memory := fmt.Sprintf("%v on %s", units.Bytes(rows[0].CapacityBytes), rows[0].Hardware)
-	if limit := rows[0].LimitBytes; limit != nil {
-		memory += fmt.Sprintf(", under a limit of %v", units.Bytes(*limit))
+// showLargest names the device only if it was given; any other is an assumption, and has its warning.
+func showLargest(c *console.Console, rows []analysis.Largest, device *hw.Profile) {
+	memory := units.Bytes(rows[0].CapacityBytes).String()
+	if device != nil {
+		memory += " on " + device.Name
 	}
-	c.Printf("The largest size that fits %s:\n", memory)
+	if limit := rows[0].LimitBytes; limit != nil && *limit < rows[0].CapacityBytes {
+		memory = fmt.Sprintf("a limit of %v", units.Bytes(*limit))
+	}
+	c.Printf("The largest size that fits %s, as an estimate:\n", memory)
 	table := [][]string{{"policy", "largest size", "no failure up to", "peak requested", "peak reserved"}}
-	shown := study.Map(rows, func(row analysis.Largest) *study.Row { return &study.Row{Run: &row.Run} })
+	shown := study.Map(rows, func(row analysis.Largest) *study.Row {
+		row.Estimate = false // the heading says it of them all
+		return &study.Row{Run: &row.Run}
+	})
 	for i, row := range rows {
 		marks := study.Map(study.CaveatsOf(shown[i:i+1]), func(caveat study.Caveat) string { return caveat.Mark })
 		cells := []string{row.Spec + " " + strings.Join(marks, "")}
@@ -177,8 +185,10 @@ func showLargest(c *console.Console, rows []analysis.Largest) {
 		table = append(table, cells)
 	}
 	c.Columns(table)
-	c.Printf("")
-	for _, caveat := range study.CaveatsOf(shown) {
+	for i, caveat := range study.CaveatsOf(shown) {
+		if i == 0 {
+			c.Printf("")
+		}
 		c.Printf("%s", caveat.String())
 	}
 }

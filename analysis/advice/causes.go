@@ -59,6 +59,8 @@ type Cause struct {
 	Kind Kind `json:"kind"`
 	// Bytes is the memory concerned: for a full job all that it asks for, and for a leak what it has kept.
 	Bytes units.Bytes `json:"bytes"`
+	// Refused marks a full job whose device had room: a memory fraction, the driver or the system said no.
+	Refused bool `json:"refused,omitempty"`
 	// Summary says what is wrong, and Cure what to change.
 	Summary string `json:"summary"`
 	Cure    string `json:"cure"`

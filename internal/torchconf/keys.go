@@ -30,3 +30,6 @@ var modelledKeys = []string{
 func Knows(key string) bool {
 	return KeysWithoutEffect[key] != "" || slices.Contains(modelledKeys, key)
 }
+
+// Policy names the model of this allocator, which a job is taken to have if its trace does not say.
+const Policy = "torch"

@@ -8,6 +8,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/analysis/internal/origin"
 	"github.com/allocsim/allocsim/internal/hint"
+	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/policies/api"
 	"github.com/allocsim/allocsim/sim"
@@ -29,6 +30,8 @@ type adviser struct {
 	asRecorded bool
 	// capacityShown says that the capacity is what an OOM in the recording shows.
 	capacityShown bool
+	// limitInferred says that the limit is the adviser's own guess, which no reader has warned of.
+	limitInferred bool
 	// need is the memory above which the present settings did not fail, however they were started.
 	need units.Bytes
 	// ownSettings says that the policy is the recorded one, or the best guess at it.
@@ -44,6 +47,8 @@ type adviser struct {
 	cutShort bool
 	// dependable says that the first recommendation is neither lucky nor likely to be ignored.
 	dependable bool
+	// routine are the assumptions that seldom change what to do.
+	routine []string
 	// peers are the job's other ranks, which a setting must suit too.
 	peers []*adviser
 }
@@ -54,7 +59,17 @@ func Advise(ctx context.Context, q advice.Question) (advice.Advice, error) {
 	if err != nil {
 		return advice.Advice{}, err
 	}
-	return a.Advice, nil
+	return a.finished(), nil
+}
+
+// finished returns the advice as it is handed out.
+func (a *adviser) finished() advice.Advice {
+	done := a.Advice
+	done.Assumptions, done.Routine = append(done.Assumptions, a.routine...), len(a.routine)
+	if done.Undecided {
+		done.Verdict, done.Headroom = "", nil
+	}
+	return done
 }
 
 func answer(ctx context.Context, q advice.Question, peers []*adviser) (*adviser, error) {
@@ -107,19 +122,21 @@ func (a *adviser) choosePolicy(ctx context.Context) (err error) {
 		a.Config.Baseline, unknown = sim.RecordedPolicy(ctx, t)
 	}
 	a.ownSettings = a.Config.Policy.Name() == "" || a.Config.Policy.String() == a.Config.Baseline.String()
+	presumed := a.Config.Policy.Name() == "" && len(t.Recorded.Policies) == 0
 	switch {
 	case a.Config.Policy.Name() != "":
 	case len(t.Recorded.Policies) > 0:
 		a.Config.Policy, err = a.Config.Baseline, unknown
 	case t.Recorded.Presumed != "":
 		a.Config.Policy, err = policies.Parse(t.Recorded.Presumed)
-		a.assume("The trace does not name its allocator, so it is taken to be %s; %s names another.", t.Recorded.Presumed, hint.Policy)
 	default:
-		a.Config.Policy, err = policies.Parse("torch")
-		a.assume("The trace does not name its allocator, so it is taken to be PyTorch's with default settings; %s names another.", hint.Policy)
+		a.Config.Policy, err = policies.Parse(torchconf.Policy)
 	}
 	if err != nil {
 		return err
+	}
+	if presumed {
+		a.assume("The trace names no allocator, so it is taken to be %s; %s names another.", a.Config.Policy, hint.Policy)
 	}
 	if device := a.Config.Profile(); device.SRAM != nil {
 		a.Config.Spill = sim.SpillNone
@@ -167,7 +184,7 @@ func (a *adviser) testFull(ctx context.Context) error {
 	if a.FailedRequest != nil && a.Live+*a.FailedRequest >= demand {
 		return nil
 	}
-	a.assume("The present settings fail before the job's peak; the shortfall and the largest holders are those of the peak.")
+	a.assume("The run fails before the job's peak; the shortfall and the holders are those of the peak.")
 	search := a.searchOf(a.unlimited)
 	_, state, err := sim.RunWithState(ctx, search.At(search.Ample()))
 	if err != nil {

@@ -37,11 +37,30 @@ func withoutOwnLimit(policy policies.Spec) (policies.Spec, error) {
 	return policy.With(tuningOf(policy, model.Job{}).LiftLimit...)
 }
 
+// job is what is known of the software that the lines are for. The name of the device that is asked
+// about, or else of the recorded one, may tell the vendor.
+func (a *adviser) job() model.Job {
+	job, device := a.Config.Trace.Recorded.Job, a.Config.Trace.Recorded.Hardware
+	if a.Config.Hardware != nil {
+		device = a.Config.Hardware.Description
+	}
+	switch {
+	case job.Vendor != "":
+	case amdDevice.MatchString(device):
+		job.Vendor = model.AMD
+	case strings.Contains(device, "Intel"):
+		job.Vendor = model.Intel
+	}
+	return job
+}
+
+var amdDevice = regexp.MustCompile(`AMD|Radeon|Instinct`)
+
 // takeTuning learns what the job could set. It refuses to rule out a setting that the allocator has
 // in no release, since a mistyped key would rule out nothing.
 func (a *adviser) takeTuning() (err error) {
 	policy := a.Config.Policy
-	a.tuning = tuningOf(policy, a.Config.Trace.Recorded.Job)
+	a.tuning = tuningOf(policy, a.job())
 	all := slices.Concat(slices.Concat(a.tuning.Groups, tuningOf(policy, model.Job{}).Groups)...)
 	for _, key := range a.Without {
 		if slices.ContainsFunc(all, func(x api.Alternative) bool { return uses(x, key) }) || strings.Contains(policy.OptionsJSON(), `"`+key+`":`) {

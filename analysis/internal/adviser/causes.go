@@ -52,6 +52,7 @@ func (a *adviser) blameDemand() {
 			"or use more memory.", *a.Shortfall),
 	}
 	if oom := a.Config.Trace.Recorded.OOM; a.bracketed() && oom != nil && oom.DeviceFree >= max(oom.Size, *a.Shortfall) {
+		cause.Refused = true
 		cause.Summary = fmt.Sprintf("a memory fraction, the driver or the system refused %v although the device had %v free; %s",
 			oom.Size, oom.DeviceFree, cause.Summary)
 		cause.Cure = fmt.Sprintf("Look for a fraction that the job sets, a cap on its process or container, or a host short of memory or page file. "+
@@ -104,8 +105,10 @@ func (a *adviser) prescribe(s suspect) advice.Cause {
 	switch {
 	case len(a.Recommendations) > 0 && (!works || s.Kind == advice.KindPinned && a.dependable):
 		best, inCode := a.Recommendations[0], s.Cure
-		if s.Cure = sentences("Use "+best.Env+".", best.Note); works {
+		if s.Cure = sentences("Use "+best.Env+" from the start.", best.Note); works {
 			s.Cure += " Or, in the code, " + strings.ToLower(inCode[:1]) + inCode[1:]
+		} else if !a.dependable && s.otherwise != "" {
+			s.Cure += " Failing that, " + strings.ToLower(s.otherwise[:1]) + s.otherwise[1:]
 		}
 		s.Proof = nil
 		if !a.Unproven || a.MemoryBelow != nil && !a.controlPasses {
@@ -153,10 +156,10 @@ func (a *adviser) suspectOf(kind advice.Kind) suspect {
 	return suspect{Cause: advice.Cause{Kind: kind, Bytes: *partOf(&a.Accounting.Parts, kind)}}
 }
 
-const idlePoolCure = "Run that part outside the pool, without the graph or the MemPool, or delete the pool once it is done with."
+const idlePoolCure = "Run that part outside the pool, without the graph or MemPool, or delete the pool after use."
 
 func pinnedSummary(bytes units.Bytes) string {
-	return fmt.Sprintf("%v is free but pinned: it lies in pieces, which live blocks keep from joining or going back.", bytes)
+	return fmt.Sprintf("%v is free but pinned: it lies in pieces, which live blocks keep apart.", bytes)
 }
 
 func idleSegmentsSummary(bytes units.Bytes) string {
@@ -198,7 +201,7 @@ func (a *adviser) idleStream() suspect {
 func (a *adviser) idlePool() suspect {
 	s := a.suspectOf(advice.KindIdlePool)
 	owner, others := a.blameOwner(&s.Cause)
-	s.Summary = fmt.Sprintf("%v is idle in private pool %d%s (a CUDA graph's or a MemPool), which neither lends it nor gives it back.", s.Bytes, owner.Pool, others)
+	s.Summary = fmt.Sprintf("%v is idle in private pool %d%s (a CUDA graph's or a MemPool), which lends it to no one.", s.Bytes, owner.Pool, others)
 	if s.Cure = idlePoolCure; a.failedInMemPool() {
 		s.Cure += " A MemPool with an allocator of its own is never expandable, whatever is set."
 	}
@@ -232,7 +235,7 @@ func (a *adviser) pendingFrees() suspect {
 	a.blame(&s.Cause, &a.scene.waiting)
 	s.Summary = fmt.Sprintf("%v was freed, but is still waiting for another stream, as record_stream makes it.", s.Bytes)
 	if a.FailedRequest != nil && a.LargestHole >= *a.FailedRequest && s.Bytes >= *a.FailedRequest {
-		s.Summary = fmt.Sprintf("the block that fits was still waiting for another stream when the allocator searched (%v in all).", s.Bytes)
+		s.Summary = fmt.Sprintf("the block that fits was still waiting for another stream when the allocator looked (%v in all).", s.Bytes)
 	}
 	s.Cure = "In place of record_stream, make the tensor's own stream wait for the other (wait_stream) before the tensor is freed."
 	s.change = new(waitForStream())

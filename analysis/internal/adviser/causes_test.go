@@ -190,3 +190,12 @@ func TestEveryPublicSnapshotIsAccountedFor(t *testing.T) {
 		assert.Positive(t, askOf(t, path, advice.Question{}).Reserved, path)
 	}
 }
+
+func TestAFreeBeforeTheFailureIsPendingOnlyIfItsBlockWouldDo(t *testing.T) {
+	assert.Zero(t, askOf(t, "windows-fragmented.pickle", advice.Question{}).Accounting.Pending)
+}
+
+func TestARefusalIsToldFromAFullDevice(t *testing.T) {
+	assert.True(t, askOf(t, "refused-with-free.pickle", advice.Question{}).Causes[0].Refused)
+	assert.False(t, ask(t, advice.Question{Config: sim.Config{Trace: simtest.Trace(t, pinned), Capacity: 100 * units.MiB}}).Causes[0].Refused)
+}

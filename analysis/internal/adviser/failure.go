@@ -27,7 +27,7 @@ func (a *adviser) takeState(context.Context) (err error) {
 		return err
 	}
 	a.NoHistory, a.Unproven, a.Undecided = true, a.Request == 0, a.Request == 0
-	a.assume("The snapshot has no history, so it shows neither the job's peak nor a leak, and no cure can be replayed. " +
+	a.assume("With no history, the snapshot shows neither the job's peak nor a leak, and proves no cure. " +
 		"To record one, call torch.cuda.memory._record_memory_history() before the work starts.")
 	if a.Config.Hardware == nil && a.Config.Capacity == 0 && a.Config.Limit <= 0 && t.Recorded.Capacity == 0 && t.Recorded.Limit == 0 {
 		for _, segment := range t.Start.Segments {
@@ -129,6 +129,7 @@ func (a *adviser) inferLimit(ctx context.Context) error {
 		}
 	}
 	a.Config.Trace = withRecorded(t, func(r *trace.Recorded) { r.Limit, r.LimitBelow = max(held, 1), held+r.OOM.Size })
+	a.limitInferred = true
 	return a.diagnose(ctx)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/internal/testenv"
 	"github.com/allocsim/allocsim/sim"
@@ -145,5 +146,30 @@ func TestASettingSuitsEveryRank(t *testing.T) {
 
 func TestACautionSaysThatItsSettingIsLeftOut(t *testing.T) {
 	answer := askOf(t, "windows-fragmented.pickle", advice.Question{})
-	assert.Contains(t, answer.Cautions[0], "The popular max_split_size_mb:128 is left out: it reserves")
+	assert.Contains(t, answer.Cautions[0], "The popular max_split_size_mb:128 is left out: it can reserve")
+}
+
+func TestASettingWithRoomLeadsOneThatPassesByLuck(t *testing.T) {
+	answer := askOf(t, "only-expandable.pickle.zst", advice.Question{})
+	assert.Regexp(t, `^\S+=expandable_segments:True .*Windows.*\n\S+=backend:cudaMallocAsync .*luck`, linesOf(t, answer))
+	assert.Contains(t, answer.Causes[0].Cure, "Failing that")
+}
+
+func TestTheDevicesNameTellsTheVendor(t *testing.T) {
+	amd, err := hw.Load("mi300x")
+	require.NoError(t, err)
+	for name, config := range map[string]sim.Config{
+		"recorded":    {Trace: recordedAs(t, trace.Recorded{Hardware: "AMD Radeon RX 7900 XTX"}, pinned), Capacity: units.GiB},
+		"asked about": {Trace: simtest.Trace(t, pinned), Hardware: amd, Capacity: units.GiB},
+	} {
+		lines := linesOf(t, ask(t, advice.Question{Config: config}))
+		assert.Contains(t, lines, "before ROCm 7.0", name)
+		assert.NotContains(t, lines, "cudaMallocAsync", name)
+	}
+	profile := open(t, testenv.Shared(t, "public/other-formats/rocm-jax.xplane.pb.zst"))
+	assert.Equal(t, model.AMD, profile.Recorded.Job.Vendor)
+}
+
+func TestAReleaseIsOfferedNothingThatItLacks(t *testing.T) {
+	assert.Empty(t, offered(t, "torch", model.Job{OlderThan: model.Version{1, 10}}))
 }

@@ -20,6 +20,8 @@ import (
 const (
 	// driverSlack is free memory that a driver may report and yet not give.
 	driverSlack = 64 * units.MiB
+	// A request of absurdRequest is a bug, and not a job that has grown too large.
+	absurdRequest = 1024 * units.TiB
 	// nearlyFullShare is the part of the memory below which what perfect packing would leave is little.
 	nearlyFullShare = 0.03
 )
@@ -82,6 +84,13 @@ func (a *adviser) judgeMessage(context.Context) error {
 	had, _ := a.memoryOfMessage(0, m.Limit)
 	a.Memory, a.Limited = a.memoryOfMessage(given, limit)
 	switch spare := a.Memory - a.Reserved - request; {
+	case request >= absurdRequest:
+		a.Verdict, a.Shortfall = advice.Full, new(max(request-a.Memory, 0))
+		a.Causes = append(a.Causes, advice.Cause{
+			Kind: advice.KindFull, Bytes: request, Source: m.Source, Summary: "the job asks for more at once than any device has, so a tensor's shape is wrong.",
+			Cure: "No setting is the cure. Look for a size that is negative, overflowed or never set, or for shapes that broadcast by mistake.",
+		})
+		return nil
 	case m.Pool == nil && (a.Memory == 0 || request <= a.Memory):
 		a.Verdict, a.Undecided, a.Unproven = advice.Fragmented, true, true
 		return nil
@@ -94,7 +103,7 @@ func (a *adviser) judgeMessage(context.Context) error {
 		a.Memory, a.Limited, a.Unproven = a.Reserved, false, true
 		if m.DeviceFree != nil {
 			a.Causes = append(a.Causes, advice.Cause{
-				Kind: advice.KindFull, Bytes: request,
+				Kind: advice.KindFull, Bytes: request, Refused: true,
 				Summary: fmt.Sprintf("the driver refused %v although the device had %v free.", request, *m.DeviceFree),
 				Cure: "Look outside the allocator first: for another process that held the device for a moment, " +
 					"for a cap on this process or its container, and for a host that is short of memory or, on Windows, of page file.",
@@ -117,6 +126,8 @@ func (a *adviser) judgeMessage(context.Context) error {
 // blameMessage names the causes, whose cures nothing can prove.
 func (a *adviser) blameMessage(context.Context) error {
 	switch {
+	case *a.FailedRequest >= absurdRequest:
+		return nil
 	case a.Verdict == advice.Full:
 		if len(a.Causes) == 0 { // or else the device had room, and the job's demand is not to blame
 			a.blameDemand()
@@ -171,6 +182,8 @@ func (a *adviser) qualifyMessage(context.Context) error {
 		toRecord = message.ToRecordTorch
 	}
 	switch {
+	case *a.FailedRequest >= absurdRequest:
+		return nil
 	case m.Pool == nil && m.FromTorch:
 		a.assume("The message is cut short, or other text breaks into it. Give all of it, with what is allocated and what is reserved.")
 	case m.Pool == nil:

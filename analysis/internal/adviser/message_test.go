@@ -130,3 +130,17 @@ func TestADumpWithoutItsLimitSaysWhatWasAssumed(t *testing.T) {
 	assert.True(t, answer.Unproven)
 	assert.Contains(t, said(answer), "taken to be the 8 GiB that was reserved")
 }
+
+func TestARequestOfAnExabyteIsABug(t *testing.T) {
+	answer := askOfText(t, `File "net.py", line 3, in pad
+torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.`, advice.Question{})
+	assert.Equal(t, advice.Full, answer.Verdict)
+	require.Len(t, answer.Causes, 1)
+	assert.Contains(t, answer.Causes[0].Summary, "shape is wrong")
+	assert.Equal(t, "net.py:3 in pad", answer.Causes[0].Source)
+}
+
+func TestADumpFromROCmGetsNoneOfNVIDIAsAllocators(t *testing.T) {
+	answer := askOfText(t, "I rocm_executor.cc:920] started\n"+textOf(t, "testdata/bfc-dump.log"), advice.Question{})
+	assert.NotContains(t, answer.Causes[0].Cure, "async")
+}

@@ -50,6 +50,13 @@ func (a *adviser) describe(state sim.State, request *int64) (*scene, error) {
 	if request != nil {
 		s.FailedRequest = new(units.Bytes(*request))
 	}
+	for _, region := range state.Regions {
+		s.addRegion(region, c.Blocks, a.sources)
+	}
+	// A failed request waits for pending frees. They are to blame only if it then has a hole that would do.
+	if request != nil && s.LargestHole < *s.FailedRequest {
+		state.Waited = nil
+	}
 	s.Accounting = account(state, c.Blocks, s.request.Owner, func(kind advice.Kind, b *origin.Block, bytes units.Bytes) {
 		switch source := a.sources.Line(b.Stack); {
 		case b.Filler && kind == advice.KindFull:
@@ -67,9 +74,6 @@ func (a *adviser) describe(state sim.State, request *int64) (*scene, error) {
 		}
 	})
 	s.Live = s.Accounting.Live
-	for _, region := range state.Regions {
-		s.addRegion(region, c.Blocks, a.sources)
-	}
 	// A profile that starts mid-run tells the size of the real pool, which the replay packs tighter.
 	if a.Run.Baseline && t.Start.PoolBytes > 0 && len(t.Start.Segments) == 0 && s.Reserved < recordedPool && recordedPool <= a.Memory {
 		s.Accounting.Unseen, s.Reserved = recordedPool-s.Reserved, recordedPool

@@ -26,7 +26,7 @@ func AdviseRanks(ctx context.Context, questions []advice.Question) (advice.Advic
 			return advice.Advice{}, fmt.Errorf("%s: %w", q.Name, err)
 		}
 		advisers[i], ranks[i] = a, advice.Rank{
-			Trace: q.Name, Verdict: a.Verdict, Undecided: a.Undecided, Live: a.Live, Reserved: a.Reserved, Needs: a.leastNeed(), Causes: a.Causes,
+			Trace: q.Name, Verdict: a.finished().Verdict, Undecided: a.Undecided, Live: a.Live, Reserved: a.Reserved, Needs: a.leastNeed(), Causes: a.Causes,
 		}
 	}
 	worst := slices.MaxFunc(advisers, func(x, y *adviser) int {
@@ -47,12 +47,12 @@ func AdviseRanks(ctx context.Context, questions []advice.Question) (advice.Advic
 		return advice.Advice{}, fmt.Errorf("%s: %w", q.Name, err)
 	}
 	if len(a.Recommendations)+len(a.Savings) > 0 && len(peers) > 0 {
-		a.assume("Each setting completed on all %d ranks that have a history, in the memory of this one, and its need is the largest of theirs.", len(peers)+1)
+		a.assume("Each setting completed on all %d ranks with a history; its need is the largest of theirs.", len(peers)+1)
 	} else if len(worst.Recommendations) > 0 {
 		addf(&a.Remedies, "No setting suits every rank. For this one alone: %s", worst.Recommendations[0].Env)
 	}
 	a.Trace, a.Ranks = q.Name, ranks
-	return a.Advice, nil
+	return a.finished(), nil
 }
 
 // gravity orders answers from the mildest. A failure that was recorded outweighs one in a replay.

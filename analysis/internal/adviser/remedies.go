@@ -66,9 +66,9 @@ func (a *adviser) caution(ctx context.Context, reference *result.Run) error {
 		case own.OOM:
 			addf(&a.Cautions, "%s runs out of memory here.", name)
 		case swells && listed:
-			addf(&a.Cautions, "%s suits only tight memory: with memory to spare it reserves %.1f times as much.", name, growth)
+			addf(&a.Cautions, "%s suits only tight memory: with more, it reserves %.1f times as much.", name, growth)
 		case swells:
-			addf(&a.Cautions, "%s reserves %.1f times as much with memory to spare.", name, growth)
+			addf(&a.Cautions, "%s can reserve %.1f times as much.", name, growth)
 		}
 	}
 	return nil

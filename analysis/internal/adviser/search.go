@@ -60,7 +60,7 @@ func (a *adviser) exactSearch() capacity.Search {
 	if a.Run.Baseline && len(a.Config.Trace.Start.Segments) > 0 {
 		search.Config.Repack, search.Config.Baseline = false, a.unlimited
 	}
-	search.Suspect = a.Memory
+	search.Suspect, search.Precision = a.Memory, 0 // to one page, as "simulate fit" gives it
 	return search
 }
 
@@ -104,7 +104,9 @@ func (a *adviser) search(ctx context.Context) error {
 		return nil
 	}
 	search := a.searchOf(a.unlimited)
-	search.Suspect = a.Memory
+	if search.Suspect = a.Memory; !search.Config.Repack {
+		search = a.exactSearch() // the control is then the present run itself
+	}
 	var present, resumed capacity.Result
 	var control result.Run
 	ranked, err := a.rankIn(ctx, a.Memory, func(ctx context.Context) (err error) {
@@ -216,7 +218,7 @@ func (a *adviser) luckOf(ctx context.Context, c candidate, s *trial, memory unit
 	case s.cautiousNeed() > memory && s.Estimate:
 		return "It may pass by luck: it has less room than its model may be out by.", nil
 	case a.cutShort && c.Chancy:
-		return "It may pass by luck: the trace ends at this request, and such a setting has failed later in other jobs.", nil
+		return "It may pass by luck: such a setting has got one request through and failed at a later one.", nil
 	}
 	fails, err := a.failsInAnotherOrder(ctx, c.search, memory)
 	if fails {
@@ -296,8 +298,8 @@ func (a *adviser) choose(ranked []trial, reference *result.Run) {
 	}
 }
 
-// preferDependable leaves out the lucky settings if any other works, and puts those last that the
-// job's platform may ignore.
+// preferDependable puts first the settings that pass with room, and of those last the ones that the
+// job's platform may ignore. Lucky ones follow only if nothing is sure to work.
 func preferDependable(ranked []trial) []trial {
 	var sound, lucky, unlikely []trial
 	for _, s := range ranked {
@@ -311,10 +313,10 @@ func preferDependable(ranked []trial) []trial {
 			sound = append(sound, s)
 		}
 	}
-	if len(sound) == 0 {
-		sound = lucky
+	if len(sound) > 0 {
+		lucky = nil
 	}
-	return append(sound, unlikely...)
+	return slices.Concat(sound, unlikely, lucky)
 }
 
 func scale(size units.Bytes, factor float64) units.Bytes {

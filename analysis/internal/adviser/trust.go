@@ -20,6 +20,11 @@ func (a *adviser) assume(format string, args ...any) {
 	a.Assumptions = append(a.Assumptions, hint.Text(hint.Errorf(format, args...), a.OptionName))
 }
 
+// mention notes a routine assumption: one that holds for most answers, or that a warning states too.
+func (a *adviser) mention(format string, args ...any) {
+	a.routine = append(a.routine, hint.Text(hint.Errorf(format, args...), a.OptionName))
+}
+
 func (a *adviser) timed() bool {
 	return a.Config.Trace.Clock == trace.HostClock || a.Config.Trace.Summary.Computes > 0
 }
@@ -62,7 +67,7 @@ func (a *adviser) allowForOthers(context.Context) error {
 	whole, device := config.Capacity, config.Profile()
 	if shown := config.Trace.Recorded.Capacity; whole == 0 && config.Hardware == nil && shown > 0 {
 		whole, a.capacityShown = shown, true
-		a.assume("The capacity is what was reserved at the OOM plus what was free, so the context and NCCL are allowed for.")
+		a.mention("The capacity is what was reserved at the OOM plus what was free, so the context and NCCL are allowed for.")
 	}
 	switch {
 	case a.Outside != nil:
@@ -91,12 +96,12 @@ func (a *adviser) takeOwnDevice() bool {
 	switch total := recorded.DeviceBytes; {
 	case known && profile.Capacity >= seen && (total == 0 || total >= profile.Capacity):
 		config.Hardware = profile
-		a.assume("The device is the recording's, %s, with %v outside the allocator (context, NCCL); see %s.",
+		a.mention("The device is the recording's, %s, with %v outside the allocator (context, NCCL); see %s.",
 			profile.Name, max(profile.TotalBytes-profile.Capacity, 0), hint.Outside)
 	case total > 0 && a.Outside != nil:
 		config.Capacity = total
 	case total > 0:
-		config.Capacity = max(total-min(usual.TotalBytes-usual.Capacity, total/16), seen)
+		config.Capacity = max(capacity.RoomIn(total), seen)
 		a.assume("The device is the recording's, which has %v in all, with %v taken to lie outside the allocator (context, NCCL); see %s.",
 			total, max(total-config.Capacity, 0), hint.Outside)
 	case seen > usual.Capacity:
@@ -128,7 +133,7 @@ func (a *adviser) qualify(ctx context.Context) error {
 		a.assume("The job went on after %d of its %d failed requests. The advice counts each as needed, for a moment only.",
 			a.caught, t.Summary.Failures)
 	case a.Verdict != advice.Full && !a.leaks:
-		a.assume("The trace ends at its OOM: a replay only gets this request through, and the job may need more later.")
+		a.assume("The trace ends at its OOM: a cure gets this request through, and the job may need more later.")
 	}
 	return nil
 }
@@ -142,7 +147,11 @@ func (a *adviser) qualifyLimit() {
 		} else if a.MemoryBelow != nil {
 			use = "No setting helps at either end."
 		}
-		a.assume("What refused the memory may have been a fraction, the driver or the system; the trace only puts the limit %s. %s Give the real one with %s.",
+		note := a.mention // the reader's warning has the range
+		if a.limitInferred {
+			note = a.assume
+		}
+		note("What refused the memory may have been a fraction, the driver or the system; the trace only puts the limit %s. %s Give the real one with %s.",
 			between(recorded.Limit, recorded.LimitBelow), use, hint.Limit)
 	}
 	if !a.asRecorded && a.Config.Limit == 0 && recorded.Limit > 0 {
@@ -163,20 +172,20 @@ func (a *adviser) qualifySearch() {
 	}
 	listed := len(a.Recommendations)+len(a.Savings) > 0
 	if t.Start.MidRun() && (listed || a.Verdict != advice.Fits || len(t.Start.Segments) == 0 || !a.Run.Baseline) {
-		a.assume("The history starts mid-run, so each setting starts from live blocks packed afresh, and may need more.")
+		a.assume("The history starts mid-run, so settings start from blocks packed afresh, and may need more.")
 	}
 	if a.Run.OOM && a.controlPasses && t.Start.MidRun() {
-		a.assume("The present settings also pass when packed afresh, so passing proves nothing: only a lower need counts.")
+		a.assume("The present settings pass too when packed so: passing proves nothing, only a lower need.")
 	}
 	if slices.ContainsFunc(slices.Concat(a.Recommendations, a.Savings), func(s advice.Setting) bool { return s.Estimate }) {
-		a.assume("An estimate has an inexact model: the job may need %.0f%% more, and the ranking allows for that.", 100*estimateShare)
+		a.mention("An estimate has an inexact model: the job may need %.0f%% more, and the ranking allows for that.", 100*estimateShare)
 	}
 	if listed {
 		text := fmt.Sprintf("Times rest on %s figures for %s", a.Run.TimeBasis, a.Run.Hardware)
 		if t.Summary.Computes == 0 {
 			text += ", and leave out waits for kernels, which the trace lacks"
 		}
-		a.assume("%s.", text)
+		a.mention("%s.", text)
 	}
 }
 

@@ -22,6 +22,12 @@ func Room(device *hw.Profile, outside *units.Bytes) units.Bytes {
 	return room
 }
 
+// RoomIn returns what an allocator manages of a device that has no profile, and so much memory in all.
+func RoomIn(total units.Bytes) units.Bytes {
+	usual := hw.Default()
+	return total - min(usual.TotalBytes-usual.Capacity, total/16)
+}
+
 // Devices names the devices that have room for memory, smallest first: the shipped ones, and the
 // user's own unless that is nil.
 func Devices(memory units.Bytes, outside *units.Bytes, own *hw.Profile) []string {

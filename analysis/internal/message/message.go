@@ -16,6 +16,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/internal/plaintext"
+	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -44,8 +45,8 @@ type reader struct {
 	ranks map[origin]*advice.Message
 	bare  *advice.Message
 	// errors counts those that have the pool's figures.
-	errors                   int
-	windows, jax, tensorflow bool
+	errors                         int
+	windows, jax, tensorflow, rocm bool
 	// mention is the last line that speaks of running out of memory.
 	mention int
 	// exhausted is the last line with TensorFlow's or XLA's exception.
@@ -97,6 +98,7 @@ func (r *reader) take(line string) {
 	r.takeFrame(line)
 	r.takeErrors(r.present, words, from)
 	r.jax = r.jax || strings.Contains(line, "jax") || strings.Contains(line, "pjrt")
+	r.rocm = r.rocm || strings.Contains(line, "rocm") || strings.Contains(line, "ROCm")
 	r.tensorflow = r.tensorflow || strings.Contains(line, "tensorflow") || strings.Contains(line, "keras")
 	if strings.Contains(line, "OOM when") || strings.Contains(line, "RESOURCE_EXHAUSTED") || strings.Contains(line, "ResourceExhaustedError") {
 		r.exhausted = r.line
@@ -181,6 +183,9 @@ func (r *reader) finish() (*advice.Message, error) {
 	case m != nil:
 		m.Errors, m.Ranks, m.Job.Windows = max(r.errors, 1), max(len(r.ranks), 1), r.windows
 		m.Job.TensorFlow = !m.FromTorch && !r.jax && (m.Job.TensorFlow || r.tensorflow)
+		if r.rocm && !m.FromTorch { // PyTorch's message names its platform itself
+			m.Job.Vendor = model.AMD
+		}
 		return m, nil
 	case r.summary != nil:
 		figure := func(row string) string { return cmp.Or(r.summary[row], "an unknown amount") }

@@ -45,7 +45,7 @@ func read(t *testing.T, text string) *advice.Message {
 func TestPyTorchsWordings(t *testing.T) {
 	const old = " out of memory. Tried to allocate 2.00 GiB (GPU 0; 16.00 GiB total capacity; 9.00 GiB already allocated; "
 	for text, job := range map[string]model.Job{
-		"CUDA" + old + "512.00 MiB free; 4.00 GiB cached)":                                                {OlderThan: model.Version{2, 1}},
+		"CUDA" + old + "512.00 MiB free; 4.00 GiB cached)":                                                {OlderThan: model.Version{1, 10}},
 		"HIP" + old + "512.00 MiB free; 15.00 GiB allowed; 13.00 GiB reserved in total by PyTorch)":       {OlderThan: model.Version{2, 1}, Vendor: model.AMD},
 		"NPU" + old + "9.00 GiB current active; 512.00 MiB free; 13.00 GiB reserved in total by PyTorch)": {Vendor: model.Huawei},
 		"XPU out of memory. Tried to allocate 2.00 GiB. GPU 1 has a total capacty of 16.00 GiB of which 512.00 MiB is free. Of the allocated memory " +
@@ -122,7 +122,6 @@ func TestADumpsChunksCountOnlyIfTheyAddUp(t *testing.T) {
 func TestATextWithoutFiguresSaysWhy(t *testing.T) {
 	for text, want := range map[string]string{
 		"step 1\nRuntimeError: CUDA error: out of memory":                                                  "line 2 speaks of running out of memory",
-		"CUDA out of memory. Tried to allocate more than 1EB memory.":                                      "line 1 speaks",
 		"MPS backend out of memory (MPS allocated: 9.00 GiB). Tried to allocate 2.00 GiB on private pool.": "line 1 speaks",
 		"ResourceExhaustedError: OOM when allocating tensor with shape[64,64] and type float":              "tf.profiler",
 		"ResourceExhaustedError: failed to allocate memory [Op:AddV2]":                                     "TF_CPP_MIN_LOG_LEVEL",

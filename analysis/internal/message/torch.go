@@ -20,6 +20,8 @@ var (
 
 	requested = phrase(requestWords + ` SIZE`)
 	allowed   = phrase(`SIZE allowed`)
+	// PyTorch gives no figure for a request of 2^60 bytes or more.
+	overAnExabyte = phrase(requestWords + ` more than 1EB`)
 	// From PyTorch 2.1, which spelt "capacty".
 	hasTotal    = phrase(`total capaci?ty of SIZE`)
 	isFree      = phrase(`of which SIZE is free`)
@@ -88,7 +90,9 @@ func readTorch(m *advice.Message, text string) {
 	}
 	m.DeviceBytes, _ = figure(hasTotal, total)
 	m.Slack = 0 // the total enters no sum
-	m.Request, _ = figure(requested)
+	if m.Request, _ = figure(requested); overAnExabyte.MatchString(text) {
+		m.Request = units.MaxBytes
+	}
 	m.Limit, _ = figure(allowed)
 	if left, ok := figure(isFree, free); ok {
 		m.DeviceFree = &left
@@ -98,6 +102,8 @@ func readTorch(m *advice.Message, text string) {
 		m.Policy = "torch-npu"
 	case hasTotal.MatchString(text):
 		m.Job.AtLeast = model.Version{2, 1}
+	case cached.MatchString(text):
+		m.Job.OlderThan = model.Version{1, 10}
 	case total.MatchString(text):
 		m.Job.OlderThan = model.Version{2, 1}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -76,12 +77,12 @@ func (c *Console) Notef(format string, args ...any) {
 	fmt.Fprintf(c.err, format+"\n", plainArgs(args)...)
 }
 
-// Warn writes each warning that has not been written yet.
+// Warn writes each warning that has not been written yet, with flags in place of the options that it names.
 func (c *Console) Warn(warnings ...string) {
 	for _, warning := range warnings {
 		if !c.warned[warning] {
 			c.warned[warning] = true
-			c.Notef("warning: %s", warning)
+			c.Notef("warning: %s", withFlags.Replace(warning))
 		}
 	}
 }
@@ -144,11 +145,16 @@ func plainArgs(args []any) []any {
 	})
 }
 
-// Paragraph writes text wrapped to the width of a wide terminal, after a lead such as a bullet.
+// Width is the columns that prose is wrapped to.
+const Width = 100
+
+var sizeAndUnit = regexp.MustCompile(`(\d) (([KMGTPE]i)?B\b)`)
+
+// Paragraph writes text wrapped to Width, after a lead such as a bullet. A size stays with its unit.
 func (c *Console) Paragraph(lead, text string) {
-	const width = 110
-	for _, line := range plaintext.Wrap(plaintext.Line(text), width-len(lead)) {
-		c.Printf("%s%s", lead, line)
+	const glue = "\ue000" // a private character, one column wide
+	for _, line := range plaintext.Wrap(sizeAndUnit.ReplaceAllString(plaintext.Line(text), "${1}"+glue+"$2"), Width-len(lead)) {
+		c.Printf("%s%s", lead, strings.ReplaceAll(line, glue, " "))
 		lead = strings.Repeat(" ", len(lead))
 	}
 }

@@ -64,7 +64,7 @@ var defaults = Options{LargeSegmentMB: int64(torchconf.DefaultLargeSegment / uni
 
 // CUDA defines the policy torch.
 var CUDA = api.Definition[Options]{
-	Name:     "torch",
+	Name:     torchconf.Policy,
 	Summary:  "PyTorch's CUDA and ROCm caching allocator; also takes PyTorch's own key:value string",
 	Defaults: defaults,
 	New:      func(env api.Env, o Options) (api.Policy, error) { return newAllocator(env, o.rules()), nil },

@@ -30,6 +30,9 @@ const (
 // firstRelease has the keys that some releases in use lack. PyTorch refuses to start with an unknown key.
 var firstRelease = map[string]model.Version{expandableKey: {2, 1}, nonSplitKey: {2, 6}}
 
+// firstWithVariable is the first release that reads any setting.
+var firstWithVariable = model.Version{1, 10}
+
 // Tuning lists the settings of PyTorch's variable that are worth trying.
 func (o Options) Tuning(job model.Job) api.Tuning {
 	own := map[model.Vendor]string{model.AMD: hipVariable, model.Intel: generalVariable}[job.Vendor]
@@ -42,7 +45,7 @@ func (o Options) Tuning(job model.Job) api.Tuning {
 		t.Note = fmt.Sprintf("PyTorch reads only the first of %s, %s and %s that is set, so keep all keys in this one.",
 			cudaVariable, hipVariable, generalVariable)
 	}
-	if job.Vendor == "" { // The model of this backend is of NVIDIA's driver.
+	if job.Vendor == "" && !d.olderThan(model.Version{2, 0}) { // The model of this backend is of NVIDIA's driver.
 		async := model.Setting{Key: "backend", Value: asyncBackend}
 		alternative := api.Alternative{
 			Line: d.line([]model.Setting{async}), Name: spell(async), Policy: cudaasync.Name, NeedsOwnSegments: true, Chancy: true,
@@ -160,8 +163,11 @@ func sets(settings []api.Setting, key string) bool {
 // lacks reports whether the job's allocator is known not to have a setting. XPU's has no oversize
 // rule, rounding or garbage collection.
 func (d deployment) lacks(s api.Setting) bool {
-	first, below := firstRelease[s.Key], d.job.OlderThan
-	return d.job.Vendor == model.Intel && s.Key != expandableKey || below != model.Version{} && slices.Compare(below[:], first[:]) <= 0
+	return d.job.Vendor == model.Intel && s.Key != expandableKey || d.olderThan(cmp.Or(firstRelease[s.Key], firstWithVariable))
+}
+
+func (d deployment) olderThan(release model.Version) bool {
+	return d.job.OlderThan != model.Version{} && slices.Compare(d.job.OlderThan[:], release[:]) <= 0
 }
 
 func (d deployment) alternative(settings []api.Setting, dropped []string) api.Alternative {

@@ -80,8 +80,10 @@ func (p *jaxProfile) trace(asked *int) (*model.Header, model.Source, error) {
 // most the function that it compiled.
 func (p *jaxProfile) job(device string) (job model.Job) {
 	job.TensorFlow = slices.ContainsFunc(p.operators.Stacks, func(stack []model.Frame) bool { return !jaxFunction.MatchString(stack[0].Function) })
-	if strings.Contains(device, "AMD") {
-		job.Vendor = model.AMD
+	for _, plane := range p.space.Planes {
+		if strings.Contains(device+plane.Stats.Text("device_vendor"), "AMD") {
+			job.Vendor = model.AMD
+		}
 	}
 	return job
 }
