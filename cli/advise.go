@@ -10,7 +10,9 @@ import (
 	"github.com/allocsim/allocsim/analysis"
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/cli/internal/evidence"
 	"github.com/allocsim/allocsim/cli/internal/flags"
+	"github.com/allocsim/allocsim/cli/internal/screen"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/internal/tracename"
@@ -70,20 +72,20 @@ The memory is what the file shows, unless --hw, --capacity or --limit gives anot
 
 func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string) (err error) {
 	if len(paths) == 0 {
-		paths = []string{standardInput}
+		paths = []string{evidence.StandardInput}
 	}
-	reader := evidenceReader{console: c, input: &f.input, stdin: cmd.InOrStdin()}
-	defer reader.close()
-	all, err := reader.readAll(paths)
+	reader := evidence.Reader{Console: c, Flags: &f.input, Stdin: cmd.InOrStdin()}
+	defer reader.Close()
+	all, err := reader.Read(paths)
 	if err != nil {
 		return err
 	}
-	names, questions := tracename.Apart(study.Map(all, func(e evidence) string { return e.path })), make([]advice.Question, len(all))
+	names, questions := tracename.Apart(study.Map(all, func(e evidence.File) string { return e.Path })), make([]advice.Question, len(all))
 	for i, e := range all {
 		if questions[i], err = f.question(e); err != nil {
 			return err
 		}
-		questions[i].Name = cmp.Or(names[e.path], tracename.Of(e.path))
+		questions[i].Name = cmp.Or(names[e.Path], tracename.Of(e.Path))
 	}
 	answer, err := console.During(c, "trying settings", func() (advice.Advice, error) {
 		if len(questions) > 1 {
@@ -94,7 +96,7 @@ func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string
 	if err != nil {
 		return err
 	}
-	f.out.Answer, f.out.Accounting = func(c *console.Console) { screen{Console: c, Advice: &answer}.show() }, answer.History
+	f.out.Answer, f.out.Accounting = func(c *console.Console) { screen.ShowWhole(c, &answer) }, answer.History
 	if err := f.out.Replay(c, cmd, answer.Runs); err != nil {
 		return err
 	}
@@ -102,26 +104,26 @@ func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string
 	if f.asJSON {
 		return c.JSON(answer)
 	}
-	showOnOneScreen(c, &answer)
+	screen.Show(c, &answer)
 	return nil
 }
 
-func (f *adviseFlags) question(e evidence) (q advice.Question, err error) {
+func (f *adviseFlags) question(e evidence.File) (q advice.Question, err error) {
 	q = advice.Question{
-		Message: e.message, Outside: f.sizes.Outside.Pointer(), Request: f.sizes.Request.Or(0), Without: f.without.All,
+		Message: e.Message, Outside: f.sizes.Outside.Pointer(), Request: f.sizes.Request.Or(0), Without: f.without.All,
 		Jobs: f.jobs.Count(), OptionName: console.FlagOf, WithHistory: f.out.Given(),
 	}
-	if m := e.message; m != nil {
+	if m := e.Message; m != nil {
 		if f.out.Given() || f.check || f.input.Options().Device != nil {
-			return q, hint.Usagef("%s is an error message, with nothing to replay, so --out, --check and --device do not apply", e.path)
+			return q, hint.Usagef("%s is an error message, with nothing to replay, so --out, --check and --device do not apply", e.Path)
 		}
 		// A capacity may be a multiple of what the job asked for.
-		if e.trace = new(trace.Trace); m.Pool != nil {
-			e.trace.Summary.PeakDemand = m.Pool.Live
+		if e.Trace = new(trace.Trace); m.Pool != nil {
+			e.Trace.Summary.PeakDemand = m.Pool.Live
 		}
-		e.trace.Summary.PeakDemand += m.Request
+		e.Trace.Summary.PeakDemand += m.Request
 	}
-	q.Config, err = f.memory.Config(e.trace)
+	q.Config, err = f.memory.Config(e.Trace)
 	q.Config.Policy, q.Config.Check = f.policy.Or(policies.Spec{}), f.check
 	return q, err
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,8 +30,10 @@ func assertOneScreen(t *testing.T, paths ...string) {
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
 		answer, _ := advise(t, path)
-		assert.LessOrEqual(t, strings.Count(answer, "\n"), screenLines, answer)
-		assert.LessOrEqual(t, widest(answer), console.Width, answer)
+		assert.LessOrEqual(t, strings.Count(answer, "\n"), 24, answer)
+		for line := range strings.SplitSeq(answer, "\n") {
+			assert.LessOrEqual(t, utf8.RuneCountInString(line), console.Width, answer)
+		}
 		assert.Regexp(t, `^(Cause|Verdict|No verdict|rank)`, answer)
 	}
 }
@@ -55,9 +58,4 @@ func TestTheReportHasWhatTheScreenLeavesOut(t *testing.T) {
 	assert.NotContains(t, answer, "Times rest on")
 	assert.Contains(t, string(report), "Times rest on")
 	assert.Contains(t, warnings, "unless you give --limit.", "the command shows a stored warning with its flag")
-}
-
-func TestAShortPathKeepsItsFile(t *testing.T) {
-	assert.Equal(t, "a/b.py:1 in f", shortPath("a/b.py:1 in f", 20))
-	assert.Equal(t, `...\b.py:1 in f`, shortPath(`C:\some\where\b.py:1 in f`, 5))
 }

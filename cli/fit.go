@@ -115,7 +115,6 @@ func (f *fitFlags) search(ctx context.Context, c *console.Console, paths []strin
 		}
 		for _, need := range needs {
 			need.Warnings = append(need.Warnings, warnings...)
-			need.CapacityRule, need.Run.MinCapacityBytes = new(result.Smallest), (*int64)(need.MinCapacityBytes)
 			rows = append(rows, need)
 		}
 	}
@@ -136,13 +135,12 @@ func errorRows(name string, q analysis.FitQuestion, cause error) []analysis.Need
 
 // distinctRuns drops the rows of a policy or a trace that was given twice.
 func distinctRuns(rows []analysis.Need) []analysis.Need {
-	groups := study.GroupBy(rows, func(row analysis.Need) string { return row.RunID })
-	return study.Map(groups, func(same []analysis.Need) analysis.Need { return same[0] })
+	return study.UniqueBy(rows, func(row analysis.Need) string { return row.RunID })
 }
 
 // save makes the result folder, if one was asked for, by replaying the rows in full detail.
 func (f *fitFlags) save(c *console.Console, cmd *cobra.Command, title string, rows []analysis.Need) (err error) {
-	if !cmd.Flags().Changed("out") {
+	if !f.out.Given() {
 		return nil
 	}
 	rows = distinctRuns(rows)
@@ -216,7 +214,7 @@ func fitCells(row *analysis.Need, bound units.Bytes) []string {
 	excess := *row.MinCapacityBytes - bound
 	over := "+" + excess.String()
 	if share := float64(excess) / float64(bound); share < 10 {
-		over = signed(100*share) + "%"
+		over = console.Signed(100*share) + "%"
 	}
 	return []string{row.MinCapacityBytes.String(), over, row.SafeCapacityBytes.String(), cmp.Or(devices, "no shipped device")}
 }

@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 
@@ -12,6 +13,14 @@ import (
 
 // Grouped writes a count with commas between its thousands.
 func Grouped[N ~int | ~int64](count N) string { return study.Grouped(int64(count)) }
+
+// Signed gives a number one decimal and its sign, and never "-0.0".
+func Signed(value float64) string {
+	if math.Abs(value) < 0.05 {
+		value = 0
+	}
+	return fmt.Sprintf("%+.1f", value)
+}
 
 // Exactly writes a size both to be read and to be pasted into a flag.
 func Exactly(size units.Bytes) string {

@@ -1,4 +1,5 @@
-package cli
+// Package evidence reads what advise is given: traces, logs with an error message, pipes, and folders of ranks.
+package evidence
 
 import (
 	"cmp"
@@ -20,36 +21,39 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-const standardInput = "-"
+// StandardInput is the path that stands for Reader.Stdin.
+const StandardInput = "-"
 
-// evidence is one file that a user has: a trace, or a text with an error message.
-type evidence struct {
-	path    string
-	trace   *trace.Trace
-	message *advice.Message
+// File is one file that a user has: a trace, or a text with an error message.
+type File struct {
+	Path    string
+	Trace   *trace.Trace
+	Message *advice.Message
 }
 
-// evidenceReader reads what advise is given.
-type evidenceReader struct {
-	console *console.Console
-	input   *flags.Trace
-	stdin   io.Reader
+// Reader reads files. It must be closed once their traces are no longer in use.
+type Reader struct {
+	Console *console.Console
+	Flags   *flags.Trace
+	Stdin   io.Reader
 	// copies is the folder that holds what pipes gave, or "".
 	copies string
 }
 
-func (r *evidenceReader) close() {
+// Close removes the copies of pipes.
+func (r *Reader) Close() {
 	if r.copies != "" {
 		_ = os.RemoveAll(r.copies)
 	}
 }
 
-func (r *evidenceReader) readAll(paths []string) (all []evidence, _ error) {
+// Read returns a File for each path, or several for a folder of ranks.
+func (r *Reader) Read(paths []string) (all []File, _ error) {
 	for _, path := range paths {
 		info, err := os.Stat(path)
-		found := make([]evidence, 1)
+		found := make([]File, 1)
 		switch {
-		case path == standardInput || err == nil && !info.IsDir() && !info.Mode().IsRegular():
+		case path == StandardInput || err == nil && !info.IsDir() && !info.Mode().IsRegular():
 			found[0], err = r.readPipe(path)
 		case err == nil && info.IsDir():
 			found, err = r.readFolder(path)
@@ -66,31 +70,31 @@ func (r *evidenceReader) readAll(paths []string) (all []evidence, _ error) {
 
 // readFile takes a file for a trace if it is one. The text of an error has no signature, and may
 // come after any amount of other text, so it is looked for second.
-func (r *evidenceReader) readFile(path string) (evidence, error) {
-	t, noTrace := r.input.Read(r.console, path)
+func (r *Reader) readFile(path string) (File, error) {
+	t, noTrace := r.Flags.Read(r.Console, path)
 	if noTrace == nil {
-		return evidence{path: path, trace: t}, nil
+		return File{Path: path, Trace: t}, nil
 	}
-	file, err := infile.New(path, infile.Limits(r.input.Options().Limits), nil)
+	file, err := infile.New(path, infile.Limits(r.Flags.Options().Limits), nil)
 	if err != nil || recordingName.MatchString(path) {
-		return evidence{}, noTrace
+		return File{}, noTrace
 	}
 	message, err := infile.Scan(file, analysis.ReadMessage)
 	if errors.Is(err, advice.ErrNoMessage) {
-		return evidence{}, fmt.Errorf("%w; nor does it hold an out-of-memory error", noTrace)
+		return File{}, fmt.Errorf("%w; nor does it hold an out-of-memory error", noTrace)
 	} else if err != nil {
-		return evidence{}, fmt.Errorf("%s: %w", path, err)
+		return File{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return evidence{path: path, message: message}, nil
+	return File{Path: path, Message: message}, nil
 }
 
 // readPipe reads a copy, since a pipe can be read only once.
-func (r *evidenceReader) readPipe(path string) (_ evidence, err error) {
-	name, limits, anything := path, infile.Limits(r.input.Options().Limits), func([]byte) error { return nil }
+func (r *Reader) readPipe(path string) (_ File, err error) {
+	name, limits, anything := path, infile.Limits(r.Flags.Options().Limits), func([]byte) error { return nil }
 	var pipe *infile.File
-	if path == standardInput {
+	if path == StandardInput {
 		name = "stdin"
-		pipe, err = infile.FromPipe(name, r.stdin, limits, anything)
+		pipe, err = infile.FromPipe(name, r.Stdin, limits, anything)
 	} else {
 		pipe, err = infile.New(path, limits, anything)
 	}
@@ -99,19 +103,19 @@ func (r *evidenceReader) readPipe(path string) (_ evidence, err error) {
 		copied, err = r.copyOf(pipe)
 	}
 	if err != nil {
-		return evidence{}, fmt.Errorf("%s: %w", name, err)
+		return File{}, fmt.Errorf("%s: %w", name, err)
 	}
 	found, err := r.readFile(copied)
 	if err != nil {
-		return evidence{}, errors.New(strings.ReplaceAll(console.WithFlags(err), copied, name))
+		return File{}, errors.New(strings.ReplaceAll(console.WithFlags(err), copied, name))
 	}
-	if found.path = name; found.trace != nil {
-		found.trace.Path = name
+	if found.Path = name; found.Trace != nil {
+		found.Trace.Path = name
 	}
 	return found, nil
 }
 
-func (r *evidenceReader) copyOf(pipe *infile.File) (path string, err error) {
+func (r *Reader) copyOf(pipe *infile.File) (path string, err error) {
 	if r.copies == "" {
 		if r.copies, err = os.MkdirTemp("", "allocsim-"); err != nil {
 			return "", err
@@ -134,13 +138,13 @@ var recordingName = regexp.MustCompile(`(?i)\.(pickle|pkl|pb|pt\.trace\.json)(\.
 
 // readFolder returns a profiler's one trace, or else the ranks in a folder or in its own folders:
 // the traces among the files or, if there are none, the error messages.
-func (r *evidenceReader) readFolder(dir string) ([]evidence, error) {
-	t, noProfile := r.input.Read(r.console, dir)
+func (r *Reader) readFolder(dir string) ([]File, error) {
+	t, noProfile := r.Flags.Read(r.Console, dir)
 	if noProfile == nil {
-		return []evidence{{path: dir, trace: t}}, nil
+		return []File{{Path: dir, Trace: t}}, nil
 	}
 	for depth := range 2 {
-		var traces, messages []evidence
+		var traces, messages []File
 		paths, err := filesIn(dir, depth)
 		if err != nil {
 			return nil, err
@@ -149,9 +153,9 @@ func (r *evidenceReader) readFolder(dir string) ([]evidence, error) {
 			switch found, err := r.readFile(path); {
 			case err != nil && recordingName.MatchString(path):
 				return nil, err
-			case found.trace != nil:
+			case found.Trace != nil:
 				traces = append(traces, found)
-			case found.message != nil:
+			case found.Message != nil:
 				messages = append(messages, found)
 			}
 		}
@@ -166,11 +170,11 @@ func (r *evidenceReader) readFolder(dir string) ([]evidence, error) {
 	return nil, fmt.Errorf("%w; none of its files is a trace or has an out-of-memory error", noProfile)
 }
 
-func (r *evidenceReader) warnOfOthers(dir string, paths []string, taken []evidence) {
+func (r *Reader) warnOfOthers(dir string, paths []string, taken []File) {
 	const named = 6
 	var others []string
 	for _, path := range paths {
-		if !slices.ContainsFunc(taken, func(e evidence) bool { return e.path == path }) {
+		if !slices.ContainsFunc(taken, func(e File) bool { return e.Path == path }) {
 			others = append(others, filepath.Base(path))
 		}
 	}
@@ -178,7 +182,7 @@ func (r *evidenceReader) warnOfOthers(dir string, paths []string, taken []eviden
 		others = append(others[:named:named], fmt.Sprintf("and %d more", len(others)-named))
 	}
 	if len(others) > 0 {
-		r.console.Warn(fmt.Sprintf("These files of %s are not taken for ranks: %s.", dir, strings.Join(others, ", ")))
+		r.Console.Warn(fmt.Sprintf("These files of %s are not taken for ranks: %s.", dir, strings.Join(others, ", ")))
 	}
 }
 

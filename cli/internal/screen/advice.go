@@ -1,8 +1,7 @@
-package cli
+package screen
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -387,19 +386,11 @@ func needOf(s *advice.Setting) string {
 }
 
 func extraTimeOf(s *advice.Setting) string {
-	text := signed(1000*s.ExtraTime.Seconds()) + " ms"
+	text := console.Signed(1000*s.ExtraTime.Seconds()) + " ms"
 	if s.ExtraShare != nil {
-		text += " (" + signed(100**s.ExtraShare) + "%)"
+		text += " (" + console.Signed(100**s.ExtraShare) + "%)"
 	}
 	return text
-}
-
-// signed gives a number one decimal and its sign, and never "-0.0".
-func signed(value float64) string {
-	if math.Abs(value) < 0.05 {
-		value = 0
-	}
-	return fmt.Sprintf("%+.1f", value)
 }
 
 func (a screen) showTrust() {

@@ -1,4 +1,5 @@
-package cli
+// Package screen prints the answer of advise, and shortens it to fit a terminal.
+package screen
 
 import (
 	"io"
@@ -25,9 +26,12 @@ const (
 	barest // the second setting, the second cause's cure, and the retries of a job that failed
 )
 
-// showOnOneScreen prints as much of an answer as fits. The first cause and its cure, the verdict, what a
+// ShowWhole prints all of an answer.
+func ShowWhole(c *console.Console, a *advice.Advice) { screen{c, a, everything}.show() }
+
+// Show prints as much of an answer as fits. The first cause and its cure, the verdict, what a
 // line needs and whatever puts the answer in doubt always stay, and so does a line for each rank.
-func showOnOneScreen(c *console.Console, a *advice.Advice) {
+func Show(c *console.Console, a *advice.Advice) {
 	const ranksCounted = 4
 	room, warnings := screenLines+max(len(a.Ranks)-ranksCounted, 0), 0
 	for _, warning := range a.Run.Warnings {
