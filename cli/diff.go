@@ -53,12 +53,6 @@ func diffJSON(a, b result.About, d study.Diff, changed []study.Pair) any {
 		RunIDB  string         `json:"run_id_b"`
 		Changes []study.Change `json:"changes"`
 	}
-	build := func(about result.About) *string {
-		if about.Build == "" {
-			return nil
-		}
-		return &about.Build
-	}
 	return struct {
 		BuildA    *string       `json:"build_a"`
 		BuildB    *string       `json:"build_b"`
@@ -68,7 +62,7 @@ func diffJSON(a, b result.About, d study.Diff, changed []study.Pair) any {
 		OnlyInB   []any         `json:"only_in_b"`
 		Policies  []study.Shift `json:"policies"`
 	}{
-		build(a), build(b), len(d.Pairs) - len(changed),
+		known(a.Build), known(b.Build), len(d.Pairs) - len(changed),
 		study.Map(changed, func(p study.Pair) changedRun { return changedRun{p.A.Trace, p.A.Spec, p.A.RunID, p.B.RunID, p.Changes} }),
 		study.Map(d.OnlyA, (*study.Row).Stored), study.Map(d.OnlyB, (*study.Row).Stored), d.Shifts(),
 	}

@@ -221,7 +221,7 @@ func kvDocument(about result.About, cases []*study.KVCase, pictures []picture, o
 			d.Warnings = append(d.Warnings, study.Map(r.Warnings, func(text string) string { return plaintext.Line(r.Traffic + ": " + text) })...)
 		}
 	}
-	d.Warnings = study.Map(study.GroupBy(d.Warnings, func(text string) string { return text }), func(same []string) string { return same[0] })
+	d.Warnings = study.Unique(d.Warnings)
 	d.Warnings = d.Warnings[:min(len(d.Warnings), maxKVRows)]
 	if len(cases) > 1 {
 		d.Finding[0] = "On " + cases[0].Title + ": " + d.Finding[0]

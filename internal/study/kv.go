@@ -67,7 +67,7 @@ func newKVCase(all []*KVRow) *KVCase {
 			c.Series = append(c.Series, runs)
 		}
 	}
-	c.Pools = Map(GroupBy(bySize, func(r *KVRow) string { return r.Pool }), func(same []*KVRow) *KVRow { return same[0] })
+	c.Pools = UniqueBy(bySize, func(r *KVRow) string { return r.Pool })
 	return c
 }
 
@@ -146,13 +146,13 @@ func KVMarks(rows []*KVRow) (notes []string) {
 
 // KVStepTime says how the rows' steps were timed.
 func KVStepTime(rows []*KVRow) string {
-	bases := GroupBy(Map(rows, func(r *KVRow) string {
+	bases := Map(rows, func(r *KVRow) string {
 		if r.StepMs == nil {
 			return "from the roofline"
 		}
 		return fmt.Sprintf("fixed at %v ms", *r.StepMs)
-	}), func(text string) string { return text })
-	return "step time is " + strings.Join(Map(bases, func(same []string) string { return same[0] }), " or ")
+	})
+	return "step time is " + strings.Join(Unique(bases), " or ")
 }
 
 // KVShare is one of the parts that a pool's memory goes to.

@@ -35,6 +35,14 @@ func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	return groups
 }
 
+// UniqueBy keeps the first item of each key, in order.
+func UniqueBy[T any, K comparable](items []T, key func(T) K) []T {
+	return Map(GroupBy(items, key), func(same []T) T { return same[0] })
+}
+
+// Unique drops each item that has come before.
+func Unique[T comparable](items []T) []T { return UniqueBy(items, func(item T) T { return item }) }
+
 // Distinct counts the different keys of items.
 func Distinct[T any, K comparable](items []T, key func(T) K) int { return len(GroupBy(items, key)) }
 

@@ -190,9 +190,6 @@ func (r *Row) IsRecorded() bool { return r.Baseline && !r.NeedsFuture }
 // AnySpilled reports whether any of the runs spilled, so that they are compared by time.
 func AnySpilled(runs []*Row) bool { return slices.ContainsFunc(runs, (*Row).Spilled) }
 
-// Marked is the label, followed by the marks of the caveats that apply.
-func (r *Row) Marked() string { return r.alone().Marked() }
-
 // Caveat is something that a reader must know before comparing a run with another.
 type Caveat struct {
 	Mark, Name, Meaning string

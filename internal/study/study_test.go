@@ -40,7 +40,7 @@ func TestARecordingBesideSeededTracesHasNoSeed(t *testing.T) {
 func TestLoneRunsOfATraceShareACase(t *testing.T) {
 	s := of(rt.Run("a", 110, rt.Device("h200", 140)), rt.Run("a", 110, rt.Device("l4", 24)))
 	require.Len(t, s.Cases, 1)
-	assert.Equal(t, []string{"a · h200", "a · l4"}, texts(s.Runs, (*Row).Marked))
+	assert.Equal(t, []string{"a · h200", "a · l4"}, texts(s.Runs, func(r *Row) string { return r.Label }))
 }
 
 func TestPoliciesAtTheirOwnCapacitiesShareACaseEvenIfSomeTie(t *testing.T) {

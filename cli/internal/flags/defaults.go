@@ -48,5 +48,5 @@ func DefaultPolicies(ctx context.Context, c *console.Console, traces ...*trace.T
 		}
 		specs = append(specs, spec)
 	}
-	return study.Map(study.GroupBy(specs, policies.Spec.String), func(same []policies.Spec) policies.Spec { return same[0] }), nil
+	return study.UniqueBy(specs, policies.Spec.String), nil
 }

@@ -182,7 +182,7 @@ func settingAxes(all []serving.Settings) []settingAxis {
 	var axes []settingAxis
 	for i, f := range options.Describe(&defaults) {
 		column := study.Map(described, func(fields []options.Field) string { return fields[i].Text })
-		values := study.Map(study.GroupBy(column, func(text string) string { return text }), func(same []string) string { return same[0] })
+		values := study.Unique(column)
 		if !slices.Equal(values, []string{f.Text}) {
 			axes = append(axes, settingAxis{f.Key, values, slices.IndexFunc(column, func(text string) bool { return text != column[0] })})
 		}
