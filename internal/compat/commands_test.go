@@ -56,7 +56,7 @@ func TestReleasedJSONFieldsRemain(t *testing.T) {
 		{"scale", []string{"2=" + at("2.csv"), "4=" + at("4.csv"), "--policy", "tlsf", "--capacity", "8GiB"}},
 		{"kv", []string{"chat:requests=10", "--num-blocks", "1000"}},
 		{"run", []string{at("s.toml"), "--out", at("a"), "--format", "svg"}},
-		{"run", []string{at("s.toml"), "--out", at("b"), "--format", "svg", "--repack"}},
+		{"run", []string{at("s.toml"), "--out", at("b"), "--format", "svg", "--capacity", "1GiB"}},
 		{"report --summary", []string{at("a"), "--format", "svg"}},
 		{"diff", []string{at("a"), at("b")}},
 		{"tune", []string{at("s.toml"), "--policy", "tlsf", "--budget", "2", "--out", at("tuned")}},
