@@ -25,7 +25,7 @@ type Options struct {
 	// or this scenario's own; runs that are finished there are not replayed again. While it is
 	// written, it is refused to anyone else but other shards.
 	Out string
-	// Jobs is the number of replays at a time; 0 means one for each core. It changes no result.
+	// Jobs is the number of replays at a time; 0 means enough to use every core. It changes no result.
 	Jobs int
 	// MaxRuns is the most runs that the scenario may have; 0 means DefaultMaxRuns.
 	MaxRuns int

@@ -77,7 +77,7 @@ func (f *Experiment) Overrides(cmd *cobra.Command) (scenarios.Overrides, error) 
 // Options returns how the experiment is to be run.
 func (f *Experiment) Options() scenarios.Options {
 	return scenarios.Options{
-		Out: f.Out.Or(""), Force: f.Force, Jobs: f.jobs.Count(), MaxRuns: f.maxRuns.Or(0), Limits: f.Input.Options().Limits,
+		Out: f.Out.Or(""), Force: f.Force, Jobs: f.jobs.Or(0), MaxRuns: f.maxRuns.Or(0), Limits: f.Input.Options().Limits,
 	}
 }
 

@@ -41,6 +41,15 @@ func (o Options) jobs() int {
 	return cmp.Or(max(o.Jobs, 0), runtime.GOMAXPROCS(0))
 }
 
+// workers is jobs, for a grid that is run whole. By default a few runs of one input all start at once
+// and share the cores, since the last would otherwise run alone.
+func (o Options) workers(grid *Grid) int {
+	if o.Jobs <= 0 && o.Replayer == nil && len(grid.Sources) == 1 && grid.Len() < 2*o.jobs() {
+		return grid.Len()
+	}
+	return o.jobs()
+}
+
 func (o Options) replay(ctx context.Context, config sim.Config) (result.Record, error) {
 	if o.Replayer != nil {
 		return o.Replayer.Replay(ctx, config)
@@ -64,7 +73,7 @@ func (o Options) do(ctx context.Context, j job) (result.Record, error) {
 // Rows runs a resolved grid and returns its rows. It writes nothing.
 func Rows(ctx context.Context, grid *Grid, opts Options) ([]result.Run, error) {
 	runs := make([]result.Run, grid.Len())
-	err := runRange(ctx, grid.batches(opts, false), 0, len(runs), opts.jobs(), func(ctx context.Context, index int, j job) error {
+	err := runRange(ctx, grid.batches(opts, false), 0, len(runs), opts.workers(grid), func(ctx context.Context, index int, j job) error {
 		record, err := opts.do(ctx, j)
 		runs[index] = record.Run
 		return err
@@ -88,7 +97,7 @@ func Write(ctx context.Context, grid *Grid, folder Folder, opts Options) ([]resu
 		return nil, err
 	}
 	defer tables.writer.Discard()
-	err = runRange(ctx, grid.batches(opts, true), 0, grid.Len(), opts.jobs(), func(ctx context.Context, index int, j job) error {
+	err = runRange(ctx, grid.batches(opts, true), 0, grid.Len(), opts.workers(grid), func(ctx context.Context, index int, j job) error {
 		key, record, err := store.obtain(ctx, j, opts)
 		if err != nil {
 			return err

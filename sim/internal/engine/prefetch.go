@@ -9,7 +9,7 @@ import (
 // With fewer, its tables fit a core's own cache.
 const (
 	PrefetchWindow = 64
-	prefetchSlots  = 1 << 14
+	prefetchSlots  = 1 << 12
 )
 
 type prefetcher struct {

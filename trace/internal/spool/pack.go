@@ -48,14 +48,20 @@ func pack(out []byte, batch *model.Batch) []byte {
 type unpacker struct {
 	events []model.Event
 	ids    []string
+	// layouts has that of each tile of events.
+	layouts []layout
 }
 
 // unpack is the inverse of pack. The batch shares no memory with packed, and is good until the next.
 func (u *unpacker) unpack(packed []byte) *model.Batch {
 	r := reader(packed)
-	batch := &model.Batch{Events: resize(&u.events, r.number())}
-	for tile := range slices.Chunk(wordsOf(batch.Events), tileLength) {
-		r.events(tile)
+	count := r.number()
+	if count > len(u.events) {
+		u.events, u.layouts = make([]model.Event, count), make([]layout, count/tileLength+1)
+	}
+	batch := &model.Batch{Events: u.events[:count]}
+	for start := 0; start < count; start += tileLength {
+		r.events(wordsOf(batch.Events[start:min(start+tileLength, count)]), &u.layouts[start/tileLength])
 	}
 	if count := r.number(); count > 0 {
 		batch.IDs = resize(&u.ids, count)
@@ -76,8 +82,20 @@ func resize[T any](buffer *[]T, length int) []T {
 // sliceOf is make, but gives nil for no elements, as readers do.
 func sliceOf[T any](length int) []T { return slices.Grow([]T(nil), length)[:length] }
 
-// A column is the same 1, 2, 4 or 8 bytes of each event, from an offset on.
-type column struct{ offset, width int }
+// layout tells which bytes of a tile's events are stored for each, and what the others hold.
+type layout struct {
+	// common is what the events share. It is zero in the columns.
+	common  eventWords
+	columns [len(eventWords{})]column
+	length  uint16
+}
+
+func bytesOf[T any](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}
+
+// A column is the same 1, 2, 4 or 8 bytes of each event, from an offset on. The zero value is none.
+type column struct{ offset, width uint8 }
 
 // columnOf returns the narrowest column that covers the bytes of a word in which varying has a bit set.
 func columnOf(word int, varying uint64) column {
@@ -86,20 +104,20 @@ func columnOf(word int, varying uint64) column {
 	varying = binary.LittleEndian.Uint64(inMemory[:])
 	low, high := bits.TrailingZeros64(varying)/8, (bits.Len64(varying)-1)/8
 	width := 1 << bits.Len(uint(high-low))
-	return column{offset: word*wordBytes + min(low, wordBytes-width), width: width}
+	return column{offset: uint8(word*wordBytes + min(low, wordBytes-width)), width: uint8(width)}
 }
 
-// move copies a column of the events to packed, or else from it.
+// move copies a column of the events to packed, which is just as long, or else from it.
 func (c column) move(events []eventWords, packed []byte, packing bool) {
 	first := unsafe.Add(unsafe.Pointer(&events[0]), c.offset)
-	switch packed = packed[:c.width*len(events)]; c.width {
+	switch c.width {
 	case 1:
 		moveCells[[1]byte](first, packed, packing)
 	case 2:
 		moveCells[[2]byte](first, packed, packing)
 	case 4:
 		moveCells[[4]byte](first, packed, packing)
-	default:
+	case wordBytes:
 		moveCells[[8]byte](first, packed, packing)
 	}
 }
@@ -142,20 +160,23 @@ func (w *writer) text(text string) {
 	*w = append(*w, text...)
 }
 
-// events writes the first event, and of each event the columns in which any differs from it.
+// events writes a tile's layout, and then its columns.
 func (w *writer) events(events []eventWords) {
-	for _, word := range events[0] {
-		w.bits(word)
-	}
+	l, width := layout{common: events[0], length: uint16(len(events))}, 0
 	for word, varying := range varyingBits(events) {
 		if varying != 0 {
-			c, start := columnOf(word, varying), len(*w)+2
-			end := start + c.width*len(events)
-			*w = slices.Grow(append(*w, byte(c.width), byte(c.offset)), end-start)[:end]
-			c.move(events, (*w)[start:], true)
+			c := columnOf(word, varying)
+			l.columns[word], width = c, width+int(c.width)
+			clear(bytesOf(&l.common)[c.offset:][:c.width])
 		}
 	}
-	*w = append(*w, 0)
+	out := slices.Grow(append(*w, bytesOf(&l)...), width*len(events))
+	for _, c := range l.columns {
+		start := len(out)
+		out = out[:start+int(c.width)*len(events)]
+		c.move(events, out[start:], true)
+	}
+	*w = out
 }
 
 // ids writes all their text in one piece, and then their lengths.
@@ -201,24 +222,25 @@ func (r *reader) bits() uint64 {
 
 func (r *reader) number() int { return int(r.bits()) }
 
-func (r *reader) text() string {
-	length := r.number()
-	text := string((*r)[:length])
+func (r *reader) take(length int) []byte {
+	taken := (*r)[:length]
 	*r = (*r)[length:]
-	return text
+	return taken
 }
 
-func (r *reader) events(events []eventWords) {
-	for word := range events[0] {
-		events[0][word] = r.bits()
+func (r *reader) text() string { return string(r.take(r.number())) }
+
+// events overwrites a tile that had the layout last. If that stays, so do the common bytes.
+func (r *reader) events(events []eventWords, last *layout) {
+	var l layout
+	if copy(bytesOf(&l), r.take(len(bytesOf(&l)))); l != *last {
+		events[0], *last = l.common, l
+		for filled := 1; filled < len(events); filled *= 2 {
+			copy(events[filled:], events[:filled])
+		}
 	}
-	for filled := 1; filled < len(events); filled *= 2 {
-		copy(events[filled:], events[:filled])
-	}
-	for width := r.number(); width > 0; width = r.number() {
-		c := column{offset: r.number(), width: width}
-		c.move(events, *r, false)
-		*r = (*r)[width*len(events):]
+	for _, c := range l.columns {
+		c.move(events, r.take(int(c.width)*len(events)), false)
 	}
 }
 
