@@ -23,8 +23,8 @@ type guest struct {
 
 func (g *guest) plan(d *mover, pass defrag.Pass) defrag.Plan {
 	g.blocks = g.blocks[:0]
-	for _, leaf := range d.roster.bottom().leaves {
-		g.blocks = append(g.blocks, leaf.blocks...)
+	for c := d.roster.at(0); !c.atTop(); c.pass() {
+		g.blocks = append(g.blocks, *c.block())
 	}
 	g.lent = append(g.lent[:0], g.blocks...)
 	d.trial.Clear()

@@ -39,8 +39,7 @@ type planner struct {
 // O(n log n) time for n blocks, and O(n) if it leaves no gaps.
 func (p planner) Compact(request defrag.Shape) relocation {
 	var plan relocation
-	p.trial.Clear()
-	for c := p.roster.bottom(); !c.atTop(); c.step() {
+	for c := p.startAt(0); !c.atTop(); c.pass() {
 		p.settle(&plan, c.block())
 	}
 	p.finish(&plan, request)
@@ -135,16 +134,15 @@ func (p planner) lowest(shape defrag.Shape) units.Bytes {
 // cheaper is taken of sliding on from its start and of compacting from the bottom, each only until
 // the hole opens.
 func (p planner) Window(request defrag.Shape, limit units.Bytes) (relocation, bool) {
-	bottom := p.roster.bottom()
-	first, estimate := cheapestRun(bottom, request.Size, limit)
+	first, estimate := p.roster.cheapestRun(request.Size, limit)
 	plan, ok := p.slide(first, request, limit, math.MaxInt64)
-	if first.below.end == 0 || ok && plan.Bytes <= estimate {
+	if first == 0 || ok && plan.Bytes <= estimate {
 		return plan, ok
 	}
 	if !ok {
-		return p.slide(bottom, request, limit, math.MaxInt64)
+		return p.slide(0, request, limit, math.MaxInt64)
 	}
-	if cheaper, found := p.slide(bottom, request, limit, plan.Bytes); found {
+	if cheaper, found := p.slide(0, request, limit, plan.Bytes); found {
 		return cheaper, true
 	}
 	return plan, true
@@ -153,59 +151,23 @@ func (p planner) Window(request defrag.Shape, limit units.Bytes) (relocation, bo
 // Gather is Window with no request at hand. It opens a hole that exceeds the largest by half of
 // the bytes in the others.
 func (p planner) Gather() relocation {
-	bottom, top := p.roster.bottom(), p.roster.top()
 	var all, largest units.Bytes
-	for c := bottom; !c.atTop(); c.step() {
+	for c := p.roster.at(0); !c.atTop(); c.pass() {
 		gap := c.block().Offset - c.below.end
 		all, largest = all+gap, max(largest, gap)
 	}
-	c, bytes := cheapestRun(bottom, largest+(all-largest+1)/2, top)
+	first, bytes := p.roster.cheapestRun(largest+(all-largest+1)/2, p.roster.top())
 	var plan relocation
-	for p.startAt(c); !c.atTop() && plan.Bytes < bytes; c.step() {
+	for c := p.startAt(first); !c.atTop() && plan.Bytes < bytes; c.pass() {
 		p.settle(&plan, c.block())
 	}
 	return plan
 }
 
-// cheapestRun finds the run of unpinned blocks with the fewest bytes whose gaps, with the one on
-// either side, add up to size; the lowest among equals. It returns its start and its bytes: the
-// bottom and MaxInt64 if there is none. It visits each leaf, and the blocks only of those in which
-// a cheaper run could start or end.
-func cheapestRun(bottom cursor, size, limit units.Bytes) (best cursor, fewest units.Bytes) {
-	best, fewest = bottom, math.MaxInt64
-	for first, next := bottom, bottom; ; {
-		// The run from first ends at the lowest gap up to which this much is free.
-		need := first.below.free() + size
-		for !next.atTop() && next.leaves[0].through.free() < need {
-			next.skipLeaf()
-		}
-		if !first.atTop() {
-			// A run that starts anywhere in this leaf holds the blocks from its end up to next.
-			if end := &first.leaves[0].through; next.below.bytes-end.bytes >= fewest || next.below.pins > end.pins {
-				first.skipLeaf()
-				continue
-			}
-		}
-		for next.ceiling(limit)-next.below.bytes < need {
-			if next.atTop() {
-				return best, fewest
-			}
-			next.step()
-		}
-		if bytes := next.below.bytes - first.below.bytes; bytes < fewest && next.below.pins == first.below.pins {
-			best, fewest = first, bytes
-		}
-		if fewest == 0 {
-			return best, 0
-		}
-		first.step()
-	}
-}
-
-// slide compacts from a gap up, and stops as soon as the request fits. It gives up at the top, or
-// once it has moved tooMany bytes.
-func (p planner) slide(c cursor, request defrag.Shape, limit, tooMany units.Bytes) (plan relocation, ok bool) {
-	for p.startAt(c); plan.Bytes < tooMany; c.step() {
+// slide compacts from the gap that starts at first, and stops as soon as the request fits. It gives
+// up at the top, or once it has moved tooMany bytes.
+func (p planner) slide(first units.Bytes, request defrag.Shape, limit, tooMany units.Bytes) (plan relocation, ok bool) {
+	for c := p.startAt(first); plan.Bytes < tooMany; c.pass() {
 		p.finish(&plan, request)
 		if ok = plan.At+request.Size <= c.ceiling(limit); c.atTop() {
 			break
@@ -219,8 +181,9 @@ func (p planner) slide(c cursor, request defrag.Shape, limit, tooMany units.Byte
 	return plan, ok
 }
 
-// startAt begins a trial layout in which all below a gap is taken.
-func (p planner) startAt(c cursor) {
+// startAt begins a trial layout in which all below a gap is taken, and returns a cursor in that gap.
+func (p planner) startAt(floor units.Bytes) *cursor {
 	p.trial.Clear()
-	p.trial.Take(0, c.below.end)
+	p.trial.Take(0, floor)
+	return p.roster.at(floor)
 }

@@ -26,7 +26,6 @@ type roster struct {
 	changed []model.Slot
 	gone    []units.Bytes
 	added   []defrag.Move
-	leaves  []leaf
 }
 
 // rosterEntry is a slot's block, whose Size is 0 if it has none.
@@ -36,7 +35,7 @@ type rosterEntry struct {
 }
 
 // The most blocks in a leaf, and the most children of a branch.
-const leafBlocks, branchChildren = 48, 16
+const leafBlocks, branchChildren = 32, 16
 
 // node has either blocks or children. Only the root is ever empty.
 type node struct {

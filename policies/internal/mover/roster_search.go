@@ -2,6 +2,7 @@ package mover
 
 import (
 	"math"
+	"slices"
 	"sort"
 
 	"github.com/allocsim/allocsim/policies/defrag"
@@ -91,41 +92,50 @@ type totals struct {
 
 func (t totals) free() units.Bytes { return t.end - t.bytes }
 
-// leaf is a leaf's blocks, with the totals up to its end.
-type leaf struct {
-	blocks  []defrag.Block
-	through totals
-}
-
-// cursor stands in the gap below a block, or above the top. It is good until the roster changes.
+// cursor stands in the gap below a block, or above the top. It goes up a part at a time: a block,
+// or a whole node that it has not opened. It is good until the roster changes.
 type cursor struct {
 	below totals
-	// The block is leaves[0].blocks[index]. Above the top there are no leaves.
-	leaves []leaf
-	index  int
+	// blocks are the rest of the open leaf, and nodes what lies above that, the lowest last.
+	blocks []defrag.Block
+	nodes  []*node
 }
 
-// bottom returns a cursor below the lowest block. It visits each leaf.
-func (r *roster) bottom() cursor {
-	r.leaves = r.leaves[:0]
-	r.listLeaves(r.root, totals{})
-	return cursor{leaves: r.leaves}
-}
-
-func (r *roster) listLeaves(n *node, sum totals) totals {
-	if len(n.blocks) > 0 {
-		sum = totals{end: n.end, bytes: sum.bytes + n.bytes, pins: sum.pins + n.pins}
-		r.leaves = append(r.leaves, leaf{blocks: n.blocks, through: sum})
+// at returns a cursor in the gap that starts at floor, in O(log n) time.
+func (r *roster) at(floor units.Bytes) *cursor {
+	c := new(cursor)
+	if r.top() > 0 {
+		c.nodes = append(make([]*node, 0, 4*branchChildren), r.root)
 	}
-	for _, c := range n.children {
-		sum = r.listLeaves(c, sum)
+	for c.below.end < floor {
+		if c.through().end <= floor {
+			c.pass()
+		} else {
+			c.open()
+		}
 	}
-	return sum
+	return c
 }
 
-func (c *cursor) atTop() bool { return len(c.leaves) == 0 }
+func (c *cursor) atTop() bool  { return len(c.blocks)+len(c.nodes) == 0 }
+func (c *cursor) atNode() bool { return len(c.blocks) == 0 && len(c.nodes) > 0 }
 
-func (c *cursor) block() *defrag.Block { return &c.leaves[0].blocks[c.index] }
+// open replaces the next part, which must be a node, by its own parts.
+func (c *cursor) open() {
+	n := c.nodes[len(c.nodes)-1]
+	c.blocks, c.nodes = n.blocks, c.nodes[:len(c.nodes)-1]
+	for _, child := range slices.Backward(n.children) {
+		c.nodes = append(c.nodes, child)
+	}
+}
+
+// block opens nodes until the next part is a block, and returns that.
+func (c *cursor) block() *defrag.Block {
+	for len(c.blocks) == 0 {
+		c.open()
+	}
+	return &c.blocks[0]
+}
 
 // ceiling returns where the cursor's gap ends; above the top, that is limit.
 func (c *cursor) ceiling(limit units.Bytes) units.Bytes {
@@ -135,16 +145,61 @@ func (c *cursor) ceiling(limit units.Bytes) units.Bytes {
 	return c.block().Offset
 }
 
-// step passes the block.
-func (c *cursor) step() {
-	b := c.block()
-	if c.below.end, c.below.bytes = b.Offset+b.Size, c.below.bytes+b.Size; b.Pinned {
-		c.below.pins++
+// through returns the totals up to the end of the next part.
+func (c *cursor) through() totals {
+	if len(c.blocks) == 0 {
+		n := c.nodes[len(c.nodes)-1]
+		return totals{end: n.end, bytes: c.below.bytes + n.bytes, pins: c.below.pins + n.pins}
 	}
-	if c.index++; c.index == len(c.leaves[0].blocks) {
-		c.leaves, c.index = c.leaves[1:], 0
+	b := &c.blocks[0]
+	t := totals{end: b.Offset + b.Size, bytes: c.below.bytes + b.Size, pins: c.below.pins}
+	if b.Pinned {
+		t.pins++
+	}
+	return t
+}
+
+// pass goes past the next part.
+func (c *cursor) pass() {
+	if c.below = c.through(); len(c.blocks) > 0 {
+		c.blocks = c.blocks[1:]
+	} else {
+		c.nodes = c.nodes[:len(c.nodes)-1]
 	}
 }
 
-// skipLeaf passes the rest of the block's leaf.
-func (c *cursor) skipLeaf() { c.below, c.leaves, c.index = c.leaves[0].through, c.leaves[1:], 0 }
+// cheapestRun finds the run of unpinned blocks with the fewest bytes whose gaps, with the one on
+// either side, add up to size; the lowest among equals. It returns where its first gap starts, and
+// its bytes: 0 and MaxInt64 if there is none.
+//
+// It opens only the nodes in which a cheaper run could start or end. So it takes time in proportion
+// to the free bytes over size where they are spread thinly, and O(n) at worst.
+func (r *roster) cheapestRun(size, limit units.Bytes) (floor, fewest units.Bytes) {
+	fewest = math.MaxInt64
+	for first, next := r.at(0), r.at(0); fewest > 0; {
+		// The run from first ends at the lowest gap up to which this much is free.
+		need := first.below.free() + size
+		for !next.atTop() && next.through().free() < need {
+			next.pass()
+		}
+		switch {
+		// A run that starts anywhere in a node holds the blocks from its end up to next.
+		case first.atNode() && (next.below.bytes-first.through().bytes >= fewest || next.below.pins > first.through().pins):
+			first.pass()
+		case next.atNode():
+			next.open()
+		case first.atNode():
+			first.open()
+		case next.atTop() && limit-next.below.bytes < need:
+			return floor, fewest
+		case first.atTop():
+			return first.below.end, 0
+		default:
+			if bytes := next.below.bytes - first.below.bytes; bytes < fewest && next.below.pins == first.below.pins {
+				floor, fewest = first.below.end, bytes
+			}
+			first.pass()
+		}
+	}
+	return floor, fewest
+}

@@ -141,7 +141,7 @@ func TestTheRosterAgreesWithASortedSlice(t *testing.T) {
 func checkSearches(t *testing.T, r *roster, blocks []defrag.Block, random *rand.Rand) {
 	t.Helper()
 	var listed []defrag.Block
-	for c := r.bottom(); !c.atTop(); c.step() {
+	for c := r.at(0); !c.atTop(); c.pass() {
 		listed = append(listed, *c.block())
 	}
 	require.True(t, slices.Equal(blocks, listed))
@@ -164,7 +164,7 @@ func checkSearches(t *testing.T, r *roster, blocks []defrag.Block, random *rand.
 
 		limit := r.top() + units.Bytes(random.IntN(20)) - 10
 		floor, fewest := naiveCheapestRun(blocks, size, limit)
-		start, bytes := cheapestRun(r.bottom(), size, limit)
-		require.Equal(t, [2]units.Bytes{floor, fewest}, [2]units.Bytes{start.below.end, bytes})
+		start, bytes := r.cheapestRun(size, limit)
+		require.Equal(t, [2]units.Bytes{floor, fewest}, [2]units.Bytes{start, bytes})
 	}
 }
