@@ -60,7 +60,7 @@ func NewHeap(env api.Env, rules heapcore.Rules, o heapcore.ArenaOptions, s Setti
 	chosen := s.chosen()
 	p.Mover = &mover{
 		Settings: s, policy: p, host: env.Host, background: chosen.background, defragmenter: chosen.start(s.own.Values(chosen.Defaults)),
-		roster: newRoster(rules.RoomIn), trial: trial{list: freelist.New(rules.Lowest(), freelist.Rules{Span: p.Arena.Span, End: p.Arena.Limit})},
+		roster: &roster{roomIn: rules.RoomIn}, trial: trial{list: freelist.New(rules.Lowest(), freelist.Rules{Span: p.Arena.Span, End: p.Arena.Limit})},
 	}
 	return p, nil
 }

@@ -68,15 +68,16 @@ func (p planner) finish(plan *relocation, request defrag.Shape) {
 // fits it, and at most budget bytes in all. No destination overlaps any block's old place, so all
 // the copies can be under way at once while the program goes on.
 //
-// It opens only the nodes of the roster that have a block small enough for a gap below, and so
+// It looks only into the nodes of the roster that have a block small enough for a gap below, and so
 // takes O(log n) time for each such block.
 func (p planner) Evacuate(budget units.Bytes) relocation {
 	var plan relocation
 	queue := btree.NewBTreeGOptions(candidate.before, btree.Options{NoLocks: true})
-	for next, ok := (candidate{node: p.roster.root, end: p.roster.top()}), true; ok; next, ok = queue.PopMin() {
-		if next.node != nil {
-			p.open(next.node, min(budget-plan.Bytes, p.roster.roomBelow(next.end)), queue)
-		} else if b := &p.roster.bySlot[next.slot].Block; b.Size <= budget-plan.Bytes {
+	for next, ok := (candidate{Interval: between(0, p.roster.top()), slot: noSlot}), true; ok; next, ok = queue.PopMin() {
+		if left := budget - plan.Bytes; next.slot == noSlot {
+			p.divide(next.Interval, left, queue)
+		} else if next.Size <= left {
+			b := &p.roster.bySlot[next.slot].Block
 			if lower := p.lowest(b.Shape); lower < b.Offset {
 				plan.add(b, lower)
 				p.roster.hold(defrag.Move{Slot: b.Slot, To: lower})
@@ -87,31 +88,35 @@ func (p planner) Evacuate(budget units.Bytes) relocation {
 	return plan
 }
 
-// candidate is a block that Evacuate has yet to try, or a node that comes no later than any of its blocks.
+// candidate is a block that Evacuate has yet to try or, with noSlot, a row of blocks with the earliest use of any.
 type candidate struct {
+	freelist.Interval
 	lastUse units.Nanos
-	end     units.Bytes
-	node    *node
 	slot    model.Slot
 }
 
+const noSlot model.Slot = -1
+
 func (c candidate) before(other candidate) bool {
-	return c.lastUse < other.lastUse || c.lastUse == other.lastUse && c.end > other.end
+	return c.lastUse < other.lastUse || c.lastUse == other.lastUse && c.Offset > other.Offset
 }
 
-// open queues the parts of a node that have a block of at most size bytes to move.
-func (p planner) open(n *node, size units.Bytes, queue *btree.BTreeG[candidate]) {
+// divide queues those parts of a row that have a block within the budget and small enough for a gap below.
+func (p planner) divide(row freelist.Interval, budget units.Bytes, queue *btree.BTreeG[candidate]) {
+	n, room := p.roster.enclosing(row)
+	size := min(room, budget)
 	if n.smallest > size {
 		return
 	}
 	for i := range n.blocks {
-		if b := &n.blocks[i]; b.Size <= size && !b.Pinned {
-			queue.Set(candidate{lastUse: b.LastUse, end: b.End(), slot: b.Slot})
+		if b := &n.blocks[i]; b.Size <= size && !b.Pinned && b.Offset >= row.Offset && b.Offset < row.End() {
+			queue.Set(candidate{Interval: freelist.Interval{Offset: b.Offset, Size: b.Size}, lastUse: b.LastUse, slot: b.Slot})
 		}
 	}
-	for _, child := range n.children {
-		if child.smallest <= size {
-			queue.Set(candidate{lastUse: child.oldest, end: child.end, node: child})
+	for i := range n.children {
+		c := &n.children[i]
+		if part := between(max(c.start, row.Offset), min(c.end, row.End())); c.smallest <= size && part.Size > 0 {
+			queue.Set(candidate{Interval: part, lastUse: c.oldest, slot: noSlot})
 		}
 	}
 }

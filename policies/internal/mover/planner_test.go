@@ -22,7 +22,7 @@ func newPlanner(blocks []defrag.Block, buddy bool) planner {
 	if buddy {
 		lowest, roomIn = freelist.BuddyFit(), freelist.Interval.BuddyRoom
 	}
-	p := planner{newRoster(roomIn), &trial{list: freelist.New(lowest, freelist.Rules{Span: units.TiB, End: units.TiB})}}
+	p := planner{&roster{roomIn: roomIn}, &trial{list: freelist.New(lowest, freelist.Rules{Span: units.TiB, End: units.TiB})}}
 	for _, b := range blocks {
 		*p.roster.edit(b.Slot) = b
 	}

@@ -20,7 +20,7 @@ import (
 type roster struct {
 	// roomIn returns the largest block that a gap could take.
 	roomIn func(freelist.Interval) units.Bytes
-	root   *node
+	root   node
 	bySlot []rosterEntry
 	// changed are the slots whose entries are stale, and gone the offsets that the tree must drop.
 	changed []model.Slot
@@ -48,11 +48,7 @@ type node struct {
 	oldest   units.Nanos
 
 	blocks   []defrag.Block
-	children []*node
-}
-
-func newRoster(roomIn func(freelist.Interval) units.Bytes) *roster {
-	return &roster{roomIn: roomIn, root: new(node)}
+	children []node
 }
 
 // edit returns a slot's block, for the caller to change.
@@ -84,8 +80,7 @@ func (r *roster) sync() []defrag.Move {
 	return r.added
 }
 
-// hold lists a block at a second place too, as pinned, until the next sync. The nodes that a caller
-// has in hand keep their blocks.
+// hold lists a block at a second place too, as pinned, until the next sync.
 func (r *roster) hold(copied defrag.Move) {
 	r.update(nil, []defrag.Move{copied})
 	r.gone = append(r.gone, copied.To)
@@ -93,9 +88,9 @@ func (r *roster) hold(copied defrag.Move) {
 
 // update drops and enters blocks, both given in rising order.
 func (r *roster) update(gone []units.Bytes, added []defrag.Move) {
-	r.updateUnder(r.root, gone, added)
+	r.updateUnder(&r.root, gone, added)
 	for len(r.root.blocks) > leafBlocks || len(r.root.children) > branchChildren {
-		r.root = r.sumUp(&node{children: r.recut(r.root)})
+		r.root = r.newNode(nil, r.recut(r.root))
 	}
 	for len(r.root.children) == 1 {
 		r.root = r.root.children[0]
@@ -107,7 +102,7 @@ func (r *roster) updateUnder(n *node, gone []units.Bytes, added []defrag.Move) {
 	if len(n.children) == 0 {
 		n.blocks = r.merge(without(n.blocks, gone), added)
 	}
-	for i, child := range n.children {
+	for i := range n.children {
 		limit, g, a := units.Bytes(math.MaxInt64), 0, 0
 		if i+1 < len(n.children) {
 			limit = n.children[i+1].start
@@ -119,7 +114,7 @@ func (r *roster) updateUnder(n *node, gone []units.Bytes, added []defrag.Move) {
 			a++
 		}
 		if g+a > 0 {
-			r.updateUnder(child, gone[:g], added[:a])
+			r.updateUnder(&n.children[i], gone[:g], added[:a])
 			gone, added = gone[g:], added[a:]
 		}
 	}
@@ -169,17 +164,17 @@ func (n *node) balanced() bool {
 	return blocks > leafBlocks/4 && blocks <= leafBlocks || children > branchChildren/4 && children <= branchChildren
 }
 
-// recut shares out the contents of some neighbours evenly among new nodes, and leaves the old ones as they are.
-func (r *roster) recut(old ...*node) (parts []*node) {
+// recut shares out the contents of some neighbours evenly among new nodes.
+func (r *roster) recut(old ...node) (parts []node) {
 	var all node
 	for _, n := range old {
 		all.blocks, all.children = append(all.blocks, n.blocks...), append(all.children, n.children...)
 	}
 	for blocks := range slices.Chunk(all.blocks, evenShare(len(all.blocks), leafBlocks)) {
-		parts = append(parts, r.sumUp(&node{blocks: append(make([]defrag.Block, 0, leafBlocks), blocks...)}))
+		parts = append(parts, r.newNode(append(make([]defrag.Block, 0, leafBlocks), blocks...), nil))
 	}
 	for children := range slices.Chunk(all.children, evenShare(len(all.children), branchChildren)) {
-		parts = append(parts, r.sumUp(&node{children: children}))
+		parts = append(parts, r.newNode(nil, children))
 	}
 	return parts
 }
@@ -187,7 +182,13 @@ func (r *roster) recut(old ...*node) (parts []*node) {
 // evenShare returns the length of the parts when items are cut into the fewest that are below most.
 func evenShare(items, most int) int { return items/(items/most+1) + 1 }
 
-func (r *roster) sumUp(n *node) *node {
+func (r *roster) newNode(blocks []defrag.Block, children []node) node {
+	n := node{blocks: blocks, children: children}
+	r.sumUp(&n)
+	return n
+}
+
+func (r *roster) sumUp(n *node) {
 	*n = node{blocks: n.blocks, children: n.children, smallest: math.MaxInt64, oldest: math.MaxInt64}
 	for i := range n.blocks {
 		b := &n.blocks[i]
@@ -198,21 +199,29 @@ func (r *roster) sumUp(n *node) *node {
 			n.smallest, n.oldest = min(n.smallest, b.Size), min(n.oldest, b.LastUse)
 		}
 	}
-	for _, c := range n.children {
+	for i := range n.children {
+		c := &n.children[i]
 		r.extend(n, c.start, c.end)
 		n.room, n.bytes, n.pins = max(n.room, c.room), n.bytes+c.bytes, n.pins+c.pins
 		n.smallest, n.oldest = min(n.smallest, c.smallest), min(n.oldest, c.oldest)
 	}
-	return n
 }
 
 func (r *roster) extend(n *node, start, end units.Bytes) {
 	if n.end == 0 {
 		n.start = start
-	} else if start-n.end > n.room {
-		n.room = max(n.room, r.roomIn(between(n.end, start)))
+	} else {
+		n.room = r.moreRoom(n.room, between(n.end, start))
 	}
 	n.end = end
+}
+
+// moreRoom returns the greater of some room and a gap's.
+func (r *roster) moreRoom(room units.Bytes, gap freelist.Interval) units.Bytes {
+	if gap.Size <= room {
+		return room
+	}
+	return max(room, r.roomIn(gap))
 }
 
 func between(from, to units.Bytes) freelist.Interval {

@@ -2,7 +2,6 @@ package mover
 
 import (
 	"math"
-	"slices"
 	"sort"
 
 	"github.com/allocsim/allocsim/policies/defrag"
@@ -17,7 +16,7 @@ func (r *roster) top() units.Bytes { return r.root.end }
 
 // above returns the lowest block that ends above an offset, or nil, in O(log n) time.
 func (r *roster) above(offset units.Bytes) *defrag.Block {
-	n := r.root
+	n := &r.root
 	if n.end <= offset {
 		return nil
 	}
@@ -26,7 +25,7 @@ func (r *roster) above(offset units.Bytes) *defrag.Block {
 		for n.children[i].end <= offset {
 			i++
 		}
-		n = n.children[i]
+		n = &n.children[i]
 	}
 	return &n.blocks[sort.Search(len(n.blocks), func(i int) bool { return n.blocks[i].Offset+n.blocks[i].Size > offset })]
 }
@@ -34,7 +33,7 @@ func (r *roster) above(offset units.Bytes) *defrag.Block {
 // firstGap returns the lowest gap, from an offset up, that has room for size bytes, or else the
 // space above the top. It takes O(log n) time.
 func (r *roster) firstGap(from, size units.Bytes) freelist.Interval {
-	if gap, found := r.firstGapUnder(r.root, 0, from, size); found {
+	if gap, found := r.firstGapUnder(&r.root, 0, from, size); found {
 		return gap
 	}
 	return between(r.top(), math.MaxInt64)
@@ -49,7 +48,8 @@ func (r *roster) firstGapUnder(n *node, floor, from, size units.Bytes) (_ freeli
 		}
 		floor = b.Offset + b.Size
 	}
-	for _, c := range n.children {
+	for i := range n.children {
+		c := &n.children[i]
 		if c.end > from && (c.room >= size || c.start-floor >= size) {
 			if gap, found := r.firstGapUnder(c, floor, from, size); found {
 				return gap, true
@@ -60,28 +60,21 @@ func (r *roster) firstGapUnder(n *node, floor, from, size units.Bytes) (_ freeli
 	return freelist.Interval{}, false
 }
 
-// roomBelow returns the most room in a gap below an offset, in O(log n) time. It may count the
-// gaps up to the end of that offset's leaf.
-func (r *roster) roomBelow(offset units.Bytes) (room units.Bytes) {
-	floor := units.Bytes(0)
-	for n := r.root; ; {
-		if n.start-floor > room {
-			room = max(room, r.roomIn(between(floor, n.start)))
+// enclosing returns the lowest node that has all of a row of blocks, and the most room in a gap in or
+// below that node. It takes O(log n) time.
+func (r *roster) enclosing(row freelist.Interval) (_ *node, room units.Bytes) {
+	n := &r.root
+	for room = r.moreRoom(0, between(0, n.start)); len(n.children) > 0; {
+		i := 0
+		for ; n.children[i].end <= row.Offset; i++ {
+			room = r.moreRoom(max(room, n.children[i].room), between(n.children[i].end, n.children[i+1].start))
 		}
-		if len(n.children) == 0 || n.end <= offset {
-			return max(room, n.room)
+		if n.children[i].end < row.End() {
+			break
 		}
-		floor = n.start
-		for _, n = range n.children {
-			if n.end >= offset {
-				break
-			}
-			if n.start-floor > room {
-				room = max(room, r.roomIn(between(floor, n.start)))
-			}
-			room, floor = max(room, n.room), n.end
-		}
+		n = &n.children[i]
 	}
+	return n, max(room, n.room)
 }
 
 // totals describe the blocks below some point: where the last ends, their size, and how many are pinned.
@@ -105,7 +98,7 @@ type cursor struct {
 func (r *roster) at(floor units.Bytes) *cursor {
 	c := new(cursor)
 	if r.top() > 0 {
-		c.nodes = append(make([]*node, 0, 4*branchChildren), r.root)
+		c.nodes = append(make([]*node, 0, 4*branchChildren), &r.root)
 	}
 	for c.below.end < floor {
 		if c.through().end <= floor {
@@ -124,8 +117,8 @@ func (c *cursor) atNode() bool { return len(c.blocks) == 0 && len(c.nodes) > 0 }
 func (c *cursor) open() {
 	n := c.nodes[len(c.nodes)-1]
 	c.blocks, c.nodes = n.blocks, c.nodes[:len(c.nodes)-1]
-	for _, child := range slices.Backward(n.children) {
-		c.nodes = append(c.nodes, child)
+	for i := len(n.children) - 1; i >= 0; i-- {
+		c.nodes = append(c.nodes, &n.children[i])
 	}
 }
 

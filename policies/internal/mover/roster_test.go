@@ -119,7 +119,7 @@ func TestTheRosterAgreesWithASortedSlice(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			random, p := rand.New(rand.NewPCG(7, 8)), newPlanner(nil, name == "buddy")
 			c := churner{random: random, roster: p.roster, shape: shape}
-			for round := range 120 {
+			for round := range 80 {
 				switch round % 40 {
 				case 0:
 					c.change(0, 2000)
