@@ -2,8 +2,6 @@
 package advice
 
 import (
-	"encoding/json"
-
 	"github.com/allocsim/allocsim/sim"
 	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/units"
@@ -42,14 +40,6 @@ const (
 	Fragmented Verdict = "fragmented" // the live bytes fit, but the allocator finds no place for them
 	Full       Verdict = "full"       // the live bytes alone do not fit
 )
-
-// MarshalJSON writes null where there is no verdict.
-func (v Verdict) MarshalJSON() ([]byte, error) {
-	if v == "" {
-		return []byte("null"), nil
-	}
-	return json.Marshal(string(v))
-}
 
 // Advice is the answer, and the JSON of "simulate advise".
 type Advice struct {
@@ -171,7 +161,8 @@ type Trust struct {
 	Unproven bool `json:"unproven"`
 	// NoHistory says that the file shows one state of the pool and no more.
 	NoHistory bool `json:"no_history"`
-	// Undecided says that the file has too little for a verdict, so that Verdict is empty.
+	// Undecided says that the file has too little for a verdict. Verdict is then Fits for a state
+	// with no request, and Fragmented for a request with no state.
 	Undecided bool `json:"undecided"`
 	// RequestGuessed says that the failed request's size is only the least that would have failed.
 	RequestGuessed bool `json:"request_guessed"`

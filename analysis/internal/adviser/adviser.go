@@ -67,7 +67,7 @@ func (a *adviser) finished() advice.Advice {
 	done := a.Advice
 	done.Assumptions, done.Routine = append(done.Assumptions, a.routine...), len(a.routine)
 	if done.Undecided {
-		done.Verdict, done.Headroom = "", nil
+		done.Headroom = nil
 	}
 	return done
 }

@@ -26,7 +26,7 @@ func AdviseRanks(ctx context.Context, questions []advice.Question) (advice.Advic
 			return advice.Advice{}, fmt.Errorf("%s: %w", q.Name, err)
 		}
 		advisers[i], ranks[i] = a, advice.Rank{
-			Trace: q.Name, Verdict: a.finished().Verdict, Undecided: a.Undecided, Live: a.Live, Reserved: a.Reserved, Needs: a.leastNeed(), Causes: a.Causes,
+			Trace: q.Name, Verdict: a.Verdict, Undecided: a.Undecided, Live: a.Live, Reserved: a.Reserved, Needs: a.leastNeed(), Causes: a.Causes,
 		}
 	}
 	worst := slices.MaxFunc(advisers, func(x, y *adviser) int {
