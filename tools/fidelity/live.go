@@ -28,6 +28,8 @@ type Live struct {
 	Trainings []Training
 	Stalls    []Stall
 	Checked   []Stall
+	// H100Stalls are from the machine on which the profile h100 was calibrated.
+	H100Stalls []Stall
 	// Extras are the times that settings of PyTorch's own allocator add to the churn workload.
 	Extras []Times
 }
@@ -99,14 +101,14 @@ func MeasureLive(ctx context.Context, root string) (*Live, error) {
 		own := slices.DeleteFunc(slices.Clone(timed), func(m measurement) bool { return m.Workload != runs[0].Workload })
 		l.Trainings = append(l.Trainings, s.training(runs, own))
 	}
-	for _, runs := range s.read("h200-replay.jsonl", func(m measurement) string { return fmt.Sprint(m.Trace, m.Spec, m.Checked) }) {
-		slices.SortFunc(runs, func(a, b measurement) int { return cmp.Compare(a.Stall, b.Stall) })
-		if stall := (Stall{runs, s.run(runs[0], nil), s.run(runs[0], local)}); runs[0].Checked {
-			l.Checked = append(l.Checked, stall)
-		} else {
-			l.Stalls = append(l.Stalls, stall)
-		}
+	h100, err := hw.Load("h100")
+	if err != nil {
+		return nil, err
 	}
+	l.Stalls, l.Checked = s.replays("h200-replay.jsonl", local)
+	// These ran before that calibration. The costs decide which background copies a free cancels,
+	// so their bytes moved cannot be set against today's profile.
+	l.H100Stalls, _ = s.replays("h100-replay.jsonl", h100)
 	var plain Times
 	for i, runs := range s.read("h200-churn.jsonl", func(m measurement) string { return m.Spec }) {
 		m := runs[0]
@@ -120,6 +122,19 @@ func MeasureLive(ctx context.Context, root string) (*Live, error) {
 		}
 	}
 	return &l, s.err
+}
+
+// replays returns the timed and the checked replays of a file.
+func (s *liveSimulator) replays(name string, local *hw.Profile) (timed, checked []Stall) {
+	for _, runs := range s.read(name, func(m measurement) string { return fmt.Sprint(m.Trace, m.Spec, m.Checked) }) {
+		slices.SortFunc(runs, func(a, b measurement) int { return cmp.Compare(a.Stall, b.Stall) })
+		if stall := (Stall{runs, s.run(runs[0], nil), s.run(runs[0], local)}); runs[0].Checked {
+			checked = append(checked, stall)
+		} else {
+			timed = append(timed, stall)
+		}
+	}
+	return timed, checked
 }
 
 func (s *liveSimulator) stored(name string) string {
@@ -201,11 +216,15 @@ func (l *Live) Tables() map[string]string {
 		m := s.Median()
 		checked.row("`"+m.Spec+"`", yesOrNo(m.Status == "ok"), study.Grouped(m.Moved), study.Grouped(s.Shipped.BytesMoved-m.Moved))
 	}
-	stalls := study.Map(l.Stalls, func(s Stall) Times {
+	timesOf := func(s Stall) Times {
 		return Times{s.Median().Stall, float64(s.Shipped.StallNs), float64(s.Local.StallNs)}
-	})
+	}
 	times := newTable("Time", "Profile", "Within 25%", "Errors")
-	for _, kind := range []group[Times]{{"Stall of a replay", stalls}, {"Added by a PyTorch setting", l.Extras}} {
+	for _, kind := range []group[Times]{
+		{"Stall of a replay, H200", study.Map(l.Stalls, timesOf)},
+		{"Stall of a replay, H100", study.Map(l.H100Stalls, timesOf)},
+		{"Added by a PyTorch setting, H200", l.Extras},
+	} {
 		row := func(profile string, ratio func(Times) float64) {
 			ratios, near := study.Map(kind.items, ratio), 0
 			for _, r := range ratios {

@@ -30,7 +30,7 @@ func TestRealRunsAreAsThePageSays(t *testing.T) {
 		assert.Equal(t, "ok", run.Median().Status)
 		assert.Equal(t, run.Shipped.BytesMoved, run.Median().Moved)
 	}
-	for _, run := range live.Stalls {
+	for _, run := range append(live.Stalls, live.H100Stalls...) {
 		require.Len(t, run.Real, 5)
 	}
 }
