@@ -201,9 +201,6 @@ func (a *adviser) qualifyMessage(context.Context) error {
 	default:
 		a.assume("The verdict is arithmetic on one moment. A dump cannot show a leak, or what the job needs later.")
 	}
-	if max(m.Request, a.Reserved, a.Memory) >= message.MostBytes {
-		a.assume("A size in the text is beyond any real memory, and counts as %v here. Such a request is usually a negative size that wrapped round.", message.MostBytes)
-	}
 	a.assume("For the source lines and a cure that a replay proves, %s.", toRecord)
 	return nil
 }

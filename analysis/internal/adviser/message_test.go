@@ -144,10 +144,3 @@ func TestADumpFromROCmGetsNoneOfNVIDIAsAllocators(t *testing.T) {
 	answer := askOfText(t, "I rocm_executor.cc:920] started\n"+textOf(t, "testdata/bfc-dump.log"), advice.Question{})
 	assert.NotContains(t, answer.Causes[0].Cure, "async")
 }
-
-func TestASizeBeyondAnyMemoryIsNotCutInSilence(t *testing.T) {
-	text := textOf(t, "testdata/oom-message-fragmented.txt")
-	assert.NotContains(t, said(askOfText(t, text, advice.Question{})), "beyond any real memory")
-	text = strings.Replace(text, "allocate ", "allocate 1717986918", 1)
-	assert.Contains(t, said(askOfText(t, text, advice.Question{})), "beyond any real memory, and counts as 64 PiB")
-}

@@ -89,7 +89,7 @@ func (d *dump) read(before int) {
 			d.addChunk(group(2) == "Free", size(d.Message, group(3), ""), plaintext.Valid(strings.Clone(group(4))))
 		} else {
 			d.regionSize = size(d.Message, group(1), "")
-			d.regions = min(d.regions+d.regionSize, MostBytes)
+			d.regions = min(d.regions+d.regionSize, mostBytes)
 		}
 	}
 	d.unread = append(d.unread[:0], text[before:]...)
@@ -113,10 +113,10 @@ func (d *dump) addChunk(isFree bool, length units.Bytes, operator string) {
 		if d.holders[operator] == nil {
 			d.holders[operator] = &advice.Holder{Source: &operator}
 		}
-		d.holders[operator].Bytes = min(d.holders[operator].Bytes+length, MostBytes)
+		d.holders[operator].Bytes = min(d.holders[operator].Bytes+length, mostBytes)
 		d.holders[operator].Blocks++
 	}
-	*part = min(*part+length, MostBytes)
+	*part = min(*part+length, mostBytes)
 }
 
 func (d *dump) finish() *advice.Message {

@@ -213,8 +213,8 @@ func size(m *advice.Message, number, unit string) units.Bytes {
 	if _, decimals, rounded := strings.Cut(number, "."); rounded {
 		m.Slack += units.Bytes(scale / 2 / math.Pow(10, float64(len(decimals))))
 	}
-	return units.Bytes(min(value*scale, float64(MostBytes)))
+	return units.Bytes(min(value*scale, float64(mostBytes)))
 }
 
-// MostBytes keeps sums of absurd figures from overflowing.
-const MostBytes = units.MaxBytes / 16
+// mostBytes keeps sums of absurd figures from overflowing.
+const mostBytes = units.MaxBytes / 16
