@@ -19,6 +19,8 @@ type spool struct {
 	// room is what is left of the memory budget.
 	room units.Bytes
 	held [][]byte
+	// slab is the memory that the next batches are held in.
+	slab []byte
 	// file has no name, so the system frees it when it is collected or the process ends in any way.
 	file    *os.File
 	lengths []int
@@ -59,7 +61,7 @@ func (s *spool) add(batch *model.Batch) bool {
 	s.scratch = pack(s.scratch[:0], batch)
 	size := units.Bytes(len(s.scratch))
 	if s.room -= size; s.room >= 0 {
-		s.held = append(s.held, slices.Clone(s.scratch))
+		s.hold(s.scratch)
 		return true
 	}
 	if s.written += size; s.written > mostOnDisk || s.file == nil && !s.create() {
@@ -68,6 +70,21 @@ func (s *spool) add(batch *model.Batch) bool {
 	s.lengths = append(s.lengths, len(s.scratch))
 	_, err := s.file.Write(s.scratch)
 	return err == nil
+}
+
+// hold keeps a copy in memory. Only a trace that has proved long gets slabs.
+func (s *spool) hold(packed []byte) {
+	const slabBytes, slabsFrom = 16 << 20, 64
+	if len(s.held) < slabsFrom {
+		s.held = append(s.held, slices.Clone(packed))
+		return
+	}
+	if len(s.slab) < len(packed) {
+		s.slab = make([]byte, max(len(packed), min(slabBytes, int(s.room))))
+		preferHugePages(s.slab)
+	}
+	length := copy(s.slab, packed)
+	s.held, s.slab = append(s.held, s.slab[:length]), s.slab[length:]
 }
 
 func (s *spool) create() bool {

@@ -48,7 +48,7 @@ type countedSource struct {
 
 func newCountedSource() *countedSource {
 	s := &countedSource{}
-	for i := range 50 {
+	for i := range 200 {
 		s.batches = append(s.batches, &model.Batch{Events: []model.Event{
 			{Op: model.Alloc, Time: units.Nanos(i), Size: units.Bytes(i) << 20}, {Op: model.Free, Time: units.Nanos(i)},
 		}})
