@@ -64,7 +64,7 @@ func TestEachCorpusTraceHasStacksALineAndAWorkload(t *testing.T) {
 		require.NoError(t, err)
 		assert.NotEmpty(t, opened.Stacks, file)
 		assert.False(t, opened.Start.MidRun(), file)
-		assert.Contains(t, read(t, leaderboardPage), "\n| `"+opened.Name+"` | ")
+		assert.Contains(t, read(t, leaderboardPage), "\n- `"+opened.Name+"`: ")
 		assert.Contains(t, workloads, "def "+opened.Name+"(")
 	}
 }
