@@ -27,6 +27,6 @@ func init() {
 		})
 	}
 	register("best-fit", "the smallest hole that fits, in one growing arena", freelist.BestFit)
-	register("first-fit", "the lowest hole that fits, in one growing arena", freelist.FirstFit)
+	register("first-fit", "the lowest hole that fits, in one growing arena", func() freelist.Index { return freelist.FirstFit() })
 	register("worst-fit", "the largest hole, in one growing arena", freelist.WorstFit)
 }

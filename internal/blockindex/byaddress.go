@@ -112,6 +112,11 @@ func (x *ByAddress) Remove(h Handle) {
 	}
 }
 
+// Clear deletes every entry, and keeps the index's memory.
+func (x *ByAddress) Clear() {
+	*x = ByAddress{leaves: x.leaves.emptied(), branches: x.branches.emptied(), places: x.places.emptied()}
+}
+
 // firstRank returns the lowest rank among the entries of at least size, or noRank.
 func (l *leaf) firstRank(size units.Bytes) uint64 {
 	rank := func(cell int) uint64 { return l.ranks[cell] | uint64((l.sizes[cell]-size)>>63) }

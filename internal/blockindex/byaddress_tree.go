@@ -189,4 +189,6 @@ func (t *table[T]) take() int32 {
 
 func (t *table[T]) give(id int32) { t.spare = append(t.spare, id) }
 
+func (t *table[T]) emptied() table[T] { return table[T]{items: t.items[:0], spare: t.spare[:0]} }
+
 func (t *table[T]) taken() int { return len(t.items) - 1 - len(t.spare) }

@@ -92,6 +92,9 @@ func (t *Table[T]) Remove(id ID) {
 	c.Next, t.spare = t.spare, id
 }
 
+// Clear forgets every chunk, and keeps the table's memory.
+func (t *Table[T]) Clear() { t.chunks, t.spare = t.chunks[:0], None }
+
 func (t *Table[T]) take() ID {
 	for t.spare == None {
 		t.spare = ID(len(t.chunks))

@@ -274,12 +274,12 @@ func (l *List) MergeHoles() {
 
 func (l *List) isHole(id chunks.ID) bool { return l.chunks.At(id).Data.entry != blockindex.None }
 
-// Clear frees everything.
+// Clear frees everything, in constant time. The index must be a Lowest.
 func (l *List) Clear() {
-	for l.top > 0 {
-		l.joinOpen(l.chunks.At(l.open).Prev)
-	}
-	l.holeBytes = 0
+	l.index.(Lowest).Clear()
+	l.chunks.Clear()
+	*l = List{rules: l.rules, index: l.index, chunks: l.chunks}
+	l.open = l.chunks.Add(units.Extent{Size: math.MaxInt64}, use{})
 }
 
 // Holes yields the holes from the top down.

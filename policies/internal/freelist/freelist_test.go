@@ -72,7 +72,9 @@ func TestPlacementAgreesWithAScan(t *testing.T) {
 					twin = slices.Delete(twin, i, i+1)
 				}
 			}
-			list.Clear()
+			for _, b := range twin {
+				list.Release(b.id)
+			}
 			assert.Zero(t, [3]units.Bytes{list.Top(), list.HoleBytes(), gauge.Largest()})
 		})
 	}

@@ -22,6 +22,12 @@ type Index interface {
 	Prefetch(entry blockindex.Handle) prefetch.Sum
 }
 
+// Lowest is an Index that chooses the lowest hole, and can drop all its holes at once.
+type Lowest interface {
+	Index
+	Clear()
+}
+
 // BestFit chooses the smallest hole that fits, the lowest among equals.
 func BestFit() Index { return new(bestFit) }
 
@@ -49,7 +55,7 @@ type worstFit struct{ bestFit }
 func (x *worstFit) Find(size units.Bytes) chunks.ID { return x.bestFit.Find(max(size, x.largest())) }
 
 // FirstFit chooses the lowest hole that fits.
-func FirstFit() Index { return new(blockindex.ByAddress) }
+func FirstFit() Lowest { return new(blockindex.ByAddress) }
 
 // GoodFit chooses as TLSF does, with 1<<fineness classes for each power of two.
 func GoodFit(fineness uint) Index { return blockindex.NewByClass(fineness) }
@@ -101,7 +107,7 @@ func (g *Gauge) Remove(entry blockindex.Handle) {
 // buddy blocks, and a request takes one step however many blocks it splits.
 
 // BuddyFit chooses the lowest hole with room for a block at a multiple of BuddyAlignment(size).
-func BuddyFit() Index { return new(buddyFit) }
+func BuddyFit() Lowest { return new(buddyFit) }
 
 type buddyFit struct{ blockindex.ByAddress }
 

@@ -54,7 +54,7 @@ type Rules struct {
 	Choose func(api.Request, Shape) (_ freelist.Spot, size units.Bytes)
 	// Lowest makes an index that finds the lowest hole in which a block may lie, and RoomIn returns
 	// the largest block that it would put in a hole. Both are nil for plain first fit.
-	Lowest func() freelist.Index
+	Lowest func() freelist.Lowest
 	RoomIn func(freelist.Interval) units.Bytes
 	// Granule is raised to the device's alignment.
 	Granule units.Bytes

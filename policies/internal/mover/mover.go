@@ -9,6 +9,7 @@ package mover
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/slots"
@@ -134,7 +135,7 @@ func (d *mover) runPass() bool {
 	if d.copying > 0 || !d.worthAPass(d.policy.List.Top()) {
 		return false
 	}
-	plan := d.plan(defrag.Pass{Reason: defrag.Upkeep})
+	plan := d.draft(d.plan(defrag.Pass{Reason: defrag.Upkeep}), defrag.Shape{})
 	d.carryOut(plan)
 	d.policy.ReturnTop()
 	if len(plan.Moves) == 0 || plan.Thorough {
@@ -173,7 +174,15 @@ func (d *mover) avoidGrowth(request defrag.Shape, spot freelist.Spot) freelist.S
 		return d.copyBeforeGrowth(request, spot)
 	}
 	end := spot.Offset + request.Size
-	plan := d.plan(defrag.Pass{Reason: defrag.Growth, Request: request, Top: end, Goal: d.peak})
+	proposed := d.plan(defrag.Pass{Reason: defrag.Growth, Request: request, Top: end, Goal: d.peak})
+	// Most thorough plans that gain too little show it by a high destination, before the cost of a draft.
+	highest := end - d.leastGain(end)
+	tooHigh := func(move defrag.Move) bool { return move.To > highest }
+	if proposed.Thorough && slices.ContainsFunc(proposed.Moves, tooHigh) {
+		d.freed = 0
+		return spot
+	}
+	plan := d.draft(proposed, request)
 	switch gain := end - plan.top; {
 	case gain <= 0 || plan.Thorough && gain < d.leastGain(end):
 		d.freed = 0
@@ -194,7 +203,7 @@ func (d *mover) copyBeforeGrowth(request defrag.Shape, spot freelist.Spot) freel
 	if end <= d.peak {
 		return spot
 	}
-	plan := d.plan(defrag.Pass{Reason: defrag.Growth, Request: request, Top: end, Goal: d.peak})
+	plan := d.draft(d.plan(defrag.Pass{Reason: defrag.Growth, Request: request, Top: end, Goal: d.peak}), request)
 	if plan.Thorough {
 		d.freed = 0
 	}
@@ -211,7 +220,7 @@ func (d *mover) copyBeforeGrowth(request defrag.Shape, spot freelist.Spot) freel
 // are bounded by their budget, so they follow one another; they end because blocks only go down.
 func (d *mover) avoidFailure(request defrag.Shape, spot freelist.Spot, maxSize units.Bytes) freelist.Spot {
 	for again := true; again && spot.Offset+request.Size > maxSize; {
-		plan := d.plan(defrag.Pass{Reason: defrag.Failure, Request: request, Top: spot.Offset + request.Size, Goal: maxSize})
+		plan := d.draft(d.plan(defrag.Pass{Reason: defrag.Failure, Request: request, Top: spot.Offset + request.Size, Goal: maxSize}), request)
 		if !d.background && plan.top > maxSize {
 			d.drop(plan)
 			break

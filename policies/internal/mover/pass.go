@@ -19,16 +19,20 @@ type draft struct {
 }
 
 // plan completes a pass and puts it to the defragmenter. No copy may be under way.
-func (d *mover) plan(pass defrag.Pass) draft {
+func (d *mover) plan(pass defrag.Pass) defrag.Plan {
 	pass.MinGain, pass.Page, pass.Budget = d.leastGain(pass.Top), d.policy.Arena.Page, d.Budget
 	d.roster.sync()
-	plan := draft{Plan: d.defragmenter(d, pass)}
+	return d.defragmenter(d, pass)
+}
+
+// draft enters the latest plan in the roster, and finds the request's place.
+func (d *mover) draft(moves defrag.Plan, request defrag.Shape) draft {
+	plan := draft{Plan: moves}
 	for _, move := range plan.Moves {
 		d.roster.edit(move.Slot).Offset = move.To
 	}
 	plan.rising = d.roster.sync()
 
-	request := pass.Request
 	for from := units.Bytes(0); request.Size > 0; {
 		gap := d.roster.firstGap(from, request.Size)
 		if plan.at = d.policy.List.FirstPlace(gap.Offset, request.Size, request.Alignment); plan.at+request.Size <= gap.End() {
