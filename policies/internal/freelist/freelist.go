@@ -15,7 +15,6 @@ import (
 	"github.com/allocsim/allocsim/internal/blockindex"
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/prefetch"
-	"github.com/allocsim/allocsim/internal/slots"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -37,9 +36,7 @@ type List struct {
 	open      chunks.ID
 	top       units.Bytes
 	holeBytes units.Bytes
-	// Under NoMerge, loose lists each chunk that has become a hole since MergeHoles, and isLoose marks them by ID.
-	loose   []chunks.ID
-	isLoose []bool
+	loose     *newHoles // the index, under NoMerge
 }
 
 type use struct {
@@ -64,6 +61,10 @@ type Spot struct {
 // New returns an empty list, which takes over an empty index.
 func New(index Index, rules Rules) *List {
 	l := &List{rules: rules, index: index}
+	if rules.NoMerge {
+		l.loose = &newHoles{Index: index}
+		l.index = l.loose
+	}
 	l.open = l.chunks.Add(units.Extent{Size: math.MaxInt64}, use{})
 	return l
 }
@@ -253,8 +254,8 @@ func (l *List) MergeHoles() {
 		return
 	}
 	l.LowerTop()
-	for _, id := range l.loose {
-		if l.isLoose[id] = false; !l.isHole(id) {
+	for _, id := range l.loose.drain() {
+		if !l.isHole(id) {
 			continue
 		}
 		for l.isHole(l.chunks.At(id).Prev) {
@@ -264,17 +265,16 @@ func (l *List) MergeHoles() {
 		for l.isHole(c.Next) {
 			above := &l.chunks.At(c.Next).Data
 			l.index.Remove(above.entry)
-			above.entry = blockindex.None // It may come later in loose.
+			above.entry = blockindex.None // It may come later in this loop.
 			l.chunks.Merge(id)
 		}
-		c.Data.entry = l.index.Replace(c.Data.entry, c.Size, uint64(c.Address), id)
+		c.Data.entry = l.loose.Index.Replace(c.Data.entry, c.Size, uint64(c.Address), id)
 	}
-	l.loose = l.loose[:0]
 }
 
 func (l *List) isHole(id chunks.ID) bool { return l.chunks.At(id).Data.entry != blockindex.None }
 
-// Clear frees everything, in constant time. The index must be a Lowest.
+// Clear frees everything, in constant time. The index must be a Lowest, and holes must merge.
 func (l *List) Clear() {
 	l.index.(Lowest).Clear()
 	l.chunks.Clear()
@@ -295,9 +295,6 @@ func (l *List) Holes() iter.Seq[Interval] {
 
 // indexHole makes a chunk a hole. It takes over the entry of a hole that it overlaps, if one is given.
 func (l *List) indexHole(id chunks.ID, entry blockindex.Handle) Interval {
-	if l.rules.NoMerge && !*slots.At(&l.isLoose, id) {
-		l.loose, l.isLoose[id] = append(l.loose, id), true
-	}
 	c := l.chunks.At(id)
 	if entry == blockindex.None {
 		c.Data.entry = l.index.Insert(c.Size, uint64(c.Address), id)

@@ -101,6 +101,38 @@ func (g *Gauge) Remove(entry blockindex.Handle) {
 	g.Index.Remove(entry)
 }
 
+// newHoles is an Index that also lists, once each, the chunks that have become holes.
+type newHoles struct {
+	Index
+	ids    []chunks.ID
+	listed []bool // by ID
+}
+
+func (x *newHoles) Insert(size units.Bytes, offset uint64, hole chunks.ID) blockindex.Handle {
+	x.note(hole)
+	return x.Index.Insert(size, offset, hole)
+}
+
+func (x *newHoles) Replace(entry blockindex.Handle, size units.Bytes, offset uint64, hole chunks.ID) blockindex.Handle {
+	x.note(hole)
+	return x.Index.Replace(entry, size, offset, hole)
+}
+
+func (x *newHoles) note(hole chunks.ID) {
+	if listed := slots.At(&x.listed, hole); !*listed {
+		*listed, x.ids = true, append(x.ids, hole)
+	}
+}
+
+// drain empties the list and returns it. It is good until the next hole comes.
+func (x *newHoles) drain() (ids []chunks.ID) {
+	ids, x.ids = x.ids, x.ids[:0]
+	for _, id := range ids {
+		x.listed[id] = false
+	}
+	return ids
+}
+
 // A buddy block is a power of two in size and lies at a multiple of its size. An interval divides
 // into the fewest buddy blocks in just one way: they grow up to its pivot, the offset above its
 // start with the most trailing zeros, and shrink from there on. So one hole stands for all its free
