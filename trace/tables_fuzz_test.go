@@ -55,14 +55,24 @@ func FuzzTextTables(f *testing.F) {
 	})
 }
 
+// FuzzParquet checks that whatever opens can be written as Parquet that reads back alike. DuckDB's
+// sample has neither checksums nor compression, so changes to it reach the decoding of its columns.
 func FuzzParquet(f *testing.F) {
-	for _, path := range []string{"v1/events.parquet", "v1/recorded.parquet", "pandas.parquet"} {
+	for _, path := range []string{"v1/events.parquet", "v1/recorded.parquet", "v2/events.parquet", "pandas.parquet", "duckdb.parquet"} {
+		_, err := openBytes(sampleBytes(f, path))
+		require.NoError(f, err)
 		f.Add(sampleBytes(f, path))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if opened, err := openBytes(data); err == nil {
-			require.NoError(t, tables.WriteParquet(opened, &bytes.Buffer{}))
+		opened, err := openBytes(data)
+		if err != nil {
+			return
 		}
+		var saved bytes.Buffer
+		require.NoError(t, tables.WriteParquet(opened, &saved))
+		again, err := openBytes(saved.Bytes())
+		require.NoError(t, err)
+		require.Equal(t, opened.Summary, again.Summary)
 	})
 }
 
