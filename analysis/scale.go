@@ -112,6 +112,7 @@ func (q *ScaleQuestion) memory(recorded trace.Recorded) (config sim.Config, note
 	if config.Capacity > 0 || config.Hardware == nil && q.Outside == nil && recorded.Capacity > 0 {
 		return config, nil, nil
 	}
+	warn := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	name := device.Name
 	config.Capacity = capacity.Room(device, q.Outside)
 	unnamed := config.Hardware == nil && recorded.Profile == ""
@@ -121,15 +122,15 @@ func (q *ScaleQuestion) memory(recorded trace.Recorded) (config sim.Config, note
 	case unnamed && total > 0:
 		name, config.Capacity = "the recorded device", capacity.RoomIn(total)
 	case unnamed && cmp.Or(config.Limit, recorded.Limit) <= 0:
-		notes = append(notes, fmt.Sprintf("The recordings do not tell their device, so it is taken to be %s. Give yours with %s or %s.", name, hint.Hardware, hint.Capacity))
+		warn("The recordings do not tell their device, so it is taken to be %s. Give yours with --hw or --capacity.", name)
 	}
 	if config.Capacity <= 0 {
 		return config, nil, hint.Usagef("%s leaves nothing of the memory of %s", hint.Outside, name)
 	}
 	limit := cmp.Or(config.Limit, recorded.Limit)
 	if room := config.Capacity - config.Capacity*keptPercent/100; device.SRAM == nil && (limit <= 0 || limit > room) {
-		notes = append(notes, fmt.Sprintf("Of the %v that %s has for the job, %d%% is kept back for the kernels that libraries load and for the error of the prediction.",
-			config.Capacity, name, keptPercent))
+		warn("Of the %v that %s has for the job, %d%% is kept back for the kernels that libraries load and for the error of the prediction.",
+			config.Capacity, name, keptPercent)
 		config.Capacity = room
 	}
 	return config, notes, nil

@@ -57,5 +57,5 @@ func TestTheReportHasWhatTheScreenLeavesOut(t *testing.T) {
 	assert.Contains(t, answer, "More:")
 	assert.NotContains(t, answer, "Times rest on")
 	assert.Contains(t, string(report), "Times rest on")
-	assert.Contains(t, warnings, "unless you give --limit.", "the command shows a stored warning with its flag")
+	assert.Contains(t, warnings, "unless you give --limit.")
 }

@@ -40,10 +40,11 @@ func TestEveryOptionOfTheLibraryIsShownAsAFlag(t *testing.T) {
 	}
 }
 
-// The only text of the library that may name a flag is a report, and the line that reruns a folder.
+// The only text of the library that may name a flag is what is stored with results, and so is read
+// by users of the command: the warnings of a trace or a run, a report, and the line that reruns a folder.
 func TestNoMessageOfTheLibraryNamesAFlag(t *testing.T) {
 	exempt := []string{"cli", "cmd", "tools", "examples", "report"}
-	stored := regexp.MustCompile(`^rerun = `)
+	stored := regexp.MustCompile(`^(.*\.)?([Ww]arnf?\(|Warnings = |rerun = )`)
 	flagLike := regexp.MustCompile(`--[a-z][a-z-]*`)
 	root, files := rootCommand(console.New(io.Discard, io.Discard)), token.NewFileSet()
 	checked := 0

@@ -77,12 +77,12 @@ func (c *Console) Notef(format string, args ...any) {
 	fmt.Fprintf(c.err, format+"\n", plainArgs(args)...)
 }
 
-// Warn writes each warning that has not been written yet, with flags in place of the options that it names.
+// Warn writes each warning that has not been written yet.
 func (c *Console) Warn(warnings ...string) {
 	for _, warning := range warnings {
 		if !c.warned[warning] {
 			c.warned[warning] = true
-			c.Notef("warning: %s", withFlags.Replace(warning))
+			c.Notef("warning: %s", warning)
 		}
 	}
 }

@@ -54,13 +54,3 @@ func FlagOf(option string) string { return flagOf[hint.Option(option)] }
 
 // WithFlags returns the text of a message from the library, with flags in place of its options.
 func WithFlags(message error) string { return hint.Text(message, FlagOf) }
-
-// withFlags does for a warning what WithFlags does for an error. A warning is stored with its trace
-// or run, so only its text is left to go by.
-var withFlags = func() *strings.Replacer {
-	var pairs []string
-	for option, flag := range flagOf {
-		pairs = append(pairs, option.String(), flag)
-	}
-	return strings.NewReplacer(pairs...)
-}()

@@ -158,7 +158,7 @@ func (t *allocator) Stats() api.Stats {
 		"segments_collected": float64(t.collected), "oversize_segments_freed": float64(t.oversizeFreed),
 	}}
 	if t.gcThreshold > 0 && !t.capped {
-		stats.Warnings = []string{"garbage_collection_threshold had no effect: PyTorch collects garbage only under a memory fraction, which a limit stands for."}
+		stats.Warnings = []string{"garbage_collection_threshold had no effect: PyTorch collects garbage only under a memory fraction, which --limit stands for."}
 	}
 	if t.overridden {
 		stats.Warnings = append(stats.Warnings, "The job applies allocator settings as it runs, which resets max_split_size_mb, "+

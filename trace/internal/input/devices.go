@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -49,7 +48,7 @@ func ChooseDevice(uses map[int]DeviceUse, asked *int, header *model.Header) (int
 		if uses[best].RanOut {
 			reason = "which ran out of memory"
 		}
-		Warnf(header, "The file covers devices %s. This is device %d, %s; choose another with %s.", list, best, reason, hint.Device)
+		Warnf(header, "The file covers devices %s. This is device %d, %s; choose another with --device.", list, best, reason)
 	}
 	header.Device = &best
 	return best, nil

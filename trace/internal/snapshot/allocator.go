@@ -3,7 +3,6 @@ package snapshot
 import (
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/trace/internal/allocator"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/dump"
@@ -57,7 +56,7 @@ func identifyAllocator(history *dump.History, final []dump.Segment, settings dum
 		warn("The snapshot stores no allocator settings, so they were taken to be %s.", likeliest)
 	}
 	if settings.Fraction != "" {
-		warn("The run had per_process_memory_fraction:%s of a device whose size the snapshot does not store; give the bytes with %s.", settings.Fraction, hint.Limit)
+		warn("The run had per_process_memory_fraction:%s of a device whose size the snapshot does not store; give the bytes with --limit.", settings.Fraction)
 	}
 	return settings, candidates
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/dump"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
@@ -61,9 +60,9 @@ func findCapacity(settings *dump.Settings, episodes []episode, peak units.Bytes,
 	case capacity == 0:
 	case capacity < peak:
 		warn("When memory ran out the driver could give %v, but the run reserved %v at another time, so something else took memory meanwhile. "+
-			"A replay has the smaller figure throughout unless you give %s.", capacity, peak, hint.Capacity)
+			"A replay has the smaller figure throughout unless you give --capacity.", capacity, peak)
 	default:
-		warn("When memory ran out the driver could give %v, which is taken for the capacity unless you give %s.", capacity, hint.Capacity)
+		warn("When memory ran out the driver could give %v, which is taken for the capacity unless you give --capacity.", capacity)
 	}
 	return last, capacity
 }
@@ -107,7 +106,7 @@ func findLimit(settings *dump.Settings, episodes []episode, growth growth, warn 
 		low, high = fmt.Sprintf("%d B", int64(limit)), fmt.Sprintf("%d B", int64(below))
 	}
 	warn("The run %s. The snapshot shows only that the limit lay between %s and %s; "+
-		"the lower figure is taken for it unless you give %s.", sign, low, high, hint.Limit)
+		"the lower figure is taken for it unless you give --limit.", sign, low, high)
 	return limit, below
 }
 

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/trace/internal/snapshot/dump"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
@@ -36,7 +35,7 @@ func inferEmptyCache(h *placedHistory, episodes []episode, recorded *model.Recor
 	}
 	if underPressure > 0 && recorded.Capacity == 0 && recorded.Limit == 0 {
 		warn("Releases of memory (%d in all) were taken for the allocator's own, under a limit or capacity that the snapshot does not store. "+
-			"A replay has no such pressure unless you give %s or %s; the run reserved up to %v.", underPressure, hint.Limit, hint.Capacity, recorded.PeakPoolBytes)
+			"A replay has no such pressure unless you give --limit or --capacity; the run reserved up to %v.", underPressure, recorded.PeakPoolBytes)
 	}
 	return calls
 }
