@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
 	"github.com/allocsim/allocsim/internal/hint"
 	"github.com/allocsim/allocsim/policies"
@@ -32,7 +30,7 @@ type FitQuestion struct {
 	Request units.Bytes
 	// AnyOrder makes the safe capacity hold in other orders of the driver's addresses too, at the cost of more probes.
 	AnyOrder bool
-	// Jobs is how many policies may be searched at a time; 0 means 1.
+	// Jobs is how many policies may be searched at a time; 0 means one for each core.
 	Jobs int
 	// Progress, if set, is called when a policy is done, from the goroutine that searched it.
 	Progress func()
@@ -83,8 +81,7 @@ func Fit(ctx context.Context, q FitQuestion) (needs []Need, warnings []string, e
 		}
 	}
 	needs = make([]Need, len(q.Policies))
-	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(max(q.Jobs, 1))
+	work, ctx := capacity.Workers(ctx, q.Jobs)
 	for i, policy := range q.Policies {
 		needs[i].Config = config
 		needs[i].Config.Policy = policy

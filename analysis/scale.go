@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
 	"github.com/allocsim/allocsim/analysis/internal/scaling"
 	"github.com/allocsim/allocsim/hw"
@@ -40,7 +38,7 @@ type ScaleQuestion struct {
 	Policies []policies.Spec
 	// Outside is the memory that others take of the device, or nil for its profile's allowance.
 	Outside *units.Bytes
-	// Jobs is how many policies may be searched at a time.
+	// Jobs is how many policies may be searched at a time; 0 means one for each core.
 	Jobs int
 	// Progress, if set, is called when a policy is done, from the goroutine that searched it.
 	Progress func()
@@ -73,8 +71,7 @@ func LargestScale(ctx context.Context, q ScaleQuestion) ([]Largest, error) {
 		q.Policies = []policies.Spec{config.Policy}
 	}
 	rows := make([]Largest, len(q.Policies))
-	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(max(q.Jobs, 1))
+	work, ctx := capacity.Workers(ctx, q.Jobs)
 	for i, policy := range q.Policies {
 		config := config
 		config.Policy = policy

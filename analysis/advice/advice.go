@@ -25,7 +25,7 @@ type Question struct {
 	Request units.Bytes
 	// WithHistory asks for Advice.History, which takes one more replay.
 	WithHistory bool
-	// Jobs is how many replays may run at a time.
+	// Jobs is how many replays may run at a time; 0 means one for each core.
 	Jobs int
 	// OptionName, if set, says what sentences call a field such as "Request": a front end's flag, say.
 	OptionName func(field string) string

@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/analysis/internal/capacity"
 	"github.com/allocsim/allocsim/policies"
@@ -141,8 +139,7 @@ func (a *adviser) search(ctx context.Context) error {
 // rankIn ranks the settings that complete in some memory, and does other work meanwhile.
 func (a *adviser) rankIn(ctx context.Context, memory units.Bytes, others ...func(context.Context) error) ([]trial, error) {
 	best := make([]*trial, len(a.tuning.Groups))
-	work, ctx := errgroup.WithContext(ctx)
-	work.SetLimit(max(a.Jobs, 1))
+	work, ctx := capacity.Workers(ctx, a.Jobs)
 	for _, other := range others {
 		work.Go(func() error { return other(ctx) })
 	}
