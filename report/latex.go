@@ -108,8 +108,8 @@ func latexTabular(out *strings.Builder, columns []heading, rows []row) {
 		cells := make([]string, len(columns))
 		for i, c := range r.Cells {
 			cells[i] = escapeLatex(cmp.Or(plaintext.Shorten(c.Text, 300), "–"))
-			if number, negative := strings.CutPrefix(cells[i], "-"); negative && !columns[i].Words {
-				cells[i] = "$-$" + number
+			if strings.HasPrefix(c.Text, "-") && !columns[i].Words {
+				cells[i] = "$-$" + cells[i][1:]
 			}
 		}
 		if cells[0] = latexBreaks.Replace(cells[0]); r.Best {

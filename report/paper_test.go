@@ -14,6 +14,15 @@ func TestLatexTakesTextAsText(t *testing.T) {
 	assert.Equal(t, `{[}a\_b{]} \textbackslash{}input\{x\} 5\% \$\&\# -{}-é{[U+6A21]}`, escapeLatex(`[a_b] \input{x} 5% $&# --é模`))
 }
 
+func TestLatexTellsAMinusFromTheDashOfAnEmptyCell(t *testing.T) {
+	dir := rt.Folder(t, t.TempDir(), result.About{Baseline: "a"}, rt.Run("a", 200), rt.Run("b", 100, rt.Moves))
+	require.NoError(t, Options{Formats: SVG}.Write(dir))
+	table := files(t, dir)["report.tex"]
+	assert.Contains(t, table, `& $-$50.0\% &`)
+	assert.Contains(t, table, "& -- &")
+	assert.NotContains(t, table, "$-$-")
+}
+
 func TestASelectionIsWrittenBesideTheWhole(t *testing.T) {
 	two := rt.On("two")
 	dir := rt.Folder(t, t.TempDir(), result.About{}, rt.Run("a:n=1", 110), rt.Run("b", 120), rt.Run("a:n=1", 130, two), rt.Run("b", 140, two))
