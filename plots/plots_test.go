@@ -134,6 +134,13 @@ func TestALargeSweepHasFewFiguresAndSaysSo(t *testing.T) {
 	assert.Len(t, cells, 50, "the overview has every case")
 }
 
+func TestAnEmptyFigureIsAnErrorInEveryFormat(t *testing.T) {
+	var empty Figure
+	for _, err := range []error{empty.WritePNG(io.Discard), empty.WriteSVG(io.Discard), empty.WritePDF(io.Discard, OneColumn)} {
+		assert.ErrorContains(t, err, "the figure is empty")
+	}
+}
+
 func TestOddResultsCanBeDrawn(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	odd := func() int64 { return []int64{0, 0, 1, 1000, 1 << 30, 1 << 60}[random.IntN(6)] }

@@ -1,6 +1,7 @@
 package plots
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -19,10 +20,10 @@ const (
 )
 
 // WritePNG writes the figure as a PNG image.
-func (f Figure) WritePNG(w io.Writer) error { return canvas.WritePNG(w, f.layOut(pageWidth)) }
+func (f Figure) WritePNG(w io.Writer) error { return f.write(w, pageWidth, canvas.WritePNG) }
 
 // WriteSVG writes the figure as an SVG image that refers to no other file.
-func (f Figure) WriteSVG(w io.Writer) error { return canvas.WriteSVG(w, f.layOut(pageWidth)) }
+func (f Figure) WriteSVG(w io.Writer) error { return f.write(w, pageWidth, canvas.WriteSVG) }
 
 // WritePDF writes the figure as a PDF with its fonts embedded. The figure is laid out for the width,
 // so its type is as large in one column as in two.
@@ -30,7 +31,14 @@ func (f Figure) WritePDF(w io.Writer, width Width) error {
 	if !(width >= OneColumn/2) {
 		return fmt.Errorf("a figure cannot be %v points wide", width)
 	}
-	return canvas.WritePDF(w, f.layOut(vg.Length(width)))
+	return f.write(w, vg.Length(width), canvas.WritePDF)
+}
+
+func (f Figure) write(w io.Writer, width vg.Length, format func(io.Writer, canvas.Page) error) error {
+	if f.page.body == nil {
+		return errors.New("the figure is empty: only one that Figures returned can be written")
+	}
+	return format(w, f.layOut(width))
 }
 
 func (f Figure) layOut(width vg.Length) canvas.Page {
