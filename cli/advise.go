@@ -3,7 +3,10 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +20,6 @@ import (
 	"github.com/allocsim/allocsim/internal/study"
 	"github.com/allocsim/allocsim/internal/tracename"
 	"github.com/allocsim/allocsim/policies"
-	"github.com/allocsim/allocsim/sim/result"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -100,12 +102,21 @@ func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string
 	if err := f.out.Replay(c, cmd, answer.Runs); err != nil {
 		return err
 	}
-	defer c.WarnOfRuns([]result.Run{answer.Run}) // after the answer, so that the cause comes first
+	warnings := slices.DeleteFunc(slices.Clone(answer.Run.Warnings), f.overrides)
 	if f.asJSON {
+		c.Warn(warnings...)
 		return c.JSON(answer)
 	}
-	screen.Show(c, &answer)
+	screen.Show(c, &answer, warnings)
 	return nil
+}
+
+// overrides reports whether a warning is about a guess that a flag has replaced.
+func (f *adviseFlags) overrides(warning string) bool {
+	guesses := func(option hint.Option) bool {
+		return strings.HasSuffix(warning, fmt.Sprintf("unless you give %s.", option))
+	}
+	return f.memory.Limit.Given() && guesses(hint.Limit) || f.memory.Capacity.Given() && guesses(hint.Capacity)
 }
 
 func (f *adviseFlags) question(e evidence.File) (q advice.Question, err error) {

@@ -51,11 +51,30 @@ func TestAnAnswerOnARealJobFitsOneScreen(t *testing.T) {
 
 func TestTheReportHasWhatTheScreenLeavesOut(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
-	answer, warnings := advise(t, testenv.Root("scenarios", "traces", "llama_lora.wrapped-oom.pickle.zst"), "--out", dir)
+	answer, _ := advise(t, testenv.Root("scenarios", "traces", "llama_lora.wrapped-oom.pickle.zst"), "--out", dir)
 	report, err := os.ReadFile(filepath.Join(dir, "report.md"))
 	require.NoError(t, err)
 	assert.Contains(t, answer, "More:")
 	assert.NotContains(t, answer, "Times rest on")
 	assert.Contains(t, string(report), "Times rest on")
-	assert.Contains(t, warnings, "unless you give --limit.")
+}
+
+func TestNoWarningRepeatsTheAnswerOrAsksForAFlagThatWasGiven(t *testing.T) {
+	midRun := testenv.Root("scenarios", "traces", "llama_lora.wrapped-oom.pickle.zst")
+	stateOnly := testenv.Root("analysis", "internal", "adviser", "testdata", "state-only.pickle")
+	sideStream := testenv.Root("analysis", "internal", "adviser", "testdata", "side-stream.pickle")
+	for _, args := range [][]string{{midRun}, {midRun, "--limit", "5788663808"}, {stateOnly}, {sideStream, "--capacity", "16GiB"}} {
+		_, warnings := advise(t, args...)
+		assert.Empty(t, warnings, args)
+	}
+	_, warnings := advise(t, sideStream)
+	assert.Contains(t, warnings, "unless you give --capacity.", "the answer does not say this")
+	_, warnings = advise(t, midRun, "--json")
+	assert.Contains(t, warnings, "unless you give --limit.", "with JSON, no answer is read")
+}
+
+func TestAShortenedAnswerToAMessageOffersNoReport(t *testing.T) {
+	answer, _ := advise(t, testenv.Shared(t, "recordings/jax/train.growth-oom.log"))
+	assert.Contains(t, answer, "More:  --json has")
+	assert.NotContains(t, answer, "--out ")
 }

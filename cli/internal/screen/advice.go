@@ -167,7 +167,7 @@ func (a screen) showVerdict() {
 	case leaks && a.Verdict == advice.Fragmented:
 		a.say("Verdict: fragmented, but only because the leak has taken the room.")
 	case a.MemoryBelow != nil:
-		a.say("Verdict: fragmented, as far as the trace tells: its limit lay %s.", a.LimitRange)
+		a.say("Verdict: fragmented, as far as the trace tells: its limit lay %s. Give the real one with --limit.", a.LimitRange)
 	case a.RequestGuessed && a.Verdict == advice.Fragmented:
 		a.say("Verdict: fragmented, as far as the trace tells: it lacks the size of the failed request.")
 	case a.Verdict == advice.Full:

@@ -3,11 +3,13 @@ package screen
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/allocsim/allocsim/analysis/advice"
 	"github.com/allocsim/allocsim/cli/internal/console"
+	"github.com/allocsim/allocsim/internal/study"
 )
 
 // screenLines is the height of a small terminal.
@@ -29,29 +31,72 @@ const (
 // ShowWhole prints all of an answer.
 func ShowWhole(c *console.Console, a *advice.Advice) { screen{c, a, everything}.show() }
 
-// Show prints as much of an answer as fits. The first cause and its cure, the verdict, what a
-// line needs and whatever puts the answer in doubt always stay, and so does a line for each rank.
-func Show(c *console.Console, a *advice.Advice) {
+// Show prints as much of an answer as fits, and after it the warnings that it does not repeat. The
+// first cause and its cure, the verdict, what a line needs and whatever puts the answer in doubt
+// always stay, and so does a line for each rank.
+func Show(c *console.Console, a *advice.Advice, warnings []string) {
 	const ranksCounted = 4
-	room, warnings := screenLines+max(len(a.Ranks)-ranksCounted, 0), 0
-	for _, warning := range a.Run.Warnings {
-		warnings += 1 + len("warning: "+warning)/console.Width
+	room := screenLines + max(len(a.Ranks)-ranksCounted, 0)
+	whole := draftAt(everything, a, "", warnings)
+	var drafts []draft
+	if widest(whole.text) <= console.Width {
+		drafts = append(drafts, whole)
 	}
-	textAt := func(b brevity) string {
-		var text strings.Builder
-		screen{console.New(&text, io.Discard), a, b}.show()
-		return text.String()
+	for b := noRoutine; b <= barest; b++ {
+		drafts = append(drafts, draftAt(b, a, whole.text, warnings))
 	}
-	// The warnings follow on the same terminal, but only routine lines give way to them.
-	whole, chosen := textAt(everything), everything
-	if strings.Count(whole, "\n")+warnings > room || widest(whole) > console.Width {
-		for chosen = noRoutine; chosen < barest && strings.Count(textAt(chosen), "\n") >= room; {
-			chosen++
-		}
+	// The warnings follow on the same terminal, but the barest answer is too high a price for them.
+	chosen := slices.IndexFunc(drafts, func(d draft) bool { return d.brevity < barest && d.lines()+d.warningLines() <= room })
+	if chosen < 0 {
+		chosen = slices.IndexFunc(drafts, func(d draft) bool { return d.brevity == barest || d.brevity > everything && d.lines() <= room })
 	}
-	if (screen{c, a, chosen}).show(); textAt(chosen) != whole {
+	for line := range strings.Lines(drafts[chosen].text) {
+		c.Printf("%s", strings.TrimSuffix(line, "\n"))
+	}
+	c.Warn(drafts[chosen].warnings...)
+}
+
+// draft is an answer at one brevity, and the warnings that add to it.
+type draft struct {
+	brevity  brevity
+	text     string
+	warnings []string
+}
+
+// repeated pairs the opening of a reader's warning with words in which an answer may say the same.
+var repeated = [][2]string{
+	{"The history starts mid-run", "The history starts mid-run"},
+	{"The snapshot has no history", "With no history"},
+	{"The run ran out of memory while the device had room", "its limit lay"},
+	{"The run ran out of memory while the device had room", "What refused the memory"},
+}
+
+// draftAt words an answer. If that is less than the whole text, a last line says where the rest is.
+func draftAt(b brevity, a *advice.Advice, whole string, warnings []string) draft {
+	var text strings.Builder
+	c := console.New(&text, io.Discard)
+	screen{c, a, b}.show()
+	switch {
+	case b == everything || text.String() == whole:
+	case a.Message != nil: // which has no report
+		c.Printf("More:  --json has the whole answer.")
+	default:
 		c.Printf("More:  --json and the report of --out have the whole answer.")
 	}
+	return draft{b, text.String(), study.Filter(warnings, func(warning string) bool {
+		return !slices.ContainsFunc(repeated, func(words [2]string) bool {
+			return strings.HasPrefix(warning, words[0]) && strings.Contains(text.String(), words[1])
+		})
+	})}
+}
+
+func (d draft) lines() int { return strings.Count(d.text, "\n") }
+
+func (d draft) warningLines() (lines int) {
+	for _, warning := range d.warnings {
+		lines += 1 + len("warning: "+warning)/console.Width
+	}
+	return lines
 }
 
 func widest(text string) (width int) {
