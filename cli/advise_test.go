@@ -29,8 +29,14 @@ func assertOneScreen(t *testing.T, paths ...string) {
 	t.Helper()
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
-		answer, _ := advise(t, path)
-		assert.LessOrEqual(t, strings.Count(answer, "\n"), 24, answer)
+		answer, warnings := advise(t, path)
+		lines := strings.Count(answer, "\n")
+		if !strings.HasPrefix(answer, "rank") { // whose table leaves no room for warnings
+			for warning := range strings.Lines(warnings) {
+				lines += 1 + len(warning)/console.Width
+			}
+		}
+		assert.LessOrEqual(t, lines, 24, answer+warnings)
 		for line := range strings.SplitSeq(answer, "\n") {
 			assert.LessOrEqual(t, utf8.RuneCountInString(line), console.Width, answer)
 		}
@@ -46,7 +52,8 @@ func TestAnAnswerFitsOneScreen(t *testing.T) {
 
 func TestAnAnswerOnARealJobFitsOneScreen(t *testing.T) {
 	assertOneScreen(t, append(testenv.SharedGlob(t, "recordings/diagnosis/*.pickle.zst"),
-		testenv.Shared(t, "recordings/ranks"), testenv.Shared(t, "public/other-formats/verl-mem.pickle.zst"))...)
+		testenv.Shared(t, "recordings/ranks"), testenv.Shared(t, "recordings/jax/train.growth-oom.xplane.pb.zst"),
+		testenv.Shared(t, "public/other-formats/verl-mem.pickle.zst"))...)
 }
 
 func TestTheReportHasWhatTheScreenLeavesOut(t *testing.T) {

@@ -69,6 +69,7 @@ var repeated = [][2]string{
 	{"The snapshot has no history", "With no history"},
 	{"The run ran out of memory while the device had room", "its limit lay"},
 	{"The run ran out of memory while the device had room", "What refused the memory"},
+	{"JAX ran out of memory after", "The failed request's size is unknown"},
 }
 
 // draftAt words an answer. If that is less than the whole text, a last line says where the rest is.
