@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -113,10 +112,8 @@ func (f *adviseFlags) run(c *console.Console, cmd *cobra.Command, paths []string
 
 // overrides reports whether a warning is about a guess that a flag has replaced.
 func (f *adviseFlags) overrides(warning string) bool {
-	guesses := func(option hint.Option) bool {
-		return strings.HasSuffix(warning, fmt.Sprintf("unless you give %s.", option))
-	}
-	return f.memory.Limit.Given() && guesses(hint.Limit) || f.memory.Capacity.Given() && guesses(hint.Capacity)
+	return f.memory.Limit.Given() && strings.HasSuffix(warning, "unless you give --limit.") ||
+		f.memory.Capacity.Given() && strings.HasSuffix(warning, "unless you give --capacity.")
 }
 
 func (f *adviseFlags) question(e evidence.File) (q advice.Question, err error) {
