@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/allocsim/allocsim/internal/simtest"
 	"github.com/allocsim/allocsim/policies"
@@ -50,6 +51,30 @@ func TestAStepNeedsNoMoreCapacity(t *testing.T) {
 	}
 	row := simtest.Run(t, "stitch:fallback=[tlsf:grow_step=1GiB]", "alloc a 2MiB; alloc b 30MiB", sim.Config{Capacity: 32 * units.MiB}).Run
 	assert.Equal(t, result.StatusOK, row.Status)
+}
+
+func TestAPoolOfTooManyPiecesIsRefused(t *testing.T) {
+	tiny := tinyDevice(4 * units.TiB)
+	tiny.Hardware.MaxRegionSize = 4 * units.KiB
+	vast := sim.Config{Capacity: units.MaxBytes}
+	for _, c := range []struct {
+		spec, size, cause string
+		config            sim.Config
+	}{
+		{"best-fit:preallocate=true", "1", "max_region_size", tiny},
+		{"arena:preallocate=true", "1", "max_region_size", tiny},
+		{"blockpool:block_size=4KiB,initial_blocks=1000000000", "1", "max_region_size", tiny},
+		{"blockpool:block_size=4KiB,mode=paged", "1TiB", "max_region_size", tiny},
+		{"cuda-async", "262144TiB", "pages", vast},
+		{"stitch", "262144TiB", "grow_step", vast},
+	} {
+		c.config.Trace, c.config.Policy = simtest.Trace(t, "alloc a "+c.size), simtest.Spec(t, c.spec)
+		record, err := sim.Run(t.Context(), c.config)
+		require.NoError(t, err)
+		require.Equal(t, result.StatusError, record.Run.Status, c.spec)
+		assert.Regexp(t, c.cause+".* can be simulated", *record.Run.Error, c.spec)
+	}
+	assert.Equal(t, result.StatusOK, simtest.Run(t, "best-fit:grow_step=1TiB", "alloc a 1", tiny).Run.Status)
 }
 
 func TestALiveBlockKeepsItsWholeHandle(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/allocsim/allocsim/internal/chunks"
 	"github.com/allocsim/allocsim/internal/prefetch"
 	"github.com/allocsim/allocsim/internal/slots"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/units"
 )
@@ -173,6 +174,9 @@ func (s *stitcher) mapNew(extent units.Extent) error {
 		steps.Size = 0 // so that the driver refuses all of it, in one call
 	}
 	if steps.Size > 0 {
+		if err := heapcore.CheckPieces(s.env.Driver.Held()+steps.Size, s.step, "grow_step"); err != nil {
+			return err
+		}
 		if err := s.env.Driver.Map(steps, s.step); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/allocsim/allocsim/hw"
 	"github.com/allocsim/allocsim/policies/api"
+	"github.com/allocsim/allocsim/policies/internal/heapcore"
 	"github.com/allocsim/allocsim/units"
 )
 
@@ -52,6 +53,9 @@ func (p *pages) idle(holes iter.Seq[units.Extent]) iter.Seq[int] {
 func (p *pages) provide(block units.Extent, holes iter.Seq[units.Extent]) error {
 	if most := p.driver.Held() + p.driver.Available(); block.Size > most {
 		return fmt.Errorf("%w: a block of %v is above the %v that the pool can have", hw.ErrOutOfMemory, block.Size, most)
+	}
+	if err := heapcore.CheckPieces(block.End().Sub(p.base), p.size, "the pool's pages"); err != nil {
+		return err
 	}
 	first, end := p.touched(block)
 	p.mapped = append(p.mapped, make([]bool, max(end-len(p.mapped), 0))...)

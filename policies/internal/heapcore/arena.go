@@ -124,6 +124,9 @@ func (a *Arena) Grow(top units.Bytes) error {
 
 // mapUpTo maps all the offsets below top, or none.
 func (a *Arena) mapUpTo(top units.Bytes) error {
+	if err := CheckPieces(top, a.Span, "the device's max_region_size"); err != nil {
+		return err
+	}
 	before := a.Mapped
 	for a.Mapped < top {
 		if err := a.mapHandle(min(top-a.Mapped, a.UntilBoundary(a.Mapped))); err != nil {
