@@ -8,7 +8,7 @@ func init() {
 		Defaults: new(struct{}), start: builtin(planCompact), packs: true,
 	})
 	register(Entry{
-		Name: "window", Summary: "slides the cheapest run of blocks that opens a hole for the request",
+		Name: "window", Summary: "slides the cheapest run of blocks, or moves a few aside, to open a hole for the request",
 		Defaults: new(struct{}), start: builtin(planWindow), packs: true,
 	})
 	register(Entry{
@@ -33,20 +33,24 @@ func planWindow(p planner, pass defrag.Pass) defrag.Plan {
 		return defrag.Plan{Moves: p.Gather().Moves}
 	}
 	plan, ok := p.Window(pass.Request, pass.Goal)
+	if !ok && pass.Reason == defrag.Failure {
+		plan, ok = p.Force(pass.Request, pass.Goal)
+	}
 	if ok {
 		return defrag.Plan{Moves: plan.Moves}
 	}
 	if pass.Reason == defrag.Failure {
 		return defrag.Plan{}
 	}
-	// The pool must grow, and the plan compacts it. The last pages that this saves cost the most moves.
-	if gain := pass.Top - plan.Top; gain > 0 && gain >= pass.MinGain {
-		limit := (plan.Top + pass.MinGain/2).RoundUp(pass.Page)
-		if cheaper, ok := p.Window(pass.Request, min(limit, pass.Top-1)); ok {
-			return defrag.Plan{Moves: cheaper.Moves}
+	// The pool must grow, and compaction shows how little it could. The last pages that this would save cost the most moves.
+	least := p.Compact(pass.Request).Top
+	if gain := pass.Top - least; gain > 0 && gain >= pass.MinGain {
+		limit := (least + pass.MinGain/2).RoundUp(pass.Page)
+		if plan, ok := p.Window(pass.Request, min(limit, pass.Top-1)); ok {
+			return defrag.Plan{Moves: plan.Moves}
 		}
 	}
-	return defrag.Plan{Moves: plan.Moves, Thorough: true}
+	return defrag.Plan{Thorough: true}
 }
 
 func planIncremental(p planner, pass defrag.Pass) defrag.Plan {

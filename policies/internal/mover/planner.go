@@ -27,7 +27,7 @@ func (p *relocation) add(b *defrag.Block, to units.Bytes) {
 }
 
 // planner chooses the moves of the built-in defragmenters. Its methods take the request that waits
-// for room, whose Size is 0 if there is none. Blocks only ever move down, and pinned ones never.
+// for room, whose Size is 0 if there is none. Pinned blocks never move, and only vacate moves any up.
 type planner struct {
 	roster *roster
 	// trial is the layout being tried.
@@ -78,7 +78,7 @@ func (p planner) Evacuate(budget units.Bytes) relocation {
 			p.divide(next.Interval, left, queue)
 		} else if next.Size <= left {
 			b := &p.roster.bySlot[next.slot].Block
-			if lower := p.lowest(b.Shape); lower < b.Offset {
+			if lower := p.lowest(0, b.Shape); lower < b.Offset {
 				plan.add(b, lower)
 				p.roster.hold(defrag.Move{Slot: b.Slot, To: lower})
 			}
@@ -121,10 +121,10 @@ func (p planner) divide(row freelist.Interval, budget units.Bytes, queue *btree.
 	}
 }
 
-// lowest returns what Lowest would in a trial layout that held all of the roster.
-func (p planner) lowest(shape defrag.Shape) units.Bytes {
+// lowest returns what Lowest would in a trial layout that held all of the roster, among the gaps from an offset up.
+func (p planner) lowest(from units.Bytes, shape defrag.Shape) units.Bytes {
 	for want, tries := shape.Size, 1; ; tries++ {
-		gap := p.roster.firstGap(0, want)
+		gap := p.roster.firstGap(from, want)
 		if offset := p.trial.list.FirstPlace(gap.Offset, shape.Size, shape.Alignment); offset+shape.Size <= gap.End() {
 			return offset
 		}
@@ -132,16 +132,35 @@ func (p planner) lowest(shape defrag.Shape) units.Bytes {
 	}
 }
 
-// Window slides the run of blocks with the fewest bytes that opens a hole for the request below
-// limit. If no moves would, it reports false and returns what Compact would.
+// Window opens a hole for the request below limit with few bytes moved, and reports whether it can.
 //
-// Adding up gaps finds that run exactly, unless alignment or pinned blocks spoil it. Then the
-// cheaper is taken of sliding on from its start and of compacting from the bottom, each only until
-// the hole opens.
+// Adding up gaps finds the run of blocks that is cheapest to slide, unless alignment or pinned blocks
+// spoil it. Then the cheaper is taken of sliding on and of vacating a window.
 func (p planner) Window(request defrag.Shape, limit units.Bytes) (relocation, bool) {
+	if request.Alignment >= request.Size {
+		// Sliding seldom opens a hole that is so aligned, as all of buddy's are.
+		return p.vacate(request, limit)
+	}
 	first, estimate := p.roster.cheapestRun(request.Size, limit)
+	if estimate == math.MaxInt64 {
+		return p.vacate(request, limit)
+	}
+	if plan, ok := p.slide(first, request, limit, estimate+1); ok {
+		return plan, true
+	}
+	plan, ok := p.vacate(request, limit)
+	if cheaper, found := p.slide(first, request, limit, plan.Bytes); found {
+		return cheaper, true
+	}
+	return plan, ok
+}
+
+// Force opens a hole wherever Compact would. It takes the cheaper of sliding on from the cheapest
+// run and of compacting from the bottom, each only until the hole opens.
+func (p planner) Force(request defrag.Shape, limit units.Bytes) (relocation, bool) {
+	first, _ := p.roster.cheapestRun(request.Size, limit)
 	plan, ok := p.slide(first, request, limit, math.MaxInt64)
-	if first == 0 || ok && plan.Bytes <= estimate {
+	if first == 0 {
 		return plan, ok
 	}
 	if !ok {

@@ -60,7 +60,7 @@ func draw(t *testing.T, blocks []defrag.Block, plan relocation, request defrag.S
 	var bytes units.Bytes
 	for _, move := range plan.Moves {
 		b := blocks[slices.IndexFunc(blocks, func(b defrag.Block) bool { return b.Slot == move.Slot })]
-		require.True(t, !b.Pinned && move.To < b.Offset)
+		require.True(t, !b.Pinned && move.To != b.Offset)
 		write(b.Offset, b.Shape, '.')
 		write(move.To, b.Shape, rune(b.Slot))
 		bytes += b.Size
@@ -94,6 +94,7 @@ func TestPlans(t *testing.T) {
 		{"window takes the cheapest run", window(12), ".aaa.bbb.c.d", ".aaa.bbbc**d"},
 		{"window counts the space up to the limit", window(10), ".aaa.bb.c", ".aaa.bbc**"},
 		{"window spans no pinned block", window(10), ".aaa.bb.C.", ".aaabb**C"},
+		{"window empties the place between pinned blocks", window(9), "Pa.Q.R.S", "P**QaR.S"},
 		{"window moves nothing if a hole fits", window(6), ".a..bb", ".a**bb"},
 		{"gather joins the cheapest holes", gather, ".aaa..b.cc.d", ".aaabcc....d"},
 		{"evacuate never overlaps a source", evacuate(9), ".aa..bb.c", "caabb"},
@@ -102,6 +103,48 @@ func TestPlans(t *testing.T) {
 	} {
 		blocks, request := parse(c.before), defrag.Shape{Size: units.Bytes(strings.Count(c.after, "*")), Alignment: 1}
 		assert.Equal(t, c.after, draw(t, blocks, c.plan(newPlanner(blocks, false), request), request), c.name)
+	}
+}
+
+func TestWindowEmptiesAnAlignedPlace(t *testing.T) {
+	for before, after := range map[string]string{
+		"abc.d..efg.h": "abcd****fgeh", // the cheapest
+		"aaa.b.c.dd.e": "aaab****ddce", // the cheapest whose blocks fit elsewhere
+		"A...b.c.d.e.": "Abc.****d.e",  // no pinned block
+	} {
+		blocks, request := parse(before), defrag.Shape{Size: 4, Alignment: 4}
+		plan, ok := newPlanner(blocks, false).Window(request, 12)
+		require.True(t, ok, before)
+		assert.Equal(t, after, draw(t, blocks, plan, request))
+	}
+}
+
+func TestCheapestWindowIsTheCheapestOfAllPlaces(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	shape := func() defrag.Shape { return defrag.Shape{Size: 1 + units.Bytes(random.IntN(4)), Alignment: 1} }
+	for range 1000 {
+		blocks, top := randomLayout(random, shape, 0.1)
+		request := defrag.Shape{Size: 1 + units.Bytes(random.IntN(12)), Alignment: 1 << random.IntN(4)}
+		var room units.Bytes
+		for i := range blocks {
+			room = max(room, gapBelow(blocks, i, 0).Size)
+		}
+		var costs []units.Bytes
+		for at := units.Bytes(0); at+request.Size <= top; at += request.Alignment {
+			bytes, movable := units.Bytes(0), true
+			for _, b := range blocks {
+				if b.End() > at && b.Offset < at+request.Size {
+					bytes, movable = bytes+b.Size, movable && !b.Pinned && b.Size <= room
+				}
+			}
+			if movable {
+				costs = append(costs, bytes)
+			}
+		}
+		windows := newPlanner(blocks, false).cheapestWindows(request, top)
+		if require.Equal(t, len(costs) > 0, len(windows) > 0); len(costs) > 0 {
+			require.Equal(t, slices.Min(costs), windows[0].bytes)
+		}
 	}
 }
 
@@ -153,13 +196,13 @@ func TestPlansAreSoundWithAlignedAndPinnedBlocks(t *testing.T) {
 		draw(t, blocks, evacuated, defrag.Shape{})
 		draw(t, blocks, p.Gather(), defrag.Shape{})
 
-		plan, ok := p.Window(request, top)
-		require.True(t, ok || compacted.Top > top, "window finds room wherever compact does")
-		if ok {
-			require.LessOrEqual(t, len(draw(t, blocks, plan, request)), int(top))
-			require.LessOrEqual(t, plan.Top, top)
-		} else {
-			require.Equal(t, compacted, plan)
+		_, ok := p.Force(request, top)
+		require.True(t, ok || compacted.Top > top, "force finds room wherever compact does")
+		for _, open := range []func(defrag.Shape, units.Bytes) (relocation, bool){p.Window, p.Force} {
+			if plan, ok := open(request, top); ok {
+				require.LessOrEqual(t, len(draw(t, blocks, plan, request)), int(top))
+				require.LessOrEqual(t, plan.Top, top)
+			}
 		}
 	}
 }

@@ -30,6 +30,15 @@ func (r *roster) above(offset units.Bytes) *defrag.Block {
 	return &n.blocks[sort.Search(len(n.blocks), func(i int) bool { return n.blocks[i].Offset+n.blocks[i].Size > offset })]
 }
 
+// leaves yields all the blocks from the lowest up, several at a time.
+func (r *roster) leaves(yield func([]defrag.Block) bool) {
+	for c := r.at(0); !c.atTop(); c.blocks = nil {
+		if c.block(); !yield(c.blocks) {
+			return
+		}
+	}
+}
+
 // firstGap returns the lowest gap, from an offset up, that has room for size bytes, or else the
 // space above the top. It takes O(log n) time.
 func (r *roster) firstGap(from, size units.Bytes) freelist.Interval {
