@@ -61,11 +61,11 @@ func VerifyTFLM(ctx context.Context, dir, models string) ([]Check, error) {
 		if err != nil {
 			return check, err
 		}
-		lowest := slices.Min(study.Map(record.Allocations, func(a result.Allocation) uint64 { return uint64(*a.Address) }))
+		lowest := slices.Min(study.Map(record.Allocations, func(a result.Allocation) uint64 { return *a.Address }))
 		offsets := map[string]string{}
 		for _, placed := range record.Allocations {
 			id, _, _ := strings.Cut(placed.ID, ":")
-			offsets[id] = fmt.Sprint(uint64(*placed.Address) - lowest)
+			offsets[id] = fmt.Sprint(*placed.Address - lowest)
 		}
 		for _, row := range rows {
 			if row["kind"] == "planned" {
