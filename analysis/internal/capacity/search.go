@@ -123,7 +123,7 @@ func (s Search) packs() bool {
 		aligned := e.Alignment != 0 && device.Alignment%units.Bytes(e.Alignment) != 0
 		return (e.Op == trace.Alloc || e.Op == trace.Reserve) && (aligned || e.Pinned || e.Pool != 0)
 	}
-	for batch, err := range t.Batches() {
+	for batch, err := range t.Borrow() {
 		if err != nil || slices.ContainsFunc(batch.Events, constrained) {
 			return false
 		}

@@ -98,6 +98,9 @@ func (f *Future) Until(step int64) (*trace.Trace, error) {
 			if left -= n; n > 0 && !yield(&trace.Batch{Events: batch.Events[:n], Work: batch.Work}, nil) {
 				return
 			}
+			if left == 0 {
+				break
+			}
 		}
 		f.repeat((step-f.stepsBefore)/f.steps+1, yield)
 	})
