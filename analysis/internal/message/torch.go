@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/advice"
+	"github.com/allocsim/allocsim/internal/torchconf"
 	"github.com/allocsim/allocsim/trace/model"
 	"github.com/allocsim/allocsim/units"
 )
@@ -51,7 +52,7 @@ type passage struct {
 }
 
 func newPassage(line int, from origin, device, source string) *passage {
-	m := &advice.Message{Line: line, Policy: "torch", Source: source, FromTorch: true}
+	m := &advice.Message{Line: line, Policy: torchconf.Policy, Source: source, FromTorch: true}
 	m.Job.Vendor = map[string]model.Vendor{"HIP": model.AMD, "XPU": model.Intel, "NPU": model.Huawei}[device]
 	return &passage{Message: m, device: device, from: from}
 }
